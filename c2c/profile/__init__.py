@@ -1,0 +1,1 @@
+"""The saved result of an analysis. Needs no NumPy."""

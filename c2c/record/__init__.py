@@ -1,0 +1,1 @@
+"""Collecting samples with perf_event_open."""

@@ -1,0 +1,1 @@
+"""Finding the fields that fight over a cacheline."""

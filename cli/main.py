@@ -1,0 +1,107 @@
+"""Find the command that was typed, and run it.
+
+Only that command's module is imported: start-up time matters for a tool that replaces pahole.
+"""
+
+import argparse
+import importlib
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from structprof import __version__
+from structprof.cli.terminal import note
+from structprof.errors import StructprofError, StructprofWarning
+
+COULD_NOT_RUN = 2
+
+COMMANDS = {
+    "c2c record": "sample the memory accesses of a command, a process or the machine",
+    "c2c report": "name the fields that fight over a cacheline",
+    "layout": "show the layout of types, as pahole does",
+    "mem record": "sample loads or stores with their latency",
+    "mem report": "sum memory accesses by level, symbol, type or field",
+    "archive": "bundle the binaries that a recording needs",
+    "doctor": "show what this machine can record, and how to mend what it cannot",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise StructprofError(f"{message}; see '{self.prog} --help'")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command line and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", StructprofWarning)
+            warnings.showwarning = _show_warning
+            status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+    except StructprofError as error:
+        note(str(error))
+        return COULD_NOT_RUN
+    except BrokenPipeError:
+        _drop_output()
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        note(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return COULD_NOT_RUN
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return status
+
+
+def _dispatch(words: list[str]) -> int:
+    for name, summary in COMMANDS.items():
+        length = len(name.split())
+        if words[:length] == name.split():
+            return _run(name, summary, words[length:])
+    if words == ["--version"]:
+        print(f"structprof {__version__}")
+        return 0
+    group = {name: text for name, text in COMMANDS.items() if name.split()[:1] == words[:1]}
+    if words[1 if group else 0 :] in ([], ["-h"], ["--help"], ["help"]):
+        print(_overview(group or COMMANDS))
+        return 0
+    typed = " ".join(words[: 2 if group else 1])
+    raise StructprofError(f"'{typed}' is not a command; choose from {', '.join(group or COMMANDS)}")
+
+
+def _run(name: str, summary: str, words: list[str]) -> int:
+    module = importlib.import_module(f"structprof.cli.commands.{name.replace(' ', '_')}")
+    parser = _Parser(
+        prog=f"structprof {name}",
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=module.EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    module.add_arguments(parser)
+    status: int = module.run(parser.parse_args(words))
+    return status
+
+
+def _overview(commands: dict[str, str]) -> str:
+    rows = "\n".join(f"  {name:<12}{summary}" for name, summary in commands.items())
+    return (
+        "usage: structprof COMMAND [OPTIONS]\n\n"
+        f"commands:\n{rows}\n\n"
+        "'structprof COMMAND --help' gives a command's options and examples."
+    )
+
+
+def _show_warning(message: Warning | str, *_details: object, **_more: object) -> None:
+    note(f"warning: {message}")
+
+
+def _drop_output() -> None:
+    # Otherwise Python's own flush at exit meets the closed pipe again, and complains.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,25 @@
+"""Writing to a terminal or a pipe."""
+
+import os
+import sys
+
+# C0 and C1 controls, and the marks that reverse the direction of text.
+_UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
+
+
+def plain(text: str) -> str:
+    """Make text from a binary or a recording safe to print on one line."""
+    return text if text.isprintable() else text.translate(_ESCAPES)
+
+
+def wants_color(when: str = "auto") -> bool:
+    """Whether to colour standard output, given the value of `--color`."""
+    if when != "auto":
+        return when == "always"
+    return sys.stdout.isatty() and not os.getenv("NO_COLOR") and os.getenv("TERM") != "dumb"
+
+
+def note(message: str) -> None:
+    """Tell the user something on standard error."""
+    print(f"structprof: {plain(message)}", file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""All that follows from a binary alone."""

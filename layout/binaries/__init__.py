@@ -1,0 +1,1 @@
+"""ELF files, their symbols and their debug files."""

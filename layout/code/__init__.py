@@ -1,0 +1,1 @@
+"""What debug info says about code and variables."""

@@ -1,0 +1,178 @@
+"""The one model of types, whether they came from DWARF or from BTF.
+
+A reader subclasses `Type` and decodes a type's parts when they are first asked for, so looking at
+one struct never loads the thousands that it points to.
+"""
+
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+
+class Kind(StrEnum):
+    VOID = "void"
+    BASE = "base"
+    ENUM = "enum"
+    STRUCT = "struct"
+    CLASS = "class"
+    UNION = "union"
+    ARRAY = "array"
+    POINTER = "pointer"
+    REFERENCE = "reference"
+    RVALUE_REFERENCE = "rvalue_reference"
+    MEMBER_POINTER = "member_pointer"
+    FUNCTION = "function"
+    TYPEDEF = "typedef"
+    CONST = "const"
+    VOLATILE = "volatile"
+    RESTRICT = "restrict"
+    ATOMIC = "atomic"
+
+
+RECORDS = frozenset({Kind.STRUCT, Kind.CLASS, Kind.UNION})
+POINTERS = frozenset({Kind.POINTER, Kind.REFERENCE, Kind.RVALUE_REFERENCE})
+QUALIFIERS = frozenset({Kind.CONST, Kind.VOLATILE, Kind.RESTRICT, Kind.ATOMIC})
+
+# Corrupt debug info can hold cycles, so every walk through types stops at this depth.
+MAX_DEPTH = 200
+
+
+class Role(StrEnum):
+    FIELD = "field"
+    BASE = "base"
+    VIRTUAL_BASE = "virtual_base"
+    VTABLE = "vtable"
+    VARIANT = "variant"  # of a Rust enum; variants overlap, as the members of a union do
+    TAG = "tag"  # a Rust enum's discriminant
+
+
+class SourceLine(NamedTuple):
+    file: str
+    line: int
+
+
+class Member(NamedTuple):
+    """Part of a record. The offset counts from the start of the record that lists it.
+
+    A record lists each of its virtual bases once, direct or not, where it lies in a complete
+    object. So when walking into a base class, skip that class's own virtual bases.
+    """
+
+    name: str  # empty for an anonymous member or a base class
+    type: "Type"
+    bit_offset: int
+    bit_size: int
+    role: Role = Role.FIELD
+    is_bitfield: bool = False
+    forced_align: int | None = None
+    declared: SourceLine | None = None
+
+    @property
+    def offset(self) -> int:
+        """The first byte that holds any of the member."""
+        return self.bit_offset // 8
+
+    @property
+    def end(self) -> int:
+        """The byte after the last that holds any of the member."""
+        return (self.bit_offset + self.bit_size + 7) // 8
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: "Type"
+
+
+class Type:
+    """Any type. Parts that its kind does not have are empty."""
+
+    kind: Kind = Kind.VOID
+    name: str = ""  # with its namespaces, without `struct`; empty if it has none
+
+    @property
+    def size(self) -> int | None:
+        """In bytes; None for void, a function, or a type that is nowhere defined."""
+        return None
+
+    @property
+    def align(self) -> int | None:
+        """In bytes; None where the size is."""
+        return None
+
+    @property
+    def forced_align(self) -> int | None:
+        """The alignment that the debug info states outright."""
+        return None
+
+    @property
+    def target(self) -> "Type":
+        """What is pointed to, qualified, aliased, returned, or held by an array."""
+        return VOID
+
+    @property
+    def count(self) -> int | None:
+        """An array's length, or None if it is flexible. `int[2][3]` is an array of arrays."""
+        return None
+
+    @property
+    def members(self) -> Sequence[Member]:
+        """A record's members that take room, in the order declared."""
+        return ()
+
+    @property
+    def enumerators(self) -> Sequence[tuple[str, int]]:
+        return ()
+
+    @property
+    def parameters(self) -> Sequence[Parameter]:
+        return ()
+
+    @property
+    def is_variadic(self) -> bool:
+        return False
+
+    @property
+    def declared(self) -> SourceLine | None:
+        return None
+
+    @property
+    def typedef_name(self) -> str:
+        """For a record or enum with no name: the typedef that it is known by, if any."""
+        return ""
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.name or self.typedef_name}>"
+
+
+VOID = Type()
+
+
+def underlying(type_: Type) -> Type:
+    """The type behind any typedefs and qualifiers."""
+    for _ in range(MAX_DEPTH):
+        if type_.kind is not Kind.TYPEDEF and type_.kind not in QUALIFIERS:
+            return type_
+        type_ = type_.target
+    return VOID
+
+
+class Types(Protocol):
+    """The types of one file. Copies of a type in several units count as one."""
+
+    @property
+    def pointer_size(self) -> int: ...
+
+    @property
+    def big_endian(self) -> bool: ...
+
+    def find(self, name: str) -> list[Type]:
+        """Each different record, enum or typedef of this name, qualified or not."""
+
+    def records(self) -> Iterator[Type]:
+        """Each different struct, class and union, named or not, in the order first met."""
+
+    def names(self) -> Iterator[str]:
+        """The names that `find` knows."""
+
+    def functions(self) -> Iterator[Type]:
+        """The prototype of each defined function, as a FUNCTION type that bears its name."""

@@ -1,0 +1,1 @@
+"""Types from DWARF and from BTF."""

@@ -1,0 +1,5 @@
+import sys
+
+from structprof.cli.main import main
+
+sys.exit(main())
