@@ -1,0 +1,12 @@
+from structprof.layout.model import SourceLine
+from structprof.layout.readers.dwarf._die import Unit
+
+class LineTable:
+    """A unit's line table. Its program is run when the first address is looked up."""
+
+    def __init__(self, unit: Unit) -> None: ...
+    def file(self, index: int) -> str | None:
+        """The full path that a DW_AT_decl_file or DW_AT_call_file stands for."""
+
+    def find(self, address: int) -> SourceLine | None:
+        """The line of the instruction at this address; 0 where the compiler gave none."""

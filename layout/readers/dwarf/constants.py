@@ -1,0 +1,101 @@
+"""DWARF's numbers. Plain integers, since enums are slow to import and to look up."""
+
+
+class Tag:
+    ARRAY_TYPE = 0x01
+    CLASS_TYPE = 0x02
+    ENUMERATION_TYPE = 0x04
+    FORMAL_PARAMETER = 0x05
+    LEXICAL_BLOCK = 0x0B
+    MEMBER = 0x0D
+    POINTER_TYPE = 0x0F
+    REFERENCE_TYPE = 0x10
+    COMPILE_UNIT = 0x11
+    STRUCTURE_TYPE = 0x13
+    SUBROUTINE_TYPE = 0x15
+    TYPEDEF = 0x16
+    UNION_TYPE = 0x17
+    UNSPECIFIED_PARAMETERS = 0x18
+    VARIANT = 0x19
+    INHERITANCE = 0x1C
+    INLINED_SUBROUTINE = 0x1D
+    PTR_TO_MEMBER_TYPE = 0x1F
+    SUBRANGE_TYPE = 0x21
+    BASE_TYPE = 0x24
+    CONST_TYPE = 0x26
+    ENUMERATOR = 0x28
+    SUBPROGRAM = 0x2E
+    VARIANT_PART = 0x33
+    VARIABLE = 0x34
+    VOLATILE_TYPE = 0x35
+    RESTRICT_TYPE = 0x37
+    NAMESPACE = 0x39
+    UNSPECIFIED_TYPE = 0x3B
+    PARTIAL_UNIT = 0x3C
+    IMPORTED_UNIT = 0x3D
+    RVALUE_REFERENCE_TYPE = 0x42
+    ATOMIC_TYPE = 0x47
+    GNU_FORMAL_PARAMETER_PACK = 0x4108
+
+
+class At:
+    LOCATION = 0x02
+    NAME = 0x03
+    BYTE_SIZE = 0x0B
+    BIT_OFFSET = 0x0C
+    BIT_SIZE = 0x0D
+    STMT_LIST = 0x10
+    LOW_PC = 0x11
+    HIGH_PC = 0x12
+    LANGUAGE = 0x13
+    IMPORT = 0x18
+    COMP_DIR = 0x1B
+    CONST_VALUE = 0x1C
+    CONTAINING_TYPE = 0x1D
+    INLINE = 0x20
+    LOWER_BOUND = 0x22
+    PRODUCER = 0x25
+    UPPER_BOUND = 0x2F
+    ABSTRACT_ORIGIN = 0x31
+    ACCESSIBILITY = 0x32
+    ARTIFICIAL = 0x34
+    COUNT = 0x37
+    DATA_MEMBER_LOCATION = 0x38
+    DECL_FILE = 0x3A
+    DECL_LINE = 0x3B
+    DECLARATION = 0x3C
+    ENCODING = 0x3E
+    EXTERNAL = 0x3F
+    FRAME_BASE = 0x40
+    SPECIFICATION = 0x47
+    TYPE = 0x49
+    VIRTUALITY = 0x4C
+    RANGES = 0x55
+    CALL_FILE = 0x58
+    CALL_LINE = 0x59
+    SIGNATURE = 0x69
+    DATA_BIT_OFFSET = 0x6B
+    LINKAGE_NAME = 0x6E
+    DWO_NAME = 0x76
+    ALIGNMENT = 0x88
+    DELETED = 0x8A
+    DEFAULTED = 0x8B
+    MIPS_LINKAGE_NAME = 0x2007
+    GNU_VECTOR = 0x2107
+    GNU_DWO_NAME = 0x2130
+
+
+class Form:
+    """The forms that a caller must tell apart. `Die.get` decodes them all."""
+
+    ADDR = 0x01
+    DATA4 = 0x06
+    DATA8 = 0x07
+    SDATA = 0x0D
+    SEC_OFFSET = 0x17
+    LOCLISTX = 0x22
+    RNGLISTX = 0x23
+
+
+# DW_AT_high_pc is an address in these forms, and a length in any other.
+ADDRESS_FORMS = frozenset({Form.ADDR, 0x1B, 0x29, 0x2A, 0x2B, 0x2C, 0x1F01})
