@@ -1,0 +1,78 @@
+"""What structprof adds to a perf.data file, in places where perf does not look.
+
+The same structure is stored twice: between the attributes and the data, where it outlives
+anything that befalls the recorder, and again, brought up to date, as a feature section.
+"""
+
+import json
+import os
+import struct
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from structprof.errors import StructprofError, warn
+
+VERSION = 1
+FEATURE = 250  # far above perf's own bits and those of simpleperf, which start at 128
+
+_MAGIC = b"STRUCTPF"
+_HEADER = struct.Struct("<8sII")  # magic, version, bytes of JSON
+
+
+class Stamp(NamedTuple):
+    """Tells a binary that has no build id from its successors."""
+
+    size: int
+    mtime_ns: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Self:
+        return cls(status.st_size, status.st_mtime_ns)
+
+
+# For a path that held several files during the recording, or whose file was gone when first seen.
+MATCHES_NOTHING = Stamp(-1, -1)
+
+
+@dataclass(frozen=True)
+class Extras:
+    backend: str  # pebs, ibs, spe or timer
+    finished: bool = False  # the recorder closed the file itself
+    binaries: dict[str, Stamp] = field(default_factory=dict)  # by the path in the mapping
+
+    def pack(self) -> bytes:
+        text = json.dumps(vars(self), separators=(",", ":")).encode()
+        text += b" " * (-len(text) % 8)
+        return _HEADER.pack(_MAGIC, VERSION, len(text)) + text
+
+
+def read_extras(after_attrs: bytes, feature: bytes | None) -> Extras | None:
+    """Our additions, or None if another tool wrote the file.
+
+    `after_attrs` holds the bytes from the end of the attribute section to the start of the data;
+    `feature` is the section numbered FEATURE, if the file has it.
+    """
+    first = _unpack(after_attrs)
+    if first is None or feature is None:
+        return first
+    return _unpack(feature) or first
+
+
+def _unpack(data: bytes) -> Extras | None:
+    if len(data) < _HEADER.size or data[: len(_MAGIC)] != _MAGIC:
+        return None
+    _, version, length = _HEADER.unpack_from(data)
+    if version > VERSION:
+        raise StructprofError(
+            f"this recording has format version {version}, and this structprof reads up to "
+            f"version {VERSION}; upgrade structprof"
+        )
+    try:
+        stored = json.loads(data[_HEADER.size :][:length])
+        binaries = {
+            path: Stamp(int(size), int(mtime)) for path, (size, mtime) in stored["binaries"].items()
+        }
+        return Extras(str(stored["backend"]), bool(stored["finished"]), binaries)
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
+        warn("structprof's own section of the recording is damaged, and is ignored")
+        return None
