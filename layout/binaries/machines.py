@@ -1,0 +1,74 @@
+"""The names of ELF machines, and the relocations that each one's debug info uses."""
+
+from typing import NamedTuple
+
+# A rule is an operation plus a width in bytes. These values are repeated in _relocate.pyx.
+_SET, _ADD, _SUBTRACT = 0x10, 0x20, 0x30
+_SIX_BITS, _ULEB128 = 9, 10
+
+_WORD32, _WORD64 = _SET | 4, _SET | 8
+
+
+def _series(first_type: int, operation: int, *widths: int) -> dict[int, int]:
+    return {first_type + step: operation | width for step, width in enumerate(widths)}
+
+
+# These two relax code at link time, so even a distance within a function is a relocation.
+_RISCV = {
+    1: _WORD32,
+    2: _WORD64,
+    **_series(33, _ADD, 1, 2, 4, 8),
+    **_series(37, _SUBTRACT, 1, 2, 4, 8),
+    52: _SUBTRACT | _SIX_BITS,
+    **_series(53, _SET, _SIX_BITS, 1, 2, 4),
+    60: _SET | _ULEB128,
+    61: _SUBTRACT | _ULEB128,
+}
+_LOONGARCH = {
+    1: _WORD32,
+    2: _WORD64,
+    **_series(47, _ADD, 1, 2, 3, 4, 8),
+    **_series(52, _SUBTRACT, 1, 2, 3, 4, 8),
+    **_series(105, _ADD, _SIX_BITS),
+    **_series(106, _SUBTRACT, _SIX_BITS),
+    **_series(107, _ADD, _ULEB128),
+    **_series(108, _SUBTRACT, _ULEB128),
+}
+_SPARC = {3: _WORD32, 23: _WORD32, 32: _WORD64, 54: _WORD64}
+
+
+class Machine(NamedTuple):
+    name: str
+    relocations: dict[int, int]  # by type; others, such as offsets into TLS, are left as they are
+    name_if_64_bit: str = ""
+
+
+EM_MIPS = 8
+
+MACHINES = {
+    2: Machine("sparc", _SPARC),
+    3: Machine("i386", {1: _WORD32}),
+    4: Machine("m68k", {1: _WORD32}),
+    EM_MIPS: Machine("mips", {2: _WORD32, 18: _WORD64}, "mips64"),
+    18: Machine("sparc", _SPARC),
+    20: Machine("ppc", {1: _WORD32, 24: _WORD32}),
+    21: Machine("ppc64", {1: _WORD32, 24: _WORD32, 38: _WORD64, 43: _WORD64}),
+    22: Machine("s390", {4: _WORD32, 22: _WORD64}, "s390x"),
+    40: Machine("arm", {2: _WORD32, 38: _WORD32}),
+    43: Machine("sparc64", _SPARC),
+    62: Machine("x86_64", {1: _WORD64, 10: _WORD32, 11: _WORD32}),
+    83: Machine("avr", {1: _WORD32, 4: _SET | 2}),
+    105: Machine("msp430", {1: _WORD32, 5: _SET | 2}),
+    164: Machine("hexagon", {6: _WORD32}),
+    183: Machine("aarch64", {1: _WORD32, 257: _WORD64, 258: _WORD32}),
+    243: Machine("riscv32", _RISCV, "riscv64"),
+    247: Machine("bpf", {1: _WORD64, 2: _WORD64, 3: _WORD32, 10: _WORD32}),
+    258: Machine("loongarch32", _LOONGARCH, "loongarch64"),
+}
+
+
+def architecture_name(machine: int, pointer_size: int) -> str:
+    known = MACHINES.get(machine)
+    if known is None:
+        return f"machine {machine}"
+    return known.name_if_64_bit if pointer_size == 8 and known.name_if_64_bit else known.name
