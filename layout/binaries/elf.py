@@ -16,7 +16,8 @@ from structprof.layout.binaries.files import (
     unpack_zlib,
     unpack_zstd,
 )
-from structprof.layout.binaries.headers import Section
+from structprof.layout.binaries.headers import Section, Segment
+from structprof.layout.binaries.intervals import Coverage
 from structprof.layout.binaries.linking import Linker, place_sections
 from structprof.layout.binaries.machines import architecture_name
 
@@ -138,6 +139,28 @@ class ElfFile:
         """False for a separate debug file, which keeps only the headers of the code."""
         code = [section for section in self.sections if section.flags & headers.SHF_EXECINSTR]
         return not code or any(section.type != headers.SHT_NOBITS for section in code)
+
+    def is_code(self, address: int) -> bool:
+        """False for the addresses that debug info gives to what the linker discarded."""
+        return address in self._code
+
+    def is_loaded(self, address: int) -> bool:
+        """The same for data."""
+        return address in self._memory
+
+    @cached_property
+    def _code(self) -> Coverage:
+        return self._coverage(headers.SHF_EXECINSTR, [s for s in self.segments if s.is_executable])
+
+    @cached_property
+    def _memory(self) -> Coverage:
+        return self._coverage(headers.SHF_ALLOC, self.segments)
+
+    def _coverage(self, flag: int, segments: list[Segment]) -> Coverage:
+        # Segments are the second choice: the first one starts at 0, with the ELF header.
+        parts = [(each.address, each.size) for each in self.sections if each.flags & flag]
+        parts = parts or [(each.address, each.memory_size) for each in segments]
+        return Coverage((address, address + size) for address, size in parts)
 
     @cached_property
     def build_id(self) -> bytes | None:

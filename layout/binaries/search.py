@@ -170,7 +170,7 @@ class DebugSearch(NamedTuple):
         return installed + self._cached(build_id, "debug", "elf", "")
 
     def _cached(self, build_id: bytes | None, *names: str) -> list[str]:
-        """Files in perf's cache. An old perf kept the binary itself there: ask for an empty name."""
+        """Files in perf's cache. An empty name is the entry itself, as old versions kept it."""
         if not build_id:
             return []
         entries = [os.path.join(cache, build_id_path(build_id)) for cache in self.caches()]

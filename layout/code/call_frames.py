@@ -1,0 +1,180 @@
+"""The entries of `.eh_frame` and `.debug_frame`, found without reading them all."""
+
+import struct
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from structprof.layout.binaries import headers
+from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.binaries.intervals import Intervals
+from structprof.layout.code.cursor import Cursor
+from structprof.layout.readers.dwarf.errors import DwarfError
+
+# How a pointer is encoded (DW_EH_PE_*): its format in the low bits, and its base in the high.
+_NATIVE, _ULEB128, _SIGNED, _PC_RELATIVE = 0x00, 0x01, 0x08, 0x10
+_WIDTHS = {2: 2, 3: 4, 4: 8}
+
+# Every linker writes this `.eh_frame_hdr`: version 1, a 32-bit pointer to `.eh_frame`, a 32-bit
+# count, and sorted pairs of 32-bit offsets from the header to a function and to its FDE.
+_USUAL_HEADER = b"\x01\x1b\x03\x3b"
+
+
+class Cie(NamedTuple):
+    """What several functions have in common."""
+
+    code_align: int
+    data_align: int
+    return_register: int
+    encoding: int
+    has_augmentation: bool
+    instructions: memoryview
+
+
+class Fde(NamedTuple):
+    """One contiguous piece of a function."""
+
+    start: int
+    end: int
+    cie: Cie
+    instructions: memoryview
+
+
+class CallFrames:
+    def __init__(self, elf: ElfFile) -> None:
+        self._elf = elf
+
+    def find(self, pc: int) -> Fde | None:
+        if self._eh_frame and (fde := self._eh_frame.find(pc)):
+            return fde
+        return self._debug_frame.find(pc) if self._debug_frame else None
+
+    @cached_property
+    def _eh_frame(self) -> "_Table | None":
+        elf = self._elf
+        for segment in elf.program_headers:
+            if segment.type == headers.PT_GNU_EH_FRAME:
+                header = elf.view(segment.address)[: segment.file_size]
+                if bytes(header[:4]) == _USUAL_HEADER:
+                    return _IndexedTable(elf, header, segment.address)
+        section = elf.header(".eh_frame")
+        if section is None or elf.is_relocatable:
+            return None
+        return _Table(elf, elf.contents(section), section.address)
+
+    @cached_property
+    def _debug_frame(self) -> "_Table | None":
+        data = self._elf.section(".debug_frame")
+        return None if data is None else _Table(self._elf, data, None)
+
+
+class _Table:
+    def __init__(self, elf: ElfFile, data: memoryview, address: int | None) -> None:
+        """`address` is that of `.eh_frame`; `.debug_frame` has none."""
+        self._elf = elf
+        self._data = data
+        self._address = address
+        self._cies: dict[int, Cie] = {}
+
+    def find(self, pc: int) -> Fde | None:
+        return next(iter(self._fdes.at(pc)), None)
+
+    @cached_property
+    def _fdes(self) -> Intervals[Fde]:
+        live = (fde for fde in self._scan() if self._elf.is_code(fde.start))
+        return Intervals((fde.start, fde.end, fde) for fde in live)
+
+    def _scan(self) -> Iterator[Fde]:
+        offset = 0
+        while offset + 8 <= len(self._data):
+            body, cie_offset = self._entry(offset)
+            if cie_offset is not None:
+                yield self._fde(body, cie_offset)
+            offset = len(body.data)
+
+    def _entry(self, offset: int) -> tuple[Cursor, int | None]:
+        """A cursor that ends where the entry does and, for an FDE, the offset of its CIE."""
+        cursor = Cursor(self._data, offset, self._elf.big_endian)
+        length, id_size = cursor.unsigned(4), 4
+        if length == 0xFFFFFFFF:
+            length, id_size = cursor.unsigned(8), 8 if self._address is None else 4
+        start = cursor.position
+        cursor.data = self._data[: start + length]
+        if length == 0:  # a terminator
+            return cursor, None
+        identifier = cursor.unsigned(id_size)
+        if self._address is None:
+            return cursor, None if identifier == (1 << 8 * id_size) - 1 else identifier
+        return cursor, start - identifier if identifier else None
+
+    def _fde(self, body: Cursor, cie_offset: int) -> Fde:
+        if cie_offset not in self._cies:
+            self._cies[cie_offset] = self._cie(self._entry(cie_offset)[0])
+        cie = self._cies[cie_offset]
+        base = (self._address or 0) + body.position if cie.encoding & _PC_RELATIVE else 0
+        start = (base + self._number(body, cie.encoding)) % (1 << 8 * self._elf.pointer_size)
+        end = start + self._number(body, cie.encoding)
+        if cie.has_augmentation:
+            body.take(body.uleb128())
+        return Fde(start, end, cie, body.data[body.position :])
+
+    def _cie(self, body: Cursor) -> Cie:
+        version = body.byte()
+        letters = bytes(iter(body.byte, 0)).decode("latin-1")
+        if version not in (1, 3, 4) or letters[:1] not in ("", "z", "S"):
+            raise DwarfError("call frame information is of an unknown version")
+        if version == 4:
+            body.take(2)  # the sizes of an address and a segment selector
+        code_align, data_align = body.uleb128(), body.sleb128()
+        return_register = body.byte() if version == 1 else body.uleb128()
+        encoding = _NATIVE
+        has_augmentation = letters.startswith("z")
+        if has_augmentation:
+            encoding = self._encoding(letters, body.take(body.uleb128()))
+        rest = body.data[body.position :]
+        return Cie(code_align, data_align, return_register, encoding, has_augmentation, rest)
+
+    def _encoding(self, letters: str, augmentation: memoryview) -> int:
+        """How the FDEs write their addresses."""
+        cursor = Cursor(augmentation, 0, self._elf.big_endian)
+        for letter in letters:
+            if letter == "R":
+                return cursor.byte()
+            if letter == "L":
+                cursor.byte()
+            elif letter == "P":
+                self._number(cursor, cursor.byte())
+        return _NATIVE
+
+    def _number(self, cursor: Cursor, encoding: int) -> int:
+        is_signed = encoding & _SIGNED
+        if encoding & 7 == _ULEB128:
+            return cursor.sleb128() if is_signed else cursor.uleb128()
+        width = _WIDTHS.get(encoding & 7, self._elf.pointer_size)
+        return cursor.signed(width) if is_signed else cursor.unsigned(width)
+
+
+class _IndexedTable(_Table):
+    """`.eh_frame`, searched through its header."""
+
+    def __init__(self, elf: ElfFile, header: memoryview, header_address: int) -> None:
+        cursor = Cursor(header, len(_USUAL_HEADER), elf.big_endian)
+        address = header_address + cursor.position + cursor.signed(4)
+        super().__init__(elf, elf.view(address), address)
+        self._pair = struct.Struct(f"{elf.byte_order}ii")
+        self._pairs = cursor.take(cursor.unsigned(4) * self._pair.size)
+        self._header_address = header_address
+        self._header_offset = header_address - address
+
+    def find(self, pc: int) -> Fde | None:
+        places = range(0, len(self._pairs), self._pair.size)
+        after = bisect_right(places, pc - self._header_address, key=lambda at: self._row(at)[0])
+        if after == 0:
+            return None
+        body, cie_offset = self._entry(self._header_offset + self._row(places[after - 1])[1])
+        fde = None if cie_offset is None else self._fde(body, cie_offset)
+        return fde if fde and fde.start <= pc < fde.end else None
+
+    def _row(self, offset: int) -> tuple[int, ...]:
+        return self._pair.unpack_from(self._pairs, offset)

@@ -1,0 +1,27 @@
+"""Going on when part of a binary cannot be read."""
+
+from types import TracebackType
+
+from structprof.errors import StructprofError, warn
+
+
+class Damage:
+    """A context that ends its block on a StructprofError, and warns of the first."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._is_reported = False
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> bool:
+        if not isinstance(error, StructprofError):
+            return False
+        if not self._is_reported:
+            self._is_reported = True
+            problem = str(error).removeprefix(f"{self._path}: ")
+            warn(f"some names from {self._path} will be missing: {problem}")
+        return True

@@ -1,0 +1,103 @@
+"""From an instruction to its unit and its function. Other units stay unread."""
+
+from functools import cached_property
+
+from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.binaries.intervals import Intervals, Range
+from structprof.layout.binaries.names import signature
+from structprof.layout.binaries.symbols import Symbols
+from structprof.layout.code.damage import Damage
+from structprof.layout.code.functions import Function
+from structprof.layout.code.lists import code_ranges
+from structprof.layout.code.naming import linkage_name
+from structprof.layout.model import SourceLine
+from structprof.layout.readers.dwarf._die import Die, Unit
+from structprof.layout.readers.dwarf._walk import functions
+from structprof.layout.readers.dwarf.constants import At, Tag
+from structprof.layout.readers.dwarf.reader import Dwarf
+
+
+class FunctionIndex:
+    def __init__(self, elf: ElfFile, dwarf: Dwarf, symbols: Symbols, damage: Damage) -> None:
+        self._elf = elf
+        self._dwarf = dwarf
+        self._symbols = symbols
+        self._damage = damage
+        self._by_unit: dict[int, Intervals[Die]] = {}
+        self._functions: dict[Die, Function] = {}
+
+    def function_at(self, pc: int) -> Function | None:
+        # Every unit that had a copy of an inline function may claim it. The linker kept the first.
+        for unit in self._units.at(pc):
+            for die in self._functions_of(unit).at(pc):
+                if die not in self._functions:
+                    self._functions[die] = Function(
+                        die, self._live_ranges(die), self._dwarf, self._damage, self._is_folded
+                    )
+                return self._functions[die]
+        return None
+
+    def line_at(self, pc: int) -> SourceLine | None:
+        lines = (self._dwarf.lines(unit).find(pc) for unit in self._units.at(pc))
+        return next(filter(None, lines), None)
+
+    @cached_property
+    def _units(self) -> Intervals[Unit]:
+        # .debug_aranges would say the same, but clang does not write it.
+        entries = []
+        with self._damage:
+            for unit in self._dwarf.units():
+                with self._damage:
+                    entries += [(*piece, unit) for piece in self._live_ranges(unit.root)]
+        return Intervals(entries)
+
+    def _functions_of(self, unit: Unit) -> Intervals[Die]:
+        if unit.offset not in self._by_unit:
+            entries = []
+            with self._damage:
+                for die in functions(self._dwarf.full(unit)):
+                    entries += [(*piece, die) for piece in self._live_ranges(die)]
+            self._by_unit[unit.offset] = Intervals(entries)
+        return self._by_unit[unit.offset]
+
+    def _live_ranges(self, die: Die) -> list[Range]:
+        return [piece for piece in code_ranges(die) if self._elf.is_code(piece[0])]
+
+    def _is_folded(self, die: Die, entry: int) -> bool:
+        """Folded functions are symbols at one address, but so are mere aliases of a function."""
+        names = {_stem(name) for name in self._symbols.function_names(entry)}
+        if len(names) < 2:
+            return False
+        if any(name.startswith(("_Z", "_R")) for name in names):
+            # A constructor's two symbols demangle alike.
+            return len({signature(name) for name in names}) > 1
+        # In C, an alias has no definition of its own.
+        others = names - {_stem(linkage_name(die))}
+        source_unit = die.holder(At.NAME).unit
+        return bool(others & _defined_in(source_unit) or others & self._displaced)
+
+    @cached_property
+    def _displaced(self) -> set[str]:
+        """Functions whose code the linker dropped, or replaced with that of another."""
+        names = set()
+        owners: dict[int, Die] = {}
+        for unit in self._dwarf.units():
+            for die in functions(self._dwarf.full(unit)):
+                ranges = self._live_ranges(die)
+                owner = owners.setdefault(ranges[0][0], die) if ranges else None
+                if owner is None or linkage_name(owner) != linkage_name(die):
+                    names.add(linkage_name(die))
+        return names
+
+
+def _defined_in(unit: Unit) -> set[str]:
+    return {
+        linkage_name(die)
+        for die in unit.root.children()
+        if die.tag == Tag.SUBPROGRAM and not die.has(At.DECLARATION)
+    }
+
+
+def _stem(name: str) -> str:
+    """A symbol without a suffix such as `.isra.0`. Rust's older names have dots of their own."""
+    return name if name.startswith("_Z") else name.partition(".")[0]

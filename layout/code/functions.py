@@ -1,0 +1,167 @@
+"""One compiled function: its variables, and the functions inlined into it."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from structprof.layout.binaries.intervals import Intervals, Range
+from structprof.layout.code.damage import Damage
+from structprof.layout.code.lists import code_ranges
+from structprof.layout.code.locations import PlaceReader
+from structprof.layout.code.naming import source_name
+from structprof.layout.code.places import Place
+from structprof.layout.model import VOID, SourceLine, Type
+from structprof.layout.readers.dwarf._die import Die
+from structprof.layout.readers.dwarf.constants import At, Tag
+from structprof.layout.readers.dwarf.reader import Dwarf
+
+_AT_ENTRY_PC = 0x52
+_BLOCKS = (Tag.LEXICAL_BLOCK, Tag.GNU_FORMAL_PARAMETER_PACK)
+
+NO_LINE = SourceLine("", 0)
+
+
+class Frame(NamedTuple):
+    function: str
+    file: str  # empty if unknown
+    line: int  # 0 if unknown
+
+
+class Variable(NamedTuple):
+    name: str
+    type: Type
+    inline_depth: int  # 0 for the function's own
+    is_parameter: bool
+    places: list[Place]
+
+
+class _Body:
+    """A function's code, or that of one inlined call."""
+
+    def __init__(self, die: Die) -> None:
+        self.die = die
+
+    @cached_property
+    def name(self) -> str:
+        return source_name(self.die)
+
+    @cached_property
+    def calls(self) -> Intervals["_Body"]:
+        """The calls that are inlined directly into this body."""
+        calls = [_Body(die) for die in _inside(self.die) if die.tag == Tag.INLINED_SUBROUTINE]
+        return Intervals((*piece, call) for call in calls for piece in code_ranges(call.die))
+
+
+class Function:
+    def __init__(
+        self,
+        die: Die,
+        ranges: list[Range],
+        dwarf: Dwarf,
+        damage: Damage,
+        is_folded: Callable[[Die, int], bool],
+    ) -> None:
+        self._die = die
+        self._dwarf = dwarf
+        self._damage = damage
+        self._is_folded = is_folded
+        self._body = _Body(die)
+        self.name = self._body.name
+        self.ranges = ranges
+        # The part that holds the entry is listed first, though a cold part may lie before it.
+        stated = die.number(_AT_ENTRY_PC)
+        is_inside = stated is not None and any(start <= stated < end for start, end in ranges)
+        self.entry = stated if stated is not None and is_inside else ranges[0][0]
+
+    def __repr__(self) -> str:
+        return f"<Function {self.name} at {self.entry:#x}>"
+
+    @cached_property
+    def is_folded(self) -> bool:
+        """Whether functions that compiled alike share this code. Its types may be another's."""
+        with self._damage:
+            return self._is_folded(self._die, self.entry)
+        return True
+
+    @cached_property
+    def returns(self) -> Type:
+        with self._damage:
+            return self._dwarf.type_of(self._die)
+        return VOID
+
+    @cached_property
+    def parameters(self) -> list[Variable]:
+        """In the order of the source. A compiler's clone may take fewer, and in other registers."""
+        with self._damage:
+            reader = PlaceReader(self._die, self.ranges)
+            concrete = {_origin(die): die for die in _parameters(self._die)}
+            declared = _parameters(_origin(self._die))
+            dies = [concrete.get(die, die) for die in declared] or list(concrete.values())
+            return [self._variable(die, reader, self.ranges, 0) for die in dies]
+        return []
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        """The parameters and locals of the function, its blocks and all that is inlined."""
+        with self._damage:
+            return list(self._walk())
+        return []
+
+    def _walk(self) -> Iterator[Variable]:
+        reader = PlaceReader(self._die, self.ranges)
+        scopes = [(self._die, self.ranges, 0)]
+        for scope, ranges, depth in scopes:
+            for die in scope.children():
+                if die.tag in (Tag.VARIABLE, Tag.FORMAL_PARAMETER):
+                    if not die.has(At.DECLARATION):
+                        yield self._variable(die, reader, ranges, depth)
+                elif die.tag == Tag.INLINED_SUBROUTINE:
+                    scopes.append((die, code_ranges(die), depth + 1))
+                elif die.tag == Tag.LEXICAL_BLOCK:
+                    scopes.append((die, code_ranges(die), depth))
+                elif die.tag == Tag.GNU_FORMAL_PARAMETER_PACK:
+                    scopes.append((die, ranges, depth))
+
+    def _variable(self, die: Die, reader: PlaceReader, scope: list[Range], depth: int) -> Variable:
+        is_parameter = die.tag == Tag.FORMAL_PARAMETER
+        places = reader.places(die, scope)
+        return Variable(die.name, self._dwarf.type_of(die), depth, is_parameter, places)
+
+    def frames(self, pc: int, line: SourceLine) -> list[Frame]:
+        """Innermost first. `line` is that of the instruction."""
+        bodies = [self._body]
+        while calls := bodies[-1].calls.at(pc):
+            bodies.append(calls[0])
+        frames = []
+        for body in reversed(bodies):
+            frames.append(Frame(body.name, *line))
+            line = self._call_site(body.die)
+        return frames
+
+    def _call_site(self, call: Die) -> SourceLine:
+        index = call.number(At.CALL_FILE)
+        file = None if index is None else self._dwarf.lines(call.unit).file(index)
+        return SourceLine(file, call.number(At.CALL_LINE) or 0) if file else NO_LINE
+
+
+def _inside(scope: Die) -> Iterator[Die]:
+    """The children of a scope, in order, and in place of a block its own."""
+    pending = scope.children()[::-1]
+    while pending:
+        die = pending.pop()
+        if die.tag in _BLOCKS:
+            pending += reversed(die.children())
+        else:
+            yield die
+
+
+def _parameters(function: Die) -> list[Die]:
+    return [die for die in _inside(function) if die.tag == Tag.FORMAL_PARAMETER]
+
+
+def _origin(die: Die) -> Die:
+    """The abstract DIE of which this is an instance, or else itself."""
+    seen = {die}
+    while (origin := die.reference(At.ABSTRACT_ORIGIN)) and origin not in seen:
+        seen.add(die := origin)
+    return die

@@ -1,0 +1,43 @@
+"""The names of functions and variables, qualified as in the source."""
+
+from structprof.layout.binaries.names import demangle
+from structprof.layout.model import MAX_DEPTH
+from structprof.layout.readers.dwarf._die import Die
+from structprof.layout.readers.dwarf.constants import At, Tag
+
+_CLASSES = (Tag.STRUCTURE_TYPE, Tag.CLASS_TYPE, Tag.UNION_TYPE)
+
+
+def linkage_name(die: Die) -> str:
+    """The name of the DIE's symbol, without any suffix that the compiler added."""
+    for attribute in (At.LINKAGE_NAME, At.MIPS_LINKAGE_NAME):
+        if name := die.holder(attribute).text(attribute):
+            return name
+    return die.name
+
+
+def source_name(die: Die) -> str:
+    """With the function around it, for a static variable or a method of a local class."""
+    names = [_own_name(die)]
+    while len(names) < MAX_DEPTH and (owner := _owning_function(die)):
+        names.append(_own_name(owner))
+        die = owner
+    return "::".join(reversed(names))
+
+
+def _own_name(die: Die) -> str:
+    name = die.qualified_name if die.name else ""
+    # rustc numbers its impl blocks, and only the symbol says which type one is for.
+    if (not name or "{impl#" in name) and linkage_name(die) != die.name:
+        return demangle(linkage_name(die))
+    return name
+
+
+def _owning_function(die: Die) -> Die | None:
+    scope = die.holder(At.NAME).parent
+    # gcc nests a function outlined by OpenMP in its source, whose name it already bears.
+    if scope and die.tag == Tag.SUBPROGRAM and scope.tag not in _CLASSES:
+        return None
+    while scope and scope.tag != Tag.SUBPROGRAM:
+        scope = scope.parent
+    return scope if scope and scope.name else None

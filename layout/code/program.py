@@ -1,0 +1,117 @@
+"""What one binary says about its code and its variables."""
+
+from functools import cached_property
+
+from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.binaries.intervals import Range
+from structprof.layout.binaries.names import demangle
+from structprof.layout.binaries.search import DebugSearch
+from structprof.layout.binaries.symbols import Symbols
+from structprof.layout.code.call_frames import CallFrames
+from structprof.layout.code.damage import Damage
+from structprof.layout.code.function_index import FunctionIndex
+from structprof.layout.code.functions import NO_LINE, Frame, Function
+from structprof.layout.code.globals import Global, GlobalIndex
+from structprof.layout.code.unwinding import UnwindRule, UnwindTable
+from structprof.layout.readers.dwarf.reader import Dwarf
+
+
+class Program:
+    """Addresses are those of link time, and nothing is read before it is needed.
+
+    Damage to the file brings one warning, and then the answer "unknown".
+    """
+
+    def __init__(self, elf: ElfFile, search: DebugSearch | None = None) -> None:
+        self.elf = elf
+        self._search = search or DebugSearch()
+        self._damage = Damage(elf.path)
+        self._call_frames = CallFrames(elf)
+        self._unwind_tables: dict[int, UnwindTable] = {}
+        self._frames: dict[int, list[Frame]] = {}
+
+    @cached_property
+    def debug_file(self) -> ElfFile | None:
+        """The file with the DWARF, or at least with more symbols. It may be the binary itself."""
+        with self._damage:
+            return self._search.debug_file(self.elf)
+        return None
+
+    @property
+    def has_debug_info(self) -> bool:
+        return self._dwarf is not None
+
+    @cached_property
+    def symbols(self) -> Symbols:
+        if self.debug_file is None or self.debug_file is self.elf:
+            return self._own_symbols
+        return Symbols([self.elf, self.debug_file])
+
+    def function_range(self, pc: int) -> Range | None:
+        """The contiguous piece of code around pc. Cheap: it uses only the binary itself."""
+        if symbol := self._own_symbols.function_at(pc):
+            return symbol.address, symbol.address + symbol.size
+        with self._damage:
+            if fde := self._call_frames.find(pc):
+                return fde.start, fde.end
+        return None
+
+    def unwind_rule(self, pc: int) -> UnwindRule | None:
+        """As cheap. None if the CFA is an expression, or the return address cannot be had."""
+        with self._damage:
+            if fde := self._call_frames.find(pc):
+                if fde.start not in self._unwind_tables:
+                    self._unwind_tables[fde.start] = UnwindTable(fde, self.elf.big_endian)
+                return self._unwind_tables[fde.start].at(pc)
+        return None
+
+    def function_at(self, pc: int) -> Function | None:
+        with self._damage:
+            return self._functions.function_at(pc) if self._functions else None
+        return None
+
+    def global_at(self, address: int) -> Global | None:
+        """The variable, of a file or static in a function, that covers the address."""
+        with self._damage:
+            return self._globals.at(address) if self._globals else None
+        return None
+
+    def frames_at(self, pc: int) -> list[Frame]:
+        """The inlined calls at pc, innermost first, and last the function that holds them."""
+        if pc not in self._frames:
+            self._frames[pc] = self._find_frames(pc)
+        return self._frames[pc]
+
+    def _find_frames(self, pc: int) -> list[Frame]:
+        line = NO_LINE
+        with self._damage:
+            if self._functions:
+                line = self._functions.line_at(pc) or NO_LINE
+        with self._damage:
+            if (function := self.function_at(pc)) and function.name:
+                return function.frames(pc, line)
+        symbol = self.symbols.function_at(pc)
+        return [Frame(demangle(symbol.name), *line)] if symbol else []
+
+    @cached_property
+    def _own_symbols(self) -> Symbols:
+        return Symbols([self.elf])
+
+    @cached_property
+    def _dwarf(self) -> Dwarf | None:
+        with self._damage:
+            if self.debug_file and self.debug_file.has_dwarf:
+                return Dwarf(self.debug_file)
+        return None
+
+    @cached_property
+    def _functions(self) -> FunctionIndex | None:
+        if self._dwarf is None:
+            return None
+        return FunctionIndex(self.elf, self._dwarf, self.symbols, self._damage)
+
+    @cached_property
+    def _globals(self) -> GlobalIndex | None:
+        if self._dwarf is None:
+            return None
+        return GlobalIndex(self.elf, self._dwarf, self.symbols, self._damage)
