@@ -1,12 +1,14 @@
 """Samples as NumPy columns, whichever back end made them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Item = TypeVar("Item", bound=np.generic)
+Rows = slice | NDArray[np.bool_] | NDArray[np.integer[Any]]
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,30 @@ class Ragged(Generic[Item]):
     values: NDArray[Item]
     starts: NDArray[np.int64]
     lengths: NDArray[np.int64]
+
+    @classmethod
+    def blank(cls, count: int, values: NDArray[Item]) -> Self:
+        return cls(values, np.zeros(count, np.int64), np.zeros(count, np.int64))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        values, starts, used = [], [], 0
+        for part in parts:
+            # A slice of a batch still refers to the values of the whole.
+            filled = part.lengths > 0
+            first = part.starts.min(where=filled, initial=len(part.values))
+            last = (part.starts + part.lengths).max(where=filled, initial=0)
+            values.append(part.values[first:last])
+            starts.append(np.where(filled, part.starts + (used - first), 0))
+            used += len(values[-1])
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(np.concatenate(values), np.concatenate(starts), lengths)
+
+    def __getitem__(self, rows: Rows) -> Self:
+        return type(self)(self.values, self.starts[rows], self.lengths[rows])
+
+    def row(self, index: int) -> NDArray[Item]:
+        return self.values[self.starts[index] :][: self.lengths[index]]
 
 
 @dataclass(frozen=True)
@@ -37,6 +63,41 @@ class Samples:
     data_src: NDArray[np.uint64]
     callers: Ragged[np.uint64]  # return addresses, innermost first; no ip, no context marks
     raw: Ragged[np.uint8]
+
+    @classmethod
+    def blank(cls, count: int, callers: int = 0, raw: int = 0) -> Self:
+        """Zeros to be filled in, with room for so many callers and raw bytes in all."""
+        return cls(
+            event=np.zeros(count, np.int32),
+            time=np.zeros(count, np.uint64),
+            pid=np.zeros(count, np.int32),
+            tid=np.zeros(count, np.int32),
+            cpu=np.zeros(count, np.int32),
+            in_kernel=np.zeros(count, np.bool_),
+            exact_ip=np.zeros(count, np.bool_),
+            ip=np.zeros(count, np.uint64),
+            address=np.zeros(count, np.uint64),
+            physical=np.zeros(count, np.uint64),
+            period=np.zeros(count, np.uint64),
+            latency=np.zeros(count, np.uint32),
+            data_src=np.zeros(count, np.uint64),
+            callers=Ragged.blank(count, np.zeros(callers, np.uint64)),
+            raw=Ragged.blank(count, np.zeros(raw, np.uint8)),
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        columns: dict[str, Any] = {}
+        for name, first in vars(parts[0]).items():
+            join = Ragged.concatenate if isinstance(first, Ragged) else np.concatenate
+            columns[name] = join([getattr(part, name) for part in parts])
+        return cls(**columns)
+
+    def __getitem__(self, rows: Rows) -> Self:
+        """The samples that a slice, a mask or an array of indexes selects."""
+        if isinstance(rows, np.ndarray) and rows.dtype == np.bool_:
+            rows = slice(None) if rows.all() else np.flatnonzero(rows)
+        return type(self)(**{name: column[rows] for name, column in vars(self).items()})
 
     def __len__(self) -> int:
         return len(self.time)

@@ -1,0 +1,109 @@
+# cython: boundscheck=False, wraparound=False
+"""Gather the packets of an Arm SPE trace into a row for each load or store."""
+
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+
+import numpy as np
+
+cdef packed struct Access:
+    uint64_t ticks
+    uint64_t pc
+    uint64_t address
+    uint64_t physical
+    int64_t context
+    uint32_t events
+    uint32_t latency
+    int64_t source
+    uint64_t operation
+
+ACCESS = np.dtype([
+    ("ticks", "u8"), ("pc", "u8"), ("address", "u8"), ("physical", "u8"), ("context", "i8"),
+    ("events", "u4"), ("latency", "u4"), ("source", "i8"), ("operation", "u8"),
+])
+
+cdef enum:
+    PADDING = 0x00
+    END = 0x01
+    TIMESTAMP = 0x71
+    LOAD_STORE = 0x49
+    SMALLEST_RECORD = 3  # an operation packet and END
+
+cdef Access BLANK = Access(0, 0, 0, 0, -1, 0, 0, -1, 0)
+
+
+cdef inline bint store_packet(
+    Access *access, uint8_t header, int index, uint64_t payload
+) noexcept nogil:
+    """False if the packet is of no known kind."""
+    if header & 0xF8 == 0xB0:
+        if index == 0:
+            access.pc = payload
+        elif index == 2:
+            access.address = payload
+        elif index == 3:
+            access.physical = payload
+    elif header & 0xF8 == 0x98:
+        if index == 0:
+            access.latency = <uint32_t>payload
+    elif header == TIMESTAMP:
+        access.ticks = payload
+    elif header == LOAD_STORE:
+        access.operation = payload
+    elif header & 0xCF == 0x42:
+        access.events = <uint32_t>payload
+    elif header & 0xCF == 0x43:
+        access.source = payload & 0xFFFF
+    elif header & 0xFC == 0x64:
+        access.context = payload
+    else:
+        return header & 0xFC == 0x48  # another class of operation
+    return True
+
+
+def decode(const uint8_t[::1] data, uint64_t position):
+    cdef Py_ssize_t length = data.shape[0], at = 0, consumed = 0, count = 0, damaged = 0, size, i
+    rows = np.empty(length // SMALLEST_RECORD + 1, ACCESS)
+    cdef Access[::1] out = rows
+    cdef Access access = BLANK
+    cdef bint is_memory = False, is_sound = True
+    cdef uint8_t header
+    cdef uint64_t payload
+    cdef int index
+    while at < length:
+        header = data[at]
+        at += 1
+        if header == PADDING:
+            continue
+        index = 0
+        if header & 0xFC == 0x20:
+            if at == length:
+                break
+            if data[at] == 0:  # padding up to a power of two
+                at += 1
+                at += -(position + at) & ((2 << (header & 3)) - 1)
+                continue
+            index = (header & 3) << 3
+            header = data[at]
+            at += 1
+        if header >= 0x40:
+            size = 1 << (header >> 4 & 3)
+            if size > length - at:
+                break
+            payload = 0
+            for i in range(size):
+                payload |= <uint64_t>data[at + i] << 8 * i
+            if store_packet(&access, header, index | header & 7, payload):
+                at += size
+                is_memory |= header == LOAD_STORE
+            else:
+                is_sound = False
+        elif header != END:
+            is_sound = False
+        if header == END or header == TIMESTAMP:
+            if not is_sound:
+                damaged += 1
+            elif is_memory:
+                out[count] = access
+                count += 1
+            access, is_memory, is_sound, consumed = BLANK, False, True, at
+    return rows[:count], consumed, damaged

@@ -1,0 +1,212 @@
+"""What a sample's `data_src` word says, for many samples at once.
+
+Unlike perf, this gives each access exactly one level, so nothing is counted twice.
+"""
+
+from enum import IntEnum
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+
+
+class Bit(IntEnum):
+    """The flags of `union perf_mem_data_src`, in their places."""
+
+    OP_NA = 1 << 0
+    LOAD = 1 << 1
+    STORE = 1 << 2
+    LEVEL_NA = 1 << 5
+    HIT = 1 << 6
+    MISS = 1 << 7
+    L1 = 1 << 8
+    LFB = 1 << 9
+    L2 = 1 << 10
+    L3 = 1 << 11
+    LOCAL_RAM = 1 << 12
+    REMOTE_RAM1 = 1 << 13
+    REMOTE_RAM2 = 1 << 14
+    REMOTE_CACHE1 = 1 << 15
+    REMOTE_CACHE2 = 1 << 16
+    IO = 1 << 17
+    UNCACHED = 1 << 18
+    SNOOP_NA = 1 << 19
+    SNOOP_NONE = 1 << 20
+    SNOOP_HIT = 1 << 21
+    SNOOP_MISS = 1 << 22
+    SNOOP_HITM = 1 << 23
+    LOCK_NA = 1 << 24
+    LOCKED = 1 << 25
+    TLB_NA = 1 << 26
+    TLB_HIT = 1 << 27
+    TLB_MISS = 1 << 28
+    TLB_L1 = 1 << 29
+    TLB_L2 = 1 << 30
+    TLB_WALKER = 1 << 31
+    TLB_FAULT = 1 << 32
+    REMOTE = 1 << 37
+    SNOOP_FORWARD = 1 << 38
+    SNOOP_PEER = 1 << 39
+    BLOCKED_BY_DATA = 1 << 41
+    BLOCKED_BY_ADDRESS = 1 << 42
+
+
+class Level(IntEnum):
+    """The field `mem_lvl_num`, which newer kernels set beside the level's flags or without them."""
+
+    UNKNOWN = 0
+    L1 = 1
+    L2 = 2
+    L3 = 3
+    L4 = 4
+    L2_MHB = 5
+    MSC = 6
+    L0 = 7
+    UNCACHED = 8
+    CXL = 9
+    IO = 10
+    ANY_CACHE = 11
+    LFB = 12
+    RAM = 13
+    PMEM = 14
+    NA = 15
+
+
+LEVEL_SHIFT = 33
+HOPS_SHIFT = 43
+_SAME_NODE = 1  # in `mem_hops`: another core, which POWER and AMD also flag as remote
+
+_FLAGS_SHIFT = 8
+_REMOTE_CACHE = Bit.REMOTE_CACHE1 | Bit.REMOTE_CACHE2
+_REMOTE_RAM = Bit.REMOTE_RAM1 | Bit.REMOTE_RAM2
+_LEVEL_OF_FLAGS = {  # of two, the later holds
+    Bit.L1: Level.L1,
+    Bit.LFB: Level.LFB,
+    Bit.L2: Level.L2,
+    _REMOTE_CACHE: Level.ANY_CACHE,
+    Bit.L3: Level.L3,
+    Bit.LOCAL_RAM | _REMOTE_RAM: Level.RAM,
+    Bit.IO: Level.IO,
+    Bit.UNCACHED: Level.UNCACHED,
+}
+MEMORY = (Level.RAM, Level.PMEM, Level.CXL)
+_NOT_BEYOND_L1 = (Level.UNKNOWN, Level.L0, Level.L1, Level.IO, Level.UNCACHED)
+
+
+class DataSources:
+    """Each column is worked out when first used."""
+
+    def __init__(self, data_src: NDArray[np.uint64]) -> None:
+        self._words = data_src
+
+    def has(self, bits: int) -> Mask:
+        """Whether any of the flags is set."""
+        return (self._words & np.uint64(bits)).astype(np.bool_)
+
+    def at(self, *levels: Level) -> Mask:
+        """Whether the access was served by, or missed, one of the levels."""
+        return np.isin(np.arange(len(Level)), levels)[self.level]
+
+    @cached_property
+    def level(self) -> NDArray[np.uint8]:
+        """A `Level`, never NA: by the flags, which older kernels fill better, else by number."""
+        flagged = _levels_by_flags()[self._field(_FLAGS_SHIFT, 11)]
+        numbered = self._field(LEVEL_SHIFT, 4).astype(np.uint8)
+        numbered[numbered == Level.NA] = Level.UNKNOWN
+        return np.where(flagged != Level.UNKNOWN, flagged, numbered)
+
+    @cached_property
+    def load(self) -> Mask:
+        """AMD flags both ways an instruction that loads and stores; like perf, we say load."""
+        return self.has(Bit.LOAD)
+
+    @cached_property
+    def store(self) -> Mask:
+        return self.has(Bit.STORE) & ~self.load
+
+    @cached_property
+    def locked(self) -> Mask:
+        return self.has(Bit.LOCKED)
+
+    @cached_property
+    def writes(self) -> Mask:
+        """Stores, and the loads that are known to be part of a write."""
+        return self.has(Bit.STORE | Bit.LOCKED)
+
+    @cached_property
+    def remote(self) -> Mask:
+        """Served from outside the core's last-level cache and its node's memory."""
+        said: Mask = self.has(Bit.REMOTE) & (self._field(HOPS_SHIFT, 3) != _SAME_NODE)
+        # Before Zen 4, L3 with REMOTE_CACHE1 stands for any cache of this node.
+        return said | self.has(_REMOTE_CACHE | _REMOTE_RAM) & ~self.has(Bit.L3)
+
+    @cached_property
+    def hitm(self) -> Mask:
+        """A load found the line modified in another core's cache, at whatever level."""
+        return self.load & self.has(Bit.SNOOP_HITM)
+
+    @cached_property
+    def peer(self) -> Mask:
+        """A load was served by another core's cache, modified or not."""
+        return self.load & self.has(Bit.SNOOP_PEER)
+
+    @cached_property
+    def hitm_local(self) -> Mask:
+        return self.hitm & ~self.remote
+
+    @cached_property
+    def hitm_remote(self) -> Mask:
+        return self.hitm & self.remote
+
+    @cached_property
+    def peer_local(self) -> Mask:
+        return self.peer & ~self.remote
+
+    @cached_property
+    def peer_remote(self) -> Mask:
+        return self.peer & self.remote
+
+    @cached_property
+    def contended(self) -> Mask:
+        """HITM or peer: the hardware's proof that a line moved between cores."""
+        return self.load & self.has(Bit.SNOOP_HITM | Bit.SNOOP_PEER)
+
+    @cached_property
+    def remote_cache(self) -> Mask:
+        return self.load & self.remote & (self.contended | ~self.at(*MEMORY) & ~self.has(Bit.MISS))
+
+    @cached_property
+    def local_dram(self) -> Mask:
+        return self._from_memory & ~self.remote
+
+    @cached_property
+    def remote_dram(self) -> Mask:
+        return self._from_memory & self.remote
+
+    @cached_property
+    def store_l1_hit(self) -> Mask:
+        return self.store & self.has(Bit.HIT) & self.at(Level.L0, Level.L1)
+
+    @cached_property
+    def store_l1_miss(self) -> Mask:
+        """Flagged so, or, where stores have a level as loads do, served from beyond L1."""
+        flagged = self.has(Bit.MISS) & self.at(Level.L1)
+        return self.store & (flagged | ~self.at(*_NOT_BEYOND_L1))
+
+    @cached_property
+    def _from_memory(self) -> Mask:
+        return self.load & self.at(*MEMORY) & ~self.has(Bit.MISS) & ~self.contended
+
+    def _field(self, shift: int, width: int) -> NDArray[np.int64]:
+        return (self._words >> np.uint64(shift) & np.uint64((1 << width) - 1)).view(np.int64)
+
+
+@cache
+def _levels_by_flags() -> NDArray[np.uint8]:
+    flags = np.arange(1 << 11) << _FLAGS_SHIFT
+    levels = np.zeros(len(flags), np.uint8)
+    for bits, level in _LEVEL_OF_FLAGS.items():
+        levels[flags & bits != 0] = level
+    return levels

@@ -1,0 +1,136 @@
+"""The machine that a recording was made on."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from structprof.c2c.perfdata.abi import Feature
+from structprof.c2c.perfdata.features import Cursor, read_feature
+from structprof.c2c.perfdata.header import Header
+
+MAX_CPUS = 1 << 16
+
+_USUAL_LINE_SIZE = 64
+_OTHER_LINE_SIZES = {"ppc64": 128, "ppc64le": 128, "s390x": 256}
+
+Table = NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Machine:
+    architecture: str  # as `uname -m` gives it; empty if the recording does not say
+    cpuid: str
+    line_size: int
+    _cores: Table
+    _sockets: Table
+    _nodes: Table
+    _block_size: int
+    _block_nodes: Table
+
+    @property
+    def is_zen3(self) -> bool:
+        """Its IBS never reports HITM."""
+        match = re.match(r"AuthenticAMD,25,(\d{1,3}),", self.cpuid)
+        return match is not None and (int(match[1]) < 0x10 or 0x20 <= int(match[1]) < 0x60)
+
+    def core_of(self, cpus: NDArray[np.int32]) -> NDArray[np.int32]:
+        """A number that SMT siblings share. Where the topology is unknown, the CPU's own."""
+        cores = _look_up(self._cores, cpus)
+        return np.where(cores < 0, cpus, cores)
+
+    def socket_of(self, cpus: NDArray[np.int32]) -> NDArray[np.int32]:
+        """-1 where unknown."""
+        return _look_up(self._sockets, cpus)
+
+    def node_of(self, cpus: NDArray[np.int32]) -> NDArray[np.int32]:
+        """-1 where unknown."""
+        return _look_up(self._nodes, cpus)
+
+    def node_of_memory(self, physical: NDArray[np.uint64]) -> NDArray[np.int32]:
+        """The node that holds each physical address; -1 where unknown, as for the address 0."""
+        blocks = (physical // np.uint64(self._block_size)).astype(np.int64)
+        return _look_up(self._block_nodes, np.where(physical == 0, -1, blocks))
+
+
+def read_machine(header: Header) -> Machine:
+    architecture = read_feature(header, Feature.ARCH, Cursor.string, "")
+    cpu_count = read_feature(header, Feature.NRCPUS, Cursor.u32, 0)
+    line_size = read_feature(header, Feature.CACHE, _line_size, None)
+    nothing = _table({})
+    return Machine(
+        architecture,
+        read_feature(header, Feature.CPUID, Cursor.string, ""),
+        line_size or _OTHER_LINE_SIZES.get(architecture, _USUAL_LINE_SIZE),
+        *read_feature(
+            header, Feature.CPU_TOPOLOGY, lambda at: _topology(at, cpu_count), (nothing, nothing)
+        ),
+        read_feature(header, Feature.NUMA_TOPOLOGY, _nodes, nothing),
+        *read_feature(header, Feature.MEM_TOPOLOGY, _memory_blocks, (1, nothing)),
+    )
+
+
+def _look_up(table: Table, keys: NDArray[np.int32] | NDArray[np.int64]) -> NDArray[np.int32]:
+    """Every table ends with -1, which keys outside it get."""
+    return table[np.clip(keys, -1, len(table) - 1)]
+
+
+def _table(values: dict[int, int]) -> Table:
+    table = np.full(max(values, default=-1) + 2, -1, np.int32)
+    table[list(values)] = np.array(list(values.values()), np.uint32).view(np.int32)
+    return table
+
+
+def _groups(lists: list[str]) -> dict[int, int]:
+    """For each CPU, the index of the list such as `0-3,8` that holds it."""
+    groups: dict[int, int] = {}
+    room = MAX_CPUS
+    for index, text in enumerate(lists):
+        for span in filter(None, text.strip().split(",")):
+            first, _, last = span.partition("-")
+            cpus = range(int(first), int(last or first) + 1)
+            if cpus.stop > MAX_CPUS or len(cpus) > room:
+                raise ValueError("too many CPUs")
+            room -= len(cpus)
+            groups.update(dict.fromkeys(cpus, index))
+    return groups
+
+
+def _topology(cursor: Cursor, cpu_count: int) -> tuple[Table, Table]:
+    sockets = _groups(cursor.strings())
+    siblings = _groups(cursor.strings())
+    if 0 < cpu_count * 8 <= cursor.left:  # newer versions of perf add the sockets' own numbers
+        sockets = dict(enumerate(cursor.numbers(f"{2 * cpu_count}I")[1::2]))
+    first_of: dict[int, int] = {}
+    cores = {cpu: first_of.setdefault(core, cpu) for cpu, core in sorted(siblings.items())}
+    return _table(cores), _table(sockets)
+
+
+def _nodes(cursor: Cursor) -> Table:
+    nodes = [(cursor.numbers("I16x")[0], cursor.string()) for _ in range(cursor.u32())]
+    groups = _groups([cpus for _, cpus in nodes])
+    return _table({cpu: nodes[index][0] for cpu, index in groups.items()})
+
+
+def _line_size(cursor: Cursor) -> int | None:
+    """That of the first-level data cache."""
+    for _ in range(cursor.numbers("4xI")[0]):
+        level, size = cursor.numbers("II8x")
+        kind, _, _ = cursor.string(), cursor.string(), cursor.string()
+        if level == 1 and kind != "Instruction" and 16 <= size <= 1024 and size.bit_count() == 1:
+            return size
+    return None
+
+
+def _memory_blocks(cursor: Cursor) -> tuple[int, Table]:
+    block_size, count = cursor.numbers("8xQQ")
+    nodes: dict[int, int] = {}
+    for _ in range(count):
+        node, bits = cursor.numbers("Q8xQ")
+        if node >= MAX_CPUS or bits > 1 << 24:
+            raise ValueError("impossible memory layout")
+        words = np.array(cursor.numbers(f"{-(-bits // 64)}Q"), "<u8")
+        blocks = np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
+        nodes.update(dict.fromkeys(blocks.tolist(), node))
+    return (block_size, _table(nodes)) if block_size else (1, _table({}))

@@ -1,0 +1,174 @@
+"""A perf.data file, whoever wrote it."""
+
+import os
+import struct
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from structprof.c2c.perfdata import extras, features
+from structprof.c2c.perfdata.abi import AUXTRACE_ARM_SPE, Feature
+from structprof.c2c.perfdata.events import Source, read_events
+from structprof.c2c.perfdata.header import Header, read_header, size_of
+from structprof.c2c.perfdata.inputs import STDIN, open_files
+from structprof.c2c.perfdata.machine import read_machine
+from structprof.c2c.perfdata.ordering import BATCH_SIZE, Chunk, in_time_order
+from structprof.c2c.perfdata.samples import Samples
+from structprof.c2c.perfdata.scan import Scan
+from structprof.c2c.perfdata.spaces import AddressSpaces
+from structprof.c2c.perfdata.spe import SpeReader
+from structprof.errors import StructprofError, warn
+
+_TRACE_NAMES = {1: "Intel PT", 2: "Intel BTS", 3: "CoreSight", 5: "s390 CPU-MF", 6: "HiSilicon PTT"}
+
+
+class Recording:
+    """Opening it reads everything but the samples, so its attributes are complete at once."""
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Self:
+        """Open a file, a directory, or standard input for "-". Use the result in a `with`."""
+        with ExitStack() as stack:
+            recording = cls(os.fspath(path), stack)
+            recording._files = stack.pop_all()
+        return recording
+
+    def __init__(self, path: str, stack: ExitStack) -> None:
+        self._files = stack
+        self.name = STDIN if path == "-" else path
+        first, *others = open_files(path, stack)
+        self.mtime_ns = os.fstat(first.fileno()).st_mtime_ns
+        header = read_header(first, self.name)
+        self.extras = extras.read_extras(header.after_attrs, header.features.get(extras.FEATURE))
+        scan = Scan(header, self.name, stack)
+        scan.read(first, header.data_start, header.data_end)
+        for file in others:
+            scan.read(file, 0, size_of(file))
+
+        self.machine = read_machine(header)
+        self.lost = scan.lost  # samples
+        self.build_ids = _read_build_ids(header, scan)
+        self.spaces = _replay(scan, AddressSpaces(self.build_ids, header.order))
+        spe = None
+        if scan.trace_kind == AUXTRACE_ARM_SPE:
+            spe = SpeReader(header, scan, self.spaces, self.machine.cpuid)
+        self.events = read_events(
+            header, scan, self.machine, spe.events if spe else (), self.extras is not None
+        )
+        self._chunks = scan.chunks + (spe.chunks if spe else [])
+        traced = spe.count if spe else 0
+        self.sample_count = traced + scan.sample_counts.total()  # of all events
+        self._memory_sample_count = traced + sum(
+            count for event, count in scan.sample_counts.items() if self.events[event].source
+        )
+        # False where the absence of HITM and peer loads proves nothing.
+        self.sees_contention = self.source not in (None, "timer") and not (
+            self.machine.is_zen3 or (spe and spe.unknown_cpus)
+        )
+        self._warn_of_damage(header, scan, spe)
+        _warn_of_traces(scan, spe)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_details: object) -> None:
+        self._files.close()
+
+    @property
+    def source(self) -> Source | None:
+        """The hardware that sampled memory accesses, else the timer, else None."""
+        sources = [event.source for event in self.events if event.source]
+        return min(sources, key=lambda source: source == "timer", default=None)
+
+    def from_hardware(self, samples: Samples) -> NDArray[np.bool_]:
+        """Which samples a PMU took. A timer may have run beside it."""
+        is_hardware = [event.source not in (None, "timer") for event in self.events]
+        return np.array(is_hardware, np.bool_)[samples.event]
+
+    def batches(
+        self, events: Collection[int] | None = None, size: int = BATCH_SIZE
+    ) -> Iterator[Samples]:
+        """The samples in time order: those of the memory events, unless `events` gives indexes.
+
+        IBS also samples operations that neither load nor store, and those are among them.
+        """
+        if events is None:
+            events = [index for index, event in enumerate(self.events) if event.source]
+        wanted = np.zeros(len(self.events) + 1, np.bool_)  # the last is for unreadable samples
+        wanted[list(events)] = True
+
+        def load(chunk: Chunk) -> Samples:
+            samples = chunk.load()
+            return samples[wanted[samples.event]]
+
+        chunks = (Chunk(chunk.earliest, partial(load, chunk)) for chunk in self._chunks)
+        return in_time_order(chunks, size)
+
+    def require_memory_samples(self) -> None:
+        """Refuse a recording of something else. Our own pass, however short."""
+        if self._memory_sample_count or (self.extras and self.source):
+            return
+        if self.source:
+            remedy = "its memory events never fired: record for longer, or at a higher rate"
+        else:
+            names = ", ".join(event.name for event in self.events[:3]) or "no event"
+            names += " and more" if len(self.events) > 3 else ""
+            remedy = (
+                f"it recorded {names}. Make a recording with 'structprof c2c record -- COMMAND' "
+                "or 'perf c2c record -- COMMAND'"
+            )
+        raise StructprofError(
+            f"{self.name} has {self.sample_count} samples but no memory samples; {remedy}"
+        )
+
+    def _warn_of_damage(self, header: Header, scan: Scan, spe: SpeReader | None) -> None:
+        held = f"reading the {self.sample_count} samples that it holds"
+        if self.extras and not self.extras.finished:
+            warn(f"{self.name} is unfinished: its recorder was killed, or still runs; {held}")
+        elif not header.is_whole or not scan.is_whole:
+            warn(f"{self.name} is cut short, damaged or unfinished; {held}")
+        if unreadable := scan.unreadable + (spe.damaged if spe else 0):
+            warn(f"{self.name} has damaged records, which are skipped: {unreadable}")
+        if scan.guest_samples:
+            warn(
+                f"{scan.guest_samples} samples are from virtual machines, and their addresses "
+                "cannot be named here; record inside the guest"
+            )
+
+
+def _read_build_ids(header: Header, scan: Scan) -> dict[str, bytes]:
+    listed = header.features.get(Feature.BUILD_ID, b"")
+    header.features[Feature.BUILD_ID] = b"".join([listed, *scan.build_id_records])
+    return features.read_feature(header, Feature.BUILD_ID, features.build_ids, {})
+
+
+def _replay(scan: Scan, spaces: AddressSpaces) -> AddressSpaces:
+    for time, record in sorted(scan.space_records, key=lambda change: change[0]):
+        try:
+            spaces.add(record, time)
+        except struct.error:
+            scan.unreadable += 1
+    scan.space_records.clear()
+    return spaces
+
+
+def _warn_of_traces(scan: Scan, spe: SpeReader | None) -> None:
+    if spe is None:
+        if scan.traces:
+            kind = _TRACE_NAMES.get(scan.trace_kind, "hardware")
+            warn(f"the {kind} trace in this recording is skipped: only Arm SPE traces are read")
+        return
+    if scan.trace_gaps:
+        warn(
+            f"the SPE trace has {scan.trace_gaps} gaps, where its buffer was full; "
+            "record with a longer period (-c)"
+        )
+    for midr in sorted(spe.unknown_cpus):
+        warn(
+            f"the SPE data sources of this CPU (MIDR {midr:#x}) are unknown, so loads served by "
+            "another core may go unseen; 'structprof c2c record --backend timer' needs none"
+        )

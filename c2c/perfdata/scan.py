@@ -1,0 +1,239 @@
+"""The first pass over a recording: find its samples and traces, and gather all other records."""
+
+import os
+import struct
+from collections import Counter
+from contextlib import ExitStack
+from functools import partial
+from typing import IO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from structprof.c2c.perfdata import spaces
+from structprof.c2c.perfdata._records import frame
+from structprof.c2c.perfdata.abi import AUXTRACE_ARM_SPE, AuxFlag, Feature, Misc, Record
+from structprof.c2c.perfdata.attr import FIRST_SIZE, stated_size
+from structprof.c2c.perfdata.data_source import DataSources
+from structprof.c2c.perfdata.decoder import RecordDecoder, needs_swap
+from structprof.c2c.perfdata.header import MAX_EVENTS, Header, read_at, size_of
+from structprof.c2c.perfdata.inputs import Inflater
+from structprof.c2c.perfdata.ordering import CHUNK_SIZE, Chunk
+from structprof.c2c.perfdata.samples import Samples
+from structprof.c2c.perfdata.timeline import Timeline
+
+_UPDATE_NAME = 2  # the kind of an EVENT_UPDATE
+
+
+class Trace(NamedTuple):
+    """The payload of one AUXTRACE record."""
+
+    file: IO[bytes]
+    start: int
+    size: int
+    tid: int
+    cpu: int
+    time: int  # the latest of the records before it
+
+
+class Scan:
+    def __init__(self, header: Header, name: str, stack: ExitStack) -> None:
+        self.chunks: list[Chunk] = []
+        self.sample_counts: Counter[int] = Counter()  # by event
+        self.memory_events: set[int] = set()  # those with a sample that is a load or a store
+        self.event_names: dict[int, str] = {}
+        self.space_records: list[tuple[int, bytes]] = []  # with their times
+        self.build_id_records: list[bytes] = []
+        self.traces: list[Trace] = []
+        self.trace_kind = 0
+        self.trace_info = b""
+        self.trace_gaps = 0
+        self.time_conversion = b""
+        self.running = Timeline()  # the thread on each CPU, if there is an SPE trace
+        self.guest_samples = 0
+        self.unreadable = 0  # records
+        self.is_whole = True
+
+        self._header = header
+        self._name = name
+        self._stack = stack
+        self._decoder: RecordDecoder | None = None
+        self._inflater: Inflater | None = None
+        self._time = 0
+        self._lost_in_rings = self._lost_in_hardware = self._lost_in_all = 0
+        self._handlers = {
+            **dict.fromkeys(spaces.RECORDS, self._space_change),
+            Record.EXIT: self._note_time,
+            Record.LOST: self._lost,
+            Record.LOST_SAMPLES: self._lost_samples,
+            Record.AUX: self._aux,
+            Record.ITRACE_START: self._trace_start,
+            Record.SWITCH: self._switch,
+            Record.SWITCH_CPU_WIDE: self._switch,
+            Record.HEADER_ATTR: self._attr,
+            Record.HEADER_BUILD_ID: self.build_id_records.append,
+            Record.HEADER_FEATURE: self._feature,
+            Record.EVENT_UPDATE: self._event_update,
+            Record.AUXTRACE_INFO: self._auxtrace_info,
+            Record.TIME_CONV: self._time_conv,
+            Record.COMPRESSED: self._compressed,
+            Record.COMPRESSED2: self._compressed,
+        }
+
+    @property
+    def lost(self) -> int:
+        # perf's closing totals count again what the kernel has reported in LOST records.
+        return self._lost_in_hardware + max(self._lost_in_rings, self._lost_in_all)
+
+    def read(self, file: IO[bytes], start: int, end: int) -> None:
+        """Take in one file's records."""
+        self._read_records(file, start, end)
+        if inflater := self._inflater:
+            self._read_records(inflater.file, 0, size_of(inflater.file), is_unpacked=True)
+            self.is_whole &= not inflater.is_damaged
+            self._inflater = None
+
+    def _read_records(self, file: IO[bytes], at: int, end: int, is_unpacked: bool = False) -> None:
+        wanted = set(self._handlers)
+        if is_unpacked:
+            wanted -= {Record.COMPRESSED, Record.COMPRESSED2}
+        size = CHUNK_SIZE
+        while at < end:
+            data = read_at(file, at, min(size, end - at))
+            offsets, kinds, used, is_damaged = frame(data, needs_swap(self._header.order))
+            is_sample = kinds == Record.SAMPLE
+            others = np.flatnonzero(~is_sample)
+            for offset, kind in zip(offsets[others].tolist(), kinds[others].tolist(), strict=True):
+                if kind in wanted:
+                    self._handle(Record(kind), data, offset)
+            if is_sample.any():
+                self._index(data, offsets[is_sample], partial(self._load, file, at, used))
+            if is_damaged or not used:
+                break
+            at += used
+            at += self._payload(file, int(kinds[-1]), data[offsets[-1] : used], at, end)
+            # Traces end a read early. Where they are many, do not read far past each.
+            size = min(max(4 * used, 1 << 16), CHUNK_SIZE)
+        self.is_whole &= at == end
+
+    def _handle(self, kind: Record, data: bytes, offset: int) -> None:
+        (size,) = self._unpack("H", data, offset + 6)
+        try:
+            self._handlers[kind](data[offset : offset + size])
+        except struct.error:
+            self.unreadable += 1
+
+    def _index(self, data: bytes, offsets: NDArray[np.int64], load: "partial[Samples]") -> None:
+        samples, guests = self._records().samples(data, offsets)
+        samples = samples[samples.event >= 0]
+        self.unreadable += len(offsets) - len(samples)
+        self.guest_samples += guests
+        if not len(samples):
+            return
+        self.chunks.append(Chunk(int(samples.time.min()), load))
+        counts = np.bincount(samples.event)
+        events = np.flatnonzero(counts).tolist()
+        self.sample_counts.update({event: int(counts[event]) for event in events})
+        if not self.memory_events.issuperset(events):
+            sources = DataSources(samples.data_src)
+            self.memory_events.update(
+                np.unique(samples.event[sources.load | sources.store]).tolist()
+            )
+
+    def _load(self, file: IO[bytes], at: int, size: int) -> Samples:
+        data = read_at(file, at, size)
+        offsets, kinds, _, _ = frame(data, needs_swap(self._header.order))
+        return self._records().samples(data, offsets[kinds == Record.SAMPLE])[0]
+
+    def _payload(self, file: IO[bytes], kind: int, record: bytes, at: int, end: int) -> int:
+        """The number of bytes that follow a record outside its own size."""
+        try:
+            if kind == Record.HEADER_TRACING_DATA:
+                return self._unpack("I", record, 8)[0]
+            if kind == Record.AUXTRACE:
+                size, tid, cpu = self._unpack("Q20xii", record, 8)
+                self.traces.append(Trace(file, at, min(size, end - at), tid, cpu, self._time))
+                return size
+        except struct.error:
+            self.unreadable += 1
+        return 0
+
+    def _records(self) -> RecordDecoder:
+        if self._decoder is None:
+            self._decoder = RecordDecoder(self._header)
+        return self._decoder
+
+    def _unpack(self, layout: str, data: bytes, at: int) -> tuple[int, ...]:
+        return struct.unpack_from(self._header.order + layout, data, at)
+
+    def _note_time(self, record: bytes) -> int:
+        time = self._records().origin(record).time
+        self._time = max(self._time, time)
+        return time
+
+    def _space_change(self, record: bytes) -> None:
+        self.space_records.append((self._note_time(record), record))
+
+    def _lost(self, record: bytes) -> None:
+        self._lost_in_rings += self._unpack("Q", record, 16)[0]
+
+    def _lost_samples(self, record: bytes) -> None:
+        misc, count = self._unpack("H2xQ", record, 4)
+        if misc & Misc.LOST_SAMPLES_BPF:
+            return
+        if self._records().origin(record).time:
+            self._lost_in_hardware += count
+        else:
+            self._lost_in_all += count
+
+    def _aux(self, record: bytes) -> None:
+        self._note_time(record)
+        (flags,) = self._unpack("Q", record, 24)
+        self.trace_gaps += bool(flags & (AuxFlag.TRUNCATED | AuxFlag.PARTIAL))
+
+    def _trace_start(self, record: bytes) -> None:
+        origin = self._records().origin(record)
+        self.running.set(origin.cpu, origin.time, self._unpack("i", record, 12)[0])
+
+    def _switch(self, record: bytes) -> None:
+        if self.trace_kind != AUXTRACE_ARM_SPE:
+            return
+        kind, misc = self._unpack("IH", record, 0)
+        origin = self._records().origin(record)
+        if not misc & Misc.SWITCH_OUT:
+            self.running.set(origin.cpu, origin.time, origin.tid)
+        elif kind == Record.SWITCH_CPU_WIDE:
+            self.running.set(origin.cpu, origin.time, self._unpack("i", record, 12)[0])
+
+    def _attr(self, record: bytes) -> None:
+        size = stated_size(record[8:], self._header.order)
+        if not FIRST_SIZE <= size <= len(record) - 8 or len(self._header.attrs) >= MAX_EVENTS:
+            raise struct.error("impossible attribute")
+        self._header.add_event(record[8 : 8 + size], record[8 + size :])
+        self._decoder = None
+
+    def _feature(self, record: bytes) -> None:
+        (number,) = self._unpack("Q", record, 8)
+        if number != Feature.BUILD_ID:
+            self._header.features[number] = record[16:]
+
+    def _event_update(self, record: bytes) -> None:
+        kind, number = self._unpack("QQ", record, 8)
+        if kind == _UPDATE_NAME and number in self._header.ids:
+            name = os.fsdecode(record[24:].partition(b"\0")[0])
+            self.event_names[self._header.ids[number]] = name
+
+    def _auxtrace_info(self, record: bytes) -> None:
+        (self.trace_kind,) = self._unpack("I", record, 8)
+        self.trace_info = record[16:]
+
+    def _time_conv(self, record: bytes) -> None:
+        self.time_conversion = record[8:]
+
+    def _compressed(self, record: bytes) -> None:
+        if self._inflater is None:
+            self._inflater = Inflater(self._name, self._stack)
+        if self._unpack("I", record, 0)[0] == Record.COMPRESSED:
+            self._inflater.add(record[8:])
+        else:
+            self._inflater.add(record[16:][: self._unpack("Q", record, 8)[0]])

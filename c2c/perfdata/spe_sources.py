@@ -1,0 +1,151 @@
+"""Say in perf's `data_src` terms where an SPE record's data came from.
+
+The data source packet means what the CPU's maker chose; the event bits are architectural, but
+coarser. So the packet comes first, and the bits fill in what it leaves open.
+"""
+
+from enum import IntFlag
+
+from structprof.c2c.perfdata.data_source import LEVEL_SHIFT, Bit, Level
+
+
+class _Event(IntFlag):
+    L1_ACCESS = 1 << 2
+    L1_REFILL = 1 << 3
+    TLB_ACCESS = 1 << 4
+    TLB_WALK = 1 << 5
+    LLC_ACCESS = 1 << 8
+    LLC_MISS = 1 << 9
+    REMOTE = 1 << 10
+    L2_ACCESS = 1 << 19
+    L2_MISS = 1 << 20
+    MODIFIED = 1 << 21
+    RECENTLY_FETCHED = 1 << 22
+    SNOOPED = 1 << 23
+
+
+EVENT_MASK = sum(_Event)
+
+_L1 = Bit.L1 | Level.L1 << LEVEL_SHIFT
+_L2 = Bit.L2 | Level.L2 << LEVEL_SHIFT
+_L3 = Bit.L3 | Level.L3 << LEVEL_SHIFT
+_RAM = Bit.HIT | Level.RAM << LEVEL_SHIFT
+_NO_LEVEL = Bit.LEVEL_NA | Level.NA << LEVEL_SHIFT
+_LEVEL_BITS = (1 << 19) - (1 << 5)
+_SNOOP_BITS = (1 << 24) - (1 << 19)
+
+_OWN_L1 = _L1 | Bit.HIT | Bit.SNOOP_NONE
+_OWN_L2 = _L2 | Bit.HIT | Bit.SNOOP_NONE
+_PEER_CORE = _L2 | Bit.HIT | Bit.SNOOP_PEER
+_PEER_CLUSTER = _L3 | Bit.HIT | Bit.SNOOP_PEER
+_SYSTEM_CACHE = _L3 | Bit.HIT | Bit.SNOOP_HIT
+_OTHER_CHIP = _NO_LEVEL | Bit.REMOTE | Bit.SNOOP_PEER
+_LOCAL_RAM = _RAM | Bit.LOCAL_RAM | Bit.SNOOP_NONE
+_HISI_CLUSTER = Bit.REMOTE_CACHE1 | Bit.HIT | Level.L3 << LEVEL_SHIFT | Bit.SNOOP_PEER
+_HISI_SOCKET = Bit.REMOTE_CACHE2 | Level.ANY_CACHE << LEVEL_SHIFT | Bit.REMOTE | Bit.SNOOP_PEER
+
+_COMMON = {
+    0: _OWN_L1,
+    8: _OWN_L2,
+    9: _PEER_CORE,
+    10: _PEER_CLUSTER,
+    11: _SYSTEM_CACHE,
+    12: _PEER_CLUSTER,
+    13: _OTHER_CHIP,
+    14: _LOCAL_RAM,
+}
+_AMPERE_ONE = {
+    0: _PEER_CORE,
+    3: _SYSTEM_CACHE,
+    5: _OTHER_CHIP,
+    7: _LOCAL_RAM,
+    8: _OWN_L1,
+    9: _OWN_L2,
+}
+_HISILICON = {
+    0: _PEER_CORE,
+    1: _PEER_CORE | Bit.SNOOP_HITM,
+    2: _SYSTEM_CACHE,
+    3: _L3 | Bit.HIT | Bit.SNOOP_HITM,
+    4: _HISI_CLUSTER,
+    5: _HISI_CLUSTER | Bit.SNOOP_HITM,
+    6: _HISI_SOCKET,
+    7: _HISI_SOCKET | Bit.SNOOP_HITM,
+    8: _LOCAL_RAM,
+    9: _RAM | Bit.REMOTE_RAM1 | Bit.REMOTE,
+    13: Bit.IO | Bit.HIT | Level.IO << LEVEL_SHIFT | Bit.SNOOP_NONE,
+    16: _OWN_L2,
+    17: _L2 | Bit.HIT | Bit.SNOOP_HITM,
+    18: _OWN_L1,
+}
+_ARM_PARTS = (
+    0xD0C,
+    0xD40,
+    0xD44,
+    0xD49,
+    *range(0xD4B, 0xD50),
+    0xD81,
+    0xD82,
+    0xD84,
+    0xD85,
+    0xD87,
+    0xD89,
+)
+_ENCODINGS = {  # by implementer and part
+    **{(0x41, part): _COMMON for part in _ARM_PARTS},
+    (0x4E, 0x010): _COMMON,
+    (0xC0, 0xAC4): _AMPERE_ONE,
+    (0x48, 0xD06): _HISILICON,
+}
+_CACHES = (
+    (_L1, _Event.L1_ACCESS, _Event.L1_REFILL),
+    (_L2, _Event.L2_ACCESS, _Event.L2_MISS),
+    (_L3, _Event.LLC_ACCESS, _Event.LLC_MISS),
+)
+
+
+def source_encoding(midr: int) -> dict[int, int] | None:
+    """The meanings of the data source packet on a CPU, if we know them."""
+    return _ENCODINGS.get((midr >> 24 & 0xFF, midr >> 4 & 0xFFF))
+
+
+def data_src(encoding: dict[int, int] | None, operation: int, source: int, events: int) -> int:
+    """For one record, given its packets' payloads; `source` is -1 if it has none."""
+    is_store = operation & 1
+    word: int = Bit.STORE if is_store else Bit.LOAD
+    if operation & 0xE6 == 0x06:  # atomic: perf leaves this out
+        word |= Bit.LOCKED
+    if encoding:  # these CPUs tell nothing of where a store went
+        word |= _NO_LEVEL | Bit.SNOOP_NA if is_store else encoding.get(source, 0)
+    if not word & _LEVEL_BITS:
+        word |= _store_level(events) if is_store else _load_level(events)
+    if not word & _SNOOP_BITS:
+        word |= _snoop(events)
+    if events & _Event.REMOTE:
+        word |= Bit.REMOTE
+    if events & (_Event.TLB_ACCESS | _Event.TLB_WALK):
+        word |= Bit.TLB_WALKER | (Bit.TLB_MISS if events & _Event.TLB_WALK else Bit.TLB_HIT)
+    return word
+
+
+def _load_level(events: int) -> int:
+    """The nearest hit, else the farthest miss."""
+    hits = [level for level, access, miss in _CACHES if events & access and not events & miss]
+    if events & _Event.RECENTLY_FETCHED and _L1 not in hits:
+        return Bit.LFB | Level.LFB << LEVEL_SHIFT | Bit.HIT
+    misses = [level for level, _, miss in _CACHES if events & miss]
+    return hits[0] | Bit.HIT if hits else misses[-1] | Bit.MISS if misses else _NO_LEVEL
+
+
+def _store_level(events: int) -> int:
+    """The farthest cache that it reached."""
+    for level, access, miss in reversed(_CACHES):
+        if events & (access | miss):
+            return level | (Bit.MISS if events & miss else Bit.HIT)
+    return _NO_LEVEL
+
+
+def _snoop(events: int) -> int:
+    if not events & _Event.SNOOPED:
+        return Bit.SNOOP_NA
+    return Bit.SNOOP_HITM if events & _Event.MODIFIED else Bit.SNOOP_HIT

@@ -1,0 +1,38 @@
+"""Numbers that change with time, looked up for many samples at once."""
+
+from array import array
+
+import numpy as np
+from numpy.typing import NDArray
+
+from structprof.c2c.perfdata._history import latest
+
+
+class Timeline:
+    """For each key, a value that holds from one change to the next."""
+
+    def __init__(self) -> None:
+        self._keys, self._times, self._values = array("i"), array("Q"), array("i")
+        self._sorted: tuple[NDArray[np.int32], NDArray[np.uint64], NDArray[np.int32]] | None = None
+
+    def set(self, key: int, time: int, value: int) -> None:
+        """Of two changes at one time, the one set last holds."""
+        self._keys.append(key)
+        self._times.append(time)
+        self._values.append(value)
+        self._sorted = None
+
+    def at(self, keys: NDArray[np.int32], times: NDArray[np.uint64]) -> NDArray[np.int32]:
+        """The value of each key at its time, or -1 before its first."""
+        if self._sorted is None:
+            order = np.lexsort((self._times, self._keys))
+            self._sorted = (
+                np.array(self._keys, np.int32)[order],
+                np.array(self._times, np.uint64)[order],
+                np.array(self._values, np.int32)[order],
+            )
+        return latest(
+            *self._sorted,
+            np.ascontiguousarray(keys, np.int32),
+            np.ascontiguousarray(times, np.uint64),
+        )

@@ -1,0 +1,113 @@
+"""The counters of `perf c2c report`."""
+
+from collections import Counter
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from structprof.c2c.perfdata.data_source import Bit, DataSources, Level, Mask
+from structprof.c2c.perfdata.recording import Recording
+from structprof.c2c.perfdata.samples import Samples
+
+
+def counted(recording: Recording, samples: Samples) -> Samples:
+    """The samples of the recording's own source: a timer that ran beside a PMU stays out."""
+    return samples if recording.source == "timer" else samples[recording.from_hardware(samples)]
+
+
+def lines_of(
+    recording: Recording, samples: Samples, line_size: int
+) -> tuple[NDArray[np.int32], NDArray[np.uint64]]:
+    """Each sample's cacheline, as the owner and position of `AddressSpaces.locate`."""
+    space = recording.spaces.space_of(samples.pid, samples.time)
+    owner, position = recording.spaces.locate(space, samples.address, samples.time)
+    return owner, position & ~np.uint64(line_size - 1)
+
+
+def classify(data_src: NDArray[np.uint64], has_address: Mask) -> dict[str, Mask]:
+    """For each counter, the samples that it counts. As in perf, a level needs an address."""
+    every = DataSources(data_src)
+    placed = DataSources(np.where(has_address, data_src, np.uint64(0)))
+    hit = placed.load & placed.has(Bit.HIT) & ~placed.hitm & ~placed.remote
+    dram = placed.local_dram | placed.remote_dram
+    return {
+        "records": np.ones(len(data_src), np.bool_),
+        "locked": every.locked,
+        "blocked_by_data": every.has(Bit.BLOCKED_BY_DATA),
+        "blocked_by_address": every.has(Bit.BLOCKED_BY_ADDRESS),
+        "neither": ~every.load & ~every.store,
+        "loads": every.load,
+        "load_no_address": every.load & ~has_address,
+        "load_uncached": hit & placed.at(Level.UNCACHED),
+        "load_io": hit & placed.at(Level.IO),
+        "load_miss": placed.load & placed.has(Bit.MISS) & ~placed.hitm,
+        "load_fill_buffer": hit & placed.at(Level.LFB, Level.L2_MHB),
+        "load_l1": hit & placed.at(Level.L0, Level.L1),
+        "load_l2": hit & placed.at(Level.L2),
+        "load_llc": hit & placed.at(Level.L3, Level.L4, Level.MSC, Level.ANY_CACHE),
+        "load_remote_cache": placed.remote_cache & ~placed.hitm,
+        "hitm_local": placed.hitm_local,
+        "hitm_remote": placed.hitm_remote,
+        "peer_local": placed.peer_local,
+        "peer_remote": placed.peer_remote,
+        "local_dram": placed.local_dram,
+        "remote_dram": placed.remote_dram,
+        "dram_shared": dram & placed.has(Bit.SNOOP_HIT),
+        "dram_exclusive": dram & ~placed.has(Bit.SNOOP_HIT),
+        "stores": every.store,
+        "store_no_address": every.store & ~has_address,
+        "store_uncached": placed.store & placed.has(Bit.HIT) & placed.at(Level.UNCACHED),
+        "store_l1_hit": placed.store_l1_hit,
+        "store_l1_miss": placed.store_l1_miss,
+        "store_no_level": placed.store & placed.at(Level.UNKNOWN),
+    }
+
+
+def count(samples: Samples) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    has_address = samples.address != 0
+    for rows, flag in ((has_address, True), (~has_address, False)):
+        words, times = np.unique(samples.data_src[rows], return_counts=True)
+        for name, mask in classify(words, np.full(len(words), flag)).items():
+            counts[name] += int(times[mask].sum())
+    return counts
+
+
+class Counters:
+    """Sums over the batches of one recording."""
+
+    def __init__(self, recording: Recording, line_size: int | None = None) -> None:
+        self.counts: Counter[str] = Counter()
+        self.shared_lines: set[tuple[int, int]] = set()  # those with a HITM or peer load
+        self._recording = recording
+        self._line_size = line_size or recording.machine.line_size
+
+    def add(self, samples: Samples) -> None:
+        samples = counted(self._recording, samples)
+        self.counts.update(count(samples))
+        contended = samples[DataSources(samples.data_src).contended & (samples.address != 0)]
+        owner, line = lines_of(self._recording, contended, self._line_size)
+        self.shared_lines.update(zip(owner.tolist(), line.tolist(), strict=True))
+
+    def merge(self, other: Self) -> None:
+        self.counts.update(other.counts)
+        self.shared_lines |= other.shared_lines
+
+    def measures(self, snoop: str) -> bool:
+        """Whether the back end reports "hitm" or "peer" loads."""
+        usual = "peer" if self._recording.source == "spe" else "hitm"
+        seen = self.counts[f"{snoop}_local"] + self.counts[f"{snoop}_remote"]
+        return seen > 0 or (self._recording.sees_contention and snoop == usual)
+
+    def totals(self) -> dict[str, int | None]:
+        """The `totals` of a JSON report: None for what the back end cannot measure."""
+        totals: dict[str, int | None] = {
+            name: self.counts[name] for name in ("records", "loads", "stores")
+        }
+        for snoop in ("hitm", "peer"):
+            for name in (f"{snoop}_local", f"{snoop}_remote"):
+                totals[name] = self.counts[name] if self.measures(snoop) else None
+        is_measured = self.measures("hitm") or self.measures("peer")
+        totals["shared_lines"] = len(self.shared_lines) if is_measured else None
+        return totals
