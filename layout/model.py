@@ -61,7 +61,7 @@ class Member(NamedTuple):
     name: str  # empty for an anonymous member or a base class
     type: "Type"
     bit_offset: int
-    bit_size: int
+    bit_size: int  # 0 if the size of its type is unknown
     role: Role = Role.FIELD
     is_bitfield: bool = False
     forced_align: int | None = None
@@ -96,7 +96,7 @@ class Type:
 
     @property
     def align(self) -> int | None:
-        """In bytes; None where the size is."""
+        """In bytes; None where the size is, or where that of a member is."""
         return None
 
     @property
@@ -107,6 +107,11 @@ class Type:
     @property
     def target(self) -> "Type":
         """What is pointed to, qualified, aliased, returned, or held by an array."""
+        return VOID
+
+    @property
+    def owner(self) -> "Type":
+        """The class into which a pointer to a member points."""
         return VOID
 
     @property
@@ -133,6 +138,11 @@ class Type:
 
     @property
     def declared(self) -> SourceLine | None:
+        return None
+
+    @property
+    def origin(self) -> tuple[str, int] | None:
+        """Where DWARF describes it: the name of the unit, and the offset of the entry."""
         return None
 
     @property

@@ -1,35 +1,20 @@
 from typing import TypeAlias
 
-from structprof.layout.readers.dwarf.files import DebugFile
+from structprof.layout.readers.dwarf._unit import RawUnit
 
 Value: TypeAlias = int | str | bytes | Die
 
-class Unit:
+class Unit(RawUnit):
     """A compile, partial or type unit. Only its header is read until more is asked for.
 
     A split unit stands in for its skeleton: the addresses, bases and sections here are the ones
     that its DIEs need, wherever they are kept.
     """
 
-    def __init__(self, file: DebugFile, info: memoryview, offset: int, types: bool) -> None:
-        """`types` says that `info` is a `.debug_types` section."""
-
-    file: DebugFile
     skeleton: Unit | None
-    offset: int
-    end: int
-    version: int
-    address_size: int
-    offset_size: int
-    big_endian: bool
-    signature: int | None  # of a type unit
 
     @property
     def root(self) -> Die: ...
-    @property
-    def language(self) -> int:
-        """DW_LANG_*, or 0."""
-
     @property
     def dwo_id(self) -> int | None: ...
     @property
@@ -37,18 +22,8 @@ class Unit:
         """DW_AT_low_pc, from which range and location lists count; else 0."""
 
     @property
-    def ranges_base(self) -> int:
-        """What a DWARF 4 split unit's DIEs add to their offsets in `.debug_ranges`; else 0."""
-
-    @property
     def signed_type(self) -> Die:
         """The type that a type unit defines."""
-
-    def section(self, name: str) -> memoryview:
-        """This unit's `.debug_loclists`, `.debug_ranges`... (no `.dwo`); empty if missing."""
-
-    def address(self, index: int) -> int:
-        """An entry of `.debug_addr`."""
 
     def die_at(self, offset: int) -> Die:
         """The DIE at this offset in the unit's section."""

@@ -9,3 +9,5 @@ def variables(unit: Unit) -> list[Die]:
     That is, those whose DW_AT_location is one expression that starts with an address, or with
     the constant of a TLS offset. Static variables of functions are among them.
     """
+
+def typedefs(unit: Unit) -> list[Die]: ...

@@ -1,7 +1,24 @@
-"""The error that every part of the DWARF reader raises."""
+"""Bad debug info: the error that it raises, and how the user is told while the work goes on."""
 
-from structprof.errors import StructprofError
+from structprof.errors import StructprofError, warn
+
+_MAX_WARNINGS = 10
 
 
 class DwarfError(StructprofError):
     """Part of the debug info is corrupt or missing. Other parts may still be readable."""
+
+
+class Problems:
+    """Warns of each problem once, and of no more than a screenful."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+
+    def report(self, problem: Exception | str) -> None:
+        message = str(problem)
+        if message in self._seen or len(self._seen) > _MAX_WARNINGS:
+            return
+        self._seen.add(message)
+        is_last = len(self._seen) > _MAX_WARNINGS
+        warn("the debug info has more problems, which are not shown" if is_last else message)

@@ -1,38 +1,126 @@
 """All the DWARF of one ELF file, wherever its parts are kept."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.binaries.links import supplement_link
+from structprof.layout.binaries.search import DebugSearch
 from structprof.layout.model import SourceLine, Type
+from structprof.layout.readers.dwarf import sources
 from structprof.layout.readers.dwarf._die import Die, Unit
 from structprof.layout.readers.dwarf._lines import LineTable
+from structprof.layout.readers.dwarf.catalog import DwarfTypes
+from structprof.layout.readers.dwarf.errors import DwarfError, Problems
+from structprof.layout.readers.dwarf.files import DebugFile
+from structprof.layout.readers.dwarf.split import (
+    SPLIT_SPELLING,
+    Package,
+    PackagePart,
+    SplitFiles,
+    split_name,
+)
+
+# Linked or compiled as usual; compiled for link-time optimisation by gcc; a .dwo or .dwp itself.
+_SPELLINGS = ("{}", ".gnu.debuglto_{}", SPLIT_SPELLING)
 
 
 class Dwarf:
     """Nothing is read until it is asked for."""
 
-    def __init__(self, elf: ElfFile) -> None:
-        """`elf` is the file that holds `.debug_info`."""
+    def __init__(
+        self, elf: ElfFile, search: DebugSearch | None = None, binary: ElfFile | None = None
+    ) -> None:
+        """`elf` holds `.debug_info`. If it is a debug file, `binary` is what it describes."""
+        self.elf = elf
+        self._search = search or DebugSearch()
+        spelling = next((s for s in _SPELLINGS if elf.header(s.format(".debug_info"))), "{}")
+        self._file = DebugFile(elf, self._search, spelling)
+        self._is_split = spelling == SPLIT_SPELLING
+        owners = [elf] if binary in (None, elf) else [elf, binary]
+        self._split_files = SplitFiles(owners, self._search)
+        self._full: dict[Unit, Unit] = {}
+        self._problems = Problems()
+
+    @cached_property
+    def types(self) -> DwarfTypes:
+        return DwarfTypes([self])
 
     def units(self) -> Iterator[Unit]:
         """The units of `.debug_info` as they stand there: skeletons are not followed.
 
         So the root of each has the unit's address ranges, and no `.dwo` file is opened.
         """
+        return self._until_lost(self._file.units())
 
     def unit_at(self, offset: int) -> Unit:
         """The one of `units` that holds this offset, such as `.debug_aranges` gives."""
+        return self._file.unit_at(offset)
 
     def full(self, unit: Unit) -> Unit:
         """A skeleton's split unit; else, or with a warning if that is missing, the unit itself."""
+        if unit not in self._full:
+            self._full[unit] = unit
+            try:
+                if not self._is_split and unit.skeleton is None and split_name(unit):
+                    self._full[unit] = self._split_files.unit_for(unit)
+            except DwarfError as error:
+                self._problems.report(error)
+        return self._full[unit]
 
-    def lines(self, unit: Unit) -> LineTable: ...
+    def every_unit(self) -> Iterator[Unit]:
+        """The compile and type units, with skeletons followed. A bad one is reported instead."""
+        if self._is_split and self.elf.header(".debug_cu_index"):
+            package = Package(self.elf, self._search)
+            for part in package.compile_parts() + package.type_parts():
+                yield from self._readable(part)
+            return
+        packages: dict[Package, None] = {}
+        for unit in self._readable(self._file):
+            full = self.full(unit)
+            yield from [unit] if full is unit else self._readable(full.file)
+            if isinstance(full.file, PackagePart):
+                packages[full.file.package] = None
+        for package in packages:
+            for part in package.type_parts():
+                yield from self._readable(part)
+
+    def other_files(self) -> list[ElfFile]:
+        """The `.dwo`, `.dwp` and dwz files that hold the rest of this DWARF."""
+        files = [self.full(unit).file.elf for unit in self.units()]
+        if supplement_link(self.elf):
+            try:
+                files.append(self._file.supplement.elf)
+            except DwarfError as error:
+                self._problems.report(error)
+        return [file for file in dict.fromkeys(files) if file is not self.elf]
+
+    def lines(self, unit: Unit) -> LineTable:
+        return sources.line_table(unit)
 
     def declared(self, die: Die) -> SourceLine | None:
         """Where the DIE, or else its abstract origin or specification, is declared."""
+        return sources.declared(die)
 
     def type_of(self, die: Die) -> Type:
         """The type of a variable, parameter or member, or what a function returns."""
+        return self.types.type_of(die)
 
     def type_at(self, die: Die) -> Type:
         """The type that a type's DIE describes; for a subprogram, its prototype."""
+        return self.types.type_at(die)
+
+    def _readable(self, file: DebugFile) -> Iterator[Unit]:
+        for unit in self._until_lost(file.all_units()):
+            try:
+                unit.root  # noqa: B018
+            except DwarfError as error:
+                self._problems.report(error)
+            else:
+                yield unit
+
+    def _until_lost(self, units: Iterator[Unit]) -> Iterator[Unit]:
+        try:
+            yield from units
+        except DwarfError as error:
+            self._problems.report(f"{error}; the units after it cannot be found")

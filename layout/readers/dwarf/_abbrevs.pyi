@@ -1,0 +1,2 @@
+class Abbrevs:
+    """One parsed abbreviation table. Only compiled code can read it."""

@@ -1,0 +1,113 @@
+# Bounded reading. Every byte of debug info that the compiled modules look at comes through here.
+#
+# A read past the end yields zero and sets `overrun`, which callers check once per entry.
+
+from cpython.mem cimport PyMem_Realloc
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memchr
+
+
+cdef struct Cursor:
+    const uint8_t *at
+    const uint8_t *end
+    bint big_endian
+    bint overrun
+
+
+cdef inline Cursor cursor_over(const uint8_t[::1] data, bint big_endian) noexcept:
+    """The caller keeps `data` alive."""
+    cdef const uint8_t *start = &data[0] if data.shape[0] else <const uint8_t *>""
+    return Cursor(start, start + data.shape[0], big_endian, False)
+
+
+cdef inline uint64_t remaining(const Cursor *cursor) noexcept:
+    return cursor.end - cursor.at
+
+
+cdef inline bint skip(Cursor *cursor, uint64_t size) noexcept:
+    if size > remaining(cursor):
+        cursor.at = cursor.end
+        cursor.overrun = True
+        return False
+    cursor.at += size
+    return True
+
+
+cdef inline uint64_t read_fixed(Cursor *cursor, int size) noexcept:
+    """An unsigned integer of up to 8 bytes."""
+    cdef const uint8_t *at = cursor.at
+    cdef uint64_t value = 0
+    cdef int i
+    if not skip(cursor, size):
+        return 0
+    if cursor.big_endian:
+        for i in range(size):
+            value = value << 8 | at[i]
+    elif size == 4:  # spelled out, it compiles to one load
+        value = at[0] | <uint64_t>at[1] << 8 | <uint64_t>at[2] << 16 | <uint64_t>at[3] << 24
+    else:
+        for i in range(size):
+            value |= <uint64_t>at[i] << 8 * i
+    return value
+
+
+cdef inline uint64_t read_leb(Cursor *cursor, bint is_signed) noexcept:
+    cdef uint64_t value = 0, byte
+    cdef int shift = 0
+    while cursor.at < cursor.end:
+        byte = cursor.at[0]
+        cursor.at += 1
+        if shift < 64:
+            value |= (byte & 0x7F) << shift
+            shift += 7
+        if byte < 0x80:
+            if is_signed and byte & 0x40 and shift < 64:
+                value |= ~<uint64_t>0 << shift
+            return value
+    cursor.overrun = True
+    return 0
+
+
+cdef inline uint64_t read_uleb(Cursor *cursor) noexcept:
+    if cursor.at < cursor.end and cursor.at[0] < 0x80:
+        cursor.at += 1
+        return cursor.at[-1]
+    return read_leb(cursor, False)
+
+
+cdef inline int64_t read_sleb(Cursor *cursor) noexcept:
+    return <int64_t>read_leb(cursor, True)
+
+
+cdef inline const char *read_string(Cursor *cursor) noexcept:
+    cdef const uint8_t *start = cursor.at
+    cdef const uint8_t *last = <const uint8_t *>memchr(start, 0, remaining(cursor))
+    if last == NULL:
+        skip(cursor, remaining(cursor) + 1)
+        return ""
+    cursor.at = last + 1
+    return <const char *>start
+
+
+cdef inline int read_length(Cursor *cursor) noexcept:
+    """Narrow the cursor to the table that starts here, and return the size of its offsets."""
+    cdef int offset_size = 4
+    cdef uint64_t length = read_fixed(cursor, 4)
+    if length == 0xFFFFFFFFU:
+        offset_size = 8
+        length = read_fixed(cursor, 8)
+    if length > remaining(cursor):
+        cursor.overrun = True
+    else:
+        cursor.end = cursor.at + length
+    return offset_size
+
+
+cdef inline void *with_room(void *items, size_t count, size_t item_size) except NULL:
+    """An array of `count` items that has room for one more. It doubles at each power of two."""
+    if count & (count - 1):
+        return items
+    items = PyMem_Realloc(items, (2 * count or 1) * item_size)
+    if items == NULL:
+        raise MemoryError
+    return items

@@ -1,0 +1,248 @@
+"""Units and their entries, as Python sees them."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free
+from cpython.unicode cimport PyUnicode_DecodeUTF8
+from libc.stdint cimport int64_t
+from libc.string cimport strlen
+
+from structprof.layout.readers.dwarf._abbrevs cimport has_attribute
+from structprof.layout.readers.dwarf._cursor cimport Cursor, remaining, with_room
+from structprof.layout.readers.dwarf._forms cimport *
+from structprof.layout.readers.dwarf._unit cimport find, read_entry
+
+cdef enum:
+    AT_GNU_DWO_ID = 0x2131
+
+    # Corrupt references can form a cycle.
+    MAX_ORIGINS = 16
+    MAX_NESTING = 200
+
+
+@cython.final
+cdef class Unit(RawUnit):
+    def __dealloc__(self):
+        PyMem_Free(self.scopes)
+
+    @property
+    def root(self):
+        return self.die_at(self.first)
+
+    @property
+    def signed_type(self):
+        return self.die_at(self.offset + self.type_offset)
+
+    @property
+    def dwo_id(self):
+        if self.header_dwo_id is not None:
+            return self.header_dwo_id
+        return self.root.number(AT_GNU_DWO_ID)
+
+    @property
+    def base_address(self):
+        return (self.skeleton or self).root.number(AT_LOW_PC) or 0
+
+    cpdef Die die_at(self, uint64_t offset):
+        cdef Entry entry
+        self.entry_at(offset, &entry)
+        return self.die(&entry)
+
+    cdef Die die(self, const Entry *entry):
+        cdef Die die = Die.__new__(Die)
+        die.unit = self
+        die.entry = entry[0]
+        return die
+
+    cdef Die follow(self, const Value *value):
+        """What a reference points to; None for a value of another class."""
+        if is_local_reference(value.form):
+            return self.die_at(self.offset + value.number)
+        if value.form == FORM_REF_ADDR:
+            return self.file.unit_at(value.number).die_at(value.number)
+        if value.form in (FORM_GNU_REF_ALT, FORM_REF_SUP4, FORM_REF_SUP8):
+            return self.file.supplement.unit_at(value.number).die_at(value.number)
+        if value.form == FORM_REF_SIG8:
+            return self.file.type_unit(value.number).signed_type
+        return None
+
+    cdef object decode(self, const Value *value):
+        cdef int form = value.form, size = self.encoding.offset_size
+        cdef uint64_t base
+        if form in (FORM_SDATA, FORM_IMPLICIT_CONST):
+            return <int64_t>value.number
+        if is_block(form):
+            return value.data[:value.number]
+        if form in (FORM_ADDRX, FORM_GNU_ADDR_INDEX) or FORM_ADDRX1 <= form <= FORM_ADDRX4:
+            return self.address(value.number)
+        if form in (FORM_LOCLISTX, FORM_RNGLISTX):
+            base = self.loclists_base if form == FORM_LOCLISTX else self.rnglists_base
+            name = ".debug_loclists" if form == FORM_LOCLISTX else ".debug_rnglists"
+            return base + self.table_item(name, base, value.number, size)
+        cdef const char *text = self.string(value)
+        if text != NULL:
+            return decoded(text)
+        return self.follow(value) or value.number
+
+    cdef bint is_c(self) noexcept:
+        """C has no scopes to qualify a name with."""
+        return self.source_language in (0x01, 0x02, 0x0C, 0x1D, 0x2C)
+
+    cdef int _find_scopes(self) except -1:
+        cdef Cursor cursor
+        cdef Entry entry
+        cdef Py_ssize_t current = -1
+        self.scope_count = 0
+        self.seek(self.first, &cursor)
+        while remaining(&cursor):
+            if not read_entry(self, &cursor, &entry):
+                if current >= 0:
+                    self.scopes[current].end = entry.offset
+                    current = self.scopes[current].parent
+            elif entry.abbrev.has_children:
+                self.scopes = <Scope *>with_room(self.scopes, self.scope_count, sizeof(Scope))
+                self.scopes[self.scope_count] = Scope(entry.offset, self.end, current)
+                current = self.scope_count
+                self.scope_count += 1
+        self.has_scopes = True
+        return 0
+
+    cdef Die parent_of(self, uint64_t offset):
+        if not self.has_scopes:
+            self._find_scopes()
+        cdef Py_ssize_t low = 0, high = self.scope_count, middle
+        while low < high:
+            middle = (low + high) >> 1
+            if self.scopes[middle].start < offset:
+                low = middle + 1
+            else:
+                high = middle
+        low -= 1
+        while low >= 0 and self.scopes[low].end <= offset:
+            low = self.scopes[low].parent
+        return self.die_at(self.scopes[low].start) if low >= 0 else None
+
+
+@cython.final
+@cython.no_gc
+cdef class Die:
+    def __init__(self):
+        raise TypeError("a DIE comes from its unit")
+
+    def __eq__(self, other):
+        if not isinstance(other, Die):
+            return NotImplemented
+        return self.unit is (<Die>other).unit and self.entry.offset == (<Die>other).entry.offset
+
+    def __hash__(self):
+        return <Py_ssize_t>(<size_t><void *>self.unit >> 4) + <Py_ssize_t>self.entry.offset
+
+    def __repr__(self):
+        return f"<DIE at {self.offset:#x}, tag {self.tag:#x}>"
+
+    @property
+    def offset(self):
+        return self.entry.offset
+
+    @property
+    def tag(self):
+        return self.entry.abbrev.tag
+
+    def has(self, int attribute):
+        return has_attribute(self.entry.abbrev, attribute)
+
+    def form(self, int attribute):
+        cdef Value value
+        return value.form if find(self.unit, &self.entry, attribute, &value) else None
+
+    def get(self, int attribute):
+        cdef Value value
+        if not find(self.unit, &self.entry, attribute, &value):
+            return None
+        return self.unit.decode(&value)
+
+    def number(self, int attribute):
+        cdef Value value
+        if not find(self.unit, &self.entry, attribute, &value):
+            return None
+        found = self.unit.decode(&value)
+        return found if isinstance(found, int) else None
+
+    cpdef str text(self, int attribute):
+        cdef Value value
+        if not find(self.unit, &self.entry, attribute, &value):
+            return ""
+        cdef const char *text = self.unit.string(&value)
+        return "" if text == NULL else decoded(text)
+
+    cpdef Die reference(self, int attribute):
+        cdef Value value
+        if not find(self.unit, &self.entry, attribute, &value):
+            return None
+        return self.unit.follow(&value)
+
+    cpdef Die holder(self, int attribute):
+        cdef Die die = self
+        for _ in range(MAX_ORIGINS):
+            if has_attribute(die.entry.abbrev, attribute):
+                return die
+            die = die.origin()
+            if die is None:
+                break
+        return self
+
+    def children(self):
+        cdef Cursor cursor
+        cdef Entry entry
+        cdef list found = []
+        if self.entry.abbrev.has_children:
+            self.unit.seek(self.entry.offset, &cursor)
+            read_entry(self.unit, &cursor, &entry)
+            while read_entry(self.unit, &cursor, &entry):
+                found.append(self.unit.die(&entry))
+                self.unit.skip_children(&cursor, &entry)
+        return found
+
+    @property
+    def parent(self):
+        return self.unit.parent_of(self.entry.offset)
+
+    @property
+    def name(self):
+        return self.holder(AT_NAME).text(AT_NAME)
+
+    @property
+    def qualified_name(self):
+        cdef Die die = self
+        cdef str name = self.holder(AT_NAME).text(AT_NAME), scope
+        if not name or self.unit.is_c():
+            return name
+        for _ in range(MAX_NESTING):
+            die = die.first_declaration()
+            die = die.unit.parent_of(die.entry.offset)
+            if die is None or die.entry.abbrev.tag not in (
+                TAG_NAMESPACE, TAG_STRUCT, TAG_CLASS, TAG_UNION, TAG_ENUM
+            ):
+                break
+            if not has_attribute(die.entry.abbrev, AT_NAME):
+                die = die.reference(AT_SIGNATURE) or die
+            scope = die.holder(AT_NAME).text(AT_NAME)
+            if scope:
+                name = f"{scope}::{name}"
+        return name
+
+    cdef Die origin(self):
+        return self.reference(AT_ABSTRACT_ORIGIN) or self.reference(AT_SPECIFICATION)
+
+    cdef Die first_declaration(self):
+        """The entry for the same thing that stands inside its true scope."""
+        cdef Die die = self.reference(AT_SIGNATURE) or self, origin
+        for _ in range(MAX_ORIGINS):
+            origin = die.origin()
+            if origin is None:
+                break
+            die = origin
+        return die
+
+
+cdef str decoded(const char *text):
+    return PyUnicode_DecodeUTF8(text, strlen(text), "surrogateescape")

@@ -1,0 +1,258 @@
+"""Line tables: a unit's source files, and the line of each of its instructions."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free
+from libc.stdint cimport int8_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport qsort
+
+from structprof.layout.readers.dwarf._cursor cimport *
+from structprof.layout.readers.dwarf._die cimport Unit, decoded
+from structprof.layout.readers.dwarf._forms cimport *
+
+from posixpath import join, normpath
+
+from structprof.layout.model import SourceLine
+
+cdef enum:
+    LNCT_PATH = 1
+    LNCT_DIRECTORY_INDEX = 2
+
+    LNS_EXTENDED = 0
+    LNS_COPY = 1
+    LNS_ADVANCE_PC = 2
+    LNS_ADVANCE_LINE = 3
+    LNS_SET_FILE = 4
+    LNS_CONST_ADD_PC = 8
+    LNS_FIXED_ADVANCE_PC = 9
+
+    LNE_END_SEQUENCE = 1
+    LNE_SET_ADDRESS = 2
+
+
+cdef struct Path:
+    Value name
+    uint64_t directory
+
+
+cdef struct Paths:
+    Path *items
+    size_t count
+
+
+cdef struct Row:
+    uint64_t start
+    uint64_t end
+    uint32_t file
+    uint32_t line
+
+
+@cython.final
+cdef class LineTable:
+    cdef Unit unit
+    cdef str compilation_directory
+    cdef Paths directories, files
+    cdef dict full_paths
+
+    cdef Cursor program
+    cdef const uint8_t *operand_counts
+    cdef int instruction_size, line_base, line_range, opcode_base
+    cdef Row *rows
+    cdef size_t row_count
+    cdef bint has_run
+
+    def __cinit__(self, Unit unit not None, str directory not None):
+        self.unit = unit
+        self.compilation_directory = directory
+        self.full_paths = {}
+        offset = unit.root.number(AT_STMT_LIST)
+        if offset is not None and offset >= 0:
+            self.program = cursor_over(unit.section(".debug_line"), unit.big_endian)
+            skip(&self.program, offset)
+            self.read_header()
+
+    def __dealloc__(self):
+        PyMem_Free(self.directories.items)
+        PyMem_Free(self.files.items)
+        PyMem_Free(self.rows)
+
+    def file(self, index):
+        cdef Path *file
+        path = self.full_paths.get(index)
+        if path is None and 0 <= index < self.files.count:
+            file = &self.files.items[<size_t>index]
+            path = self.text(file)
+            if not path:
+                return None
+            if 0 < file.directory < self.directories.count:
+                path = join(self.text(&self.directories.items[file.directory]), path)
+            # Directory 0 is that of the compilation. DWARF 5 repeats it in the table.
+            base = self.text(self.directories.items) if self.directories.count else ""
+            if base != self.compilation_directory:
+                base = join(self.compilation_directory, base)
+            path = self.full_paths[index] = normpath(join(base, path))
+        return path
+
+    def find(self, uint64_t address):
+        if not self.has_run:
+            self.run()
+        cdef size_t low = 0, high = self.row_count, middle
+        while low < high:
+            middle = (low + high) >> 1
+            if self.rows[middle].start <= address:
+                low = middle + 1
+            else:
+                high = middle
+        if low == 0 or address >= self.rows[low - 1].end:
+            return None
+        path = self.file(self.rows[low - 1].file)
+        return None if path is None else SourceLine(path, self.rows[low - 1].line)
+
+    cdef str text(self, const Path *path):
+        cdef const char *name = self.unit.string(&path.name)
+        return "" if name == NULL else decoded(name)
+
+    cdef int read_header(self) except -1:
+        cdef Encoding encoding = self.unit.encoding
+        encoding.offset_size = read_length(&self.program)
+        encoding.version = read_fixed(&self.program, 2)
+        if encoding.version >= 5:
+            skip(&self.program, 2)  # the sizes of an address and of a segment selector
+        cdef uint64_t length = read_fixed(&self.program, encoding.offset_size)
+        cdef Cursor header = self.program
+        skip(&self.program, length)
+        header.end = self.program.at
+        self.instruction_size = read_fixed(&header, 1)
+        skip(&header, 2 if encoding.version >= 4 else 1)  # VLIW bundles, and default_is_stmt
+        self.line_base = <int8_t>read_fixed(&header, 1)
+        self.line_range = read_fixed(&header, 1)
+        self.opcode_base = read_fixed(&header, 1)
+        self.operand_counts = header.at - 1  # of opcode 1 and on
+        skip(&header, <uint64_t>self.opcode_base - 1)
+        if encoding.version >= 5:
+            read_described_paths(&header, &encoding, &self.directories)
+            read_described_paths(&header, &encoding, &self.files)
+        else:
+            read_listed_paths(&header, False, &self.directories)
+            read_listed_paths(&header, True, &self.files)
+        if header.overrun or self.program.overrun or not 2 <= encoding.version <= 5:
+            self.unit.corrupt("its line table is malformed")
+        return 0
+
+    @cython.cdivision(True)
+    cdef int run(self) except -1:
+        cdef Cursor cursor = self.program, operands
+        cdef Row state = Row(0, 0, 1, 1), last = state
+        cdef bint in_sequence = False, is_live = True
+        cdef bint is_linked = not self.unit.file.elf.is_relocatable
+        cdef int opcode, extended, step
+        self.row_count = 0
+        while remaining(&cursor) and self.line_range:
+            opcode = read_fixed(&cursor, 1)
+            extended = 0
+            if opcode >= self.opcode_base:
+                step = opcode - self.opcode_base
+                state.start += step // self.line_range * self.instruction_size
+                state.line += self.line_base + step % self.line_range
+            elif opcode == LNS_EXTENDED:
+                operands = read_operands(&cursor)
+                extended = read_fixed(&operands, 1)
+                if extended == LNE_SET_ADDRESS:
+                    state.start = read_fixed(&operands, min(remaining(&operands), 8U))
+                if extended != LNE_END_SEQUENCE:
+                    continue
+            elif opcode != LNS_COPY:
+                self.apply(opcode, &cursor, &state)
+                continue
+
+            if not in_sequence:  # a linker moves the code that it drops to 0, or to -1
+                is_live = not is_linked or 0 < state.start < self.tombstone()
+            elif is_live and last.start < state.start:
+                last.end = state.start
+                self.rows = <Row *>with_room(self.rows, self.row_count, sizeof(Row))
+                self.rows[self.row_count] = last
+                self.row_count += 1
+            last = state
+            in_sequence = extended != LNE_END_SEQUENCE
+            if not in_sequence:
+                state = Row(0, 0, 1, 1)
+        if self.row_count:
+            qsort(self.rows, self.row_count, sizeof(Row), by_start)
+        self.has_run = True
+        return 0
+
+    @cython.cdivision(True)
+    cdef void apply(self, int opcode, Cursor *cursor, Row *state) noexcept:
+        """Carry out a standard opcode that adds no row."""
+        if opcode == LNS_ADVANCE_PC:
+            state.start += read_uleb(cursor) * self.instruction_size
+        elif opcode == LNS_ADVANCE_LINE:
+            state.line += <uint32_t>read_sleb(cursor)
+        elif opcode == LNS_SET_FILE:
+            state.file = read_uleb(cursor)
+        elif opcode == LNS_CONST_ADD_PC:
+            state.start += (255 - self.opcode_base) // self.line_range * self.instruction_size
+        elif opcode == LNS_FIXED_ADVANCE_PC:
+            state.start += read_fixed(cursor, 2)
+        else:
+            for _ in range(self.operand_counts[opcode]):
+                read_uleb(cursor)
+
+    cdef uint64_t tombstone(self) noexcept:
+        return ~<uint64_t>0 >> (64 - 8 * self.unit.encoding.address_size)
+
+
+cdef Cursor read_operands(Cursor *cursor) noexcept:
+    cdef uint64_t length = read_uleb(cursor)
+    cdef Cursor operands = cursor[0]
+    skip(cursor, length)
+    operands.end = cursor.at
+    return operands
+
+
+cdef int append(Paths *paths, Path path) except -1:
+    paths.items = <Path *>with_room(paths.items, paths.count, sizeof(Path))
+    paths.items[paths.count] = path
+    paths.count += 1
+    return 0
+
+
+cdef int read_listed_paths(Cursor *cursor, bint are_files, Paths *paths) except -1:
+    """Before DWARF 5, the lists count from 1 and end with an empty name."""
+    cdef Path path = Path(Value(FORM_STRING, 0, <const uint8_t *>""), 0)
+    while True:
+        append(paths, path)
+        path.name.data = <const uint8_t *>read_string(cursor)
+        if path.name.data[0] == 0:
+            return 0
+        if are_files:
+            path.directory = read_uleb(cursor)
+            read_uleb(cursor)  # time
+            read_uleb(cursor)  # size
+
+
+cdef int read_described_paths(Cursor *cursor, const Encoding *encoding, Paths *paths) except -1:
+    cdef uint64_t contents[255]
+    cdef int forms[255]
+    cdef int i, columns = read_fixed(cursor, 1)
+    cdef Value value
+    cdef Path path
+    for i in range(columns):
+        contents[i] = read_uleb(cursor)
+        forms[i] = <int>read_uleb(cursor)
+    cdef uint64_t count = read_uleb(cursor)
+    cursor.overrun |= count > remaining(cursor)
+    while paths.count < count and not cursor.overrun:
+        path = Path(Value(FORM_UDATA, 0, NULL), 0)
+        for i in range(columns):
+            read_form(cursor, forms[i], encoding, &value)
+            if contents[i] == LNCT_PATH:
+                path.name = value
+            elif contents[i] == LNCT_DIRECTORY_INDEX:
+                path.directory = value.number
+        append(paths, path)
+    return 0
+
+
+cdef int by_start(const void *left, const void *right) noexcept nogil:
+    cdef uint64_t a = (<const Row *>left).start, b = (<const Row *>right).start
+    return (a > b) - (a < b)

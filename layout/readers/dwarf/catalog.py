@@ -1,0 +1,188 @@
+"""The `Types` of DWARF: one object for each DIE, and one answer for the copies in all units."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from structprof.layout.model import RECORDS, VOID, Kind, Type
+from structprof.layout.readers.alignment import abi_of
+from structprof.layout.readers.dwarf import _walk, kinds
+from structprof.layout.readers.dwarf._die import Die, Unit
+from structprof.layout.readers.dwarf._index import TypeIndex
+from structprof.layout.readers.dwarf.constants import At, Tag
+from structprof.layout.readers.dwarf.errors import DwarfError, Problems
+from structprof.layout.readers.dwarf.identity import Identities
+from structprof.layout.readers.dwarf.lazy import UNKNOWN, DieType
+from structprof.layout.readers.dwarf.records import Declaration, Record
+from structprof.layout.readers.dwarf.typedefs import Typedefs, anonymous_target, pairs_in
+
+if TYPE_CHECKING:
+    from structprof.layout.readers.dwarf.reader import Dwarf
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+_CLASSES: dict[int, tuple[type[DieType], Kind]] = {
+    Tag.BASE_TYPE: (kinds.Base, Kind.BASE),
+    Tag.UNSPECIFIED_TYPE: (kinds.Base, Kind.BASE),
+    Tag.ENUMERATION_TYPE: (kinds.Enum, Kind.ENUM),
+    Tag.STRUCTURE_TYPE: (Record, Kind.STRUCT),
+    Tag.CLASS_TYPE: (Record, Kind.CLASS),
+    Tag.UNION_TYPE: (Record, Kind.UNION),
+    Tag.ARRAY_TYPE: (kinds.Array, Kind.ARRAY),
+    Tag.POINTER_TYPE: (kinds.Pointer, Kind.POINTER),
+    Tag.REFERENCE_TYPE: (kinds.Pointer, Kind.REFERENCE),
+    Tag.RVALUE_REFERENCE_TYPE: (kinds.Pointer, Kind.RVALUE_REFERENCE),
+    Tag.PTR_TO_MEMBER_TYPE: (kinds.MemberPointer, Kind.MEMBER_POINTER),
+    Tag.SUBROUTINE_TYPE: (kinds.Function, Kind.FUNCTION),
+    Tag.SUBPROGRAM: (kinds.Function, Kind.FUNCTION),
+    Tag.TYPEDEF: (kinds.Typedef, Kind.TYPEDEF),
+    Tag.CONST_TYPE: (kinds.Qualified, Kind.CONST),
+    Tag.VOLATILE_TYPE: (kinds.Qualified, Kind.VOLATILE),
+    Tag.RESTRICT_TYPE: (kinds.Qualified, Kind.RESTRICT),
+    Tag.ATOMIC_TYPE: (kinds.Atomic, Kind.ATOMIC),
+}
+
+
+class DwarfTypes:
+    def __init__(self, files: Sequence["Dwarf"]) -> None:
+        """Several files are the members of an archive, which complete one another's types."""
+        elf = files[0].elf
+        self.pointer_size = elf.pointer_size
+        self.big_endian = elf.big_endian
+        self.abi = abi_of(elf.machine)
+        self.problems = Problems()
+        self.typedefs = Typedefs(self._typedef_pairs)
+        self._files = files
+        self._types: dict[Die, Type] = {}
+        self._renamed: dict[Die, Record] = {}
+        self._identities = Identities()
+        self._indexed: dict[Unit, None] = {}
+
+    def find(self, name: str) -> list[Type]:
+        name = name.strip()
+        wanted = "::" + name.replace(" ", "").removeprefix("::")
+        matches = str.__eq__ if name.startswith("::") else str.endswith
+        # A template's arguments and some of Rust's names have `::` of their own.
+        parts = name.split("::")
+        endings = ["::".join(parts[start:]) for start in range(len(parts))]
+        dies = [die for ending in endings for die in self._index.named(ending)]
+        return self._different(
+            type_
+            for type_ in self._each(self.type_at, dies)
+            if matches("::" + type_.name.replace(" ", ""), wanted)
+        )
+
+    def records(self) -> Iterator[Type]:
+        found = self._each(self._record_behind, self._index.records_and_typedefs())
+        return iter(self._different(dict.fromkeys(type_ for type_ in found if type_)))
+
+    def names(self) -> Iterator[str]:
+        names = self._each(lambda die: die.qualified_name, self._index.one_of_each_name())
+        return iter(dict.fromkeys(name for name in names if name))
+
+    def functions(self) -> Iterator[Type]:
+        seen = set()
+        for file in self._files:
+            for dies in self._each(_walk.functions, file.every_unit()):
+                for type_ in self._each(self.type_at, dies):
+                    # Optimised copies, and those of a header's functions, count once.
+                    key = type_.name, type_.declared
+                    if type_.name and key not in seen:
+                        seen.add(key)
+                        yield type_
+
+    def type_of(self, die: Die) -> Type:
+        target = die.holder(At.TYPE).reference(At.TYPE)
+        return VOID if target is None else self.type_at(target)
+
+    def type_at(self, die: Die) -> Type:
+        type_ = self._types.get(die)
+        if type_ is None:
+            defined = die.reference(At.SIGNATURE) or die
+            type_ = self._types.get(defined) or self._create(defined)
+            self._types[die] = self._types[defined] = type_
+        return type_
+
+    def known_as(self, type_: Type, typedef: Die) -> Type:
+        """An anonymous record goes by the typedef through which it is reached."""
+        if not isinstance(type_, Record) or type_.name or type_.typedef == typedef:
+            return type_
+        if typedef not in self._renamed:
+            self._renamed[typedef] = Record(self, type_.die, type_.kind, typedef)
+        return self._renamed[typedef]
+
+    def definition_of(self, declaration: Declaration) -> Record | None:
+        """None if there is none, or if several different types have the name."""
+        die = declaration.die
+        found = self._different(
+            type_
+            for type_ in self._each(self.type_at, self._index.named(die.name, die.unit))
+            if type_.name == declaration.name
+            and type_.kind in RECORDS
+            and (type_.kind is Kind.UNION) == (declaration.kind is Kind.UNION)
+        )
+        return found[0] if len(found) == 1 and isinstance(found[0], Record) else None
+
+    def is_by_clang(self, unit: Unit) -> bool:
+        return "clang" in (unit.root.text(At.PRODUCER) or self._first_producer)
+
+    @cached_property
+    def _first_producer(self) -> str:
+        """Type units and partial units name none."""
+        units = (unit for file in self._files for unit in file.every_unit())
+        return next(filter(None, (unit.root.text(At.PRODUCER) for unit in units)), "")
+
+    def _create(self, die: Die) -> Type:
+        if die.tag not in _CLASSES:
+            return UNKNOWN
+        class_, kind = _CLASSES[die.tag]
+        if class_ is Record and die.has(At.DECLARATION):
+            class_ = Declaration
+        return class_(self, die, kind)
+
+    @cached_property
+    def _index(self) -> TypeIndex:
+        """Of a dwz file, which serves other binaries too, only the imported units are indexed."""
+        index = TypeIndex(self.problems.report)
+        for file in self._files:
+            for unit in file.every_unit():
+                waiting = [unit]
+                while waiting:
+                    if (unit := waiting.pop()) not in self._indexed:
+                        self._indexed[unit] = None
+                        for imports in self._each(index.add, [unit]):
+                            waiting += reversed(imports)
+        return index
+
+    def _typedef_pairs(self) -> Iterator[tuple[Die, Die]]:
+        self._index  # noqa: B018
+        for pairs in self._each(pairs_in, self._indexed):
+            yield from pairs
+
+    def _record_behind(self, die: Die) -> Type | None:
+        """The record that the DIE defines, or that has no name but this typedef's."""
+        if die.tag != Tag.TYPEDEF:
+            return self.type_at(die)
+        target = anonymous_target(die)
+        type_ = self.known_as(self.type_at(target), die) if target else None
+        return type_ if isinstance(type_, Record) else None
+
+    def _different(self, types: Iterable[Type]) -> list[Type]:
+        """Leave out those that are corrupt, and all but the first of those that are the same."""
+        sound = [t for t in types if not isinstance(t, Record) or t.is_sound]
+        namesakes = Counter(type_.name or type_.typedef_name for type_ in sound)
+        first: dict[object, Type] = {}
+        for type_ in sound:
+            is_alone = namesakes[type_.name or type_.typedef_name] == 1
+            first.setdefault(type_ if is_alone else self._identities.of(type_), type_)
+        return list(first.values())
+
+    def _each(self, read: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
+        """Like `map`, but what is corrupt is reported and passed over."""
+        for item in items:
+            try:
+                yield read(item)
+            except DwarfError as error:
+                self.problems.report(error)

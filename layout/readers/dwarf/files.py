@@ -1,0 +1,117 @@
+"""One set of DWARF sections, and the units in it."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+
+from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.binaries.files import BadFileError
+from structprof.layout.binaries.search import DebugSearch
+from structprof.layout.readers.dwarf._abbrevs import Abbrevs
+from structprof.layout.readers.dwarf._die import Unit
+from structprof.layout.readers.dwarf._lines import LineTable
+from structprof.layout.readers.dwarf.constants import At
+from structprof.layout.readers.dwarf.errors import DwarfError
+
+_EMPTY = memoryview(b"")
+
+
+class DebugFile:
+    """Compiled code points into the sections, which therefore live as long as this does."""
+
+    def __init__(self, elf: ElfFile, search: DebugSearch, spelling: str = "{}") -> None:
+        """`spelling` turns the usual name of a section into its name in this file."""
+        self.elf = elf
+        self.abbrevs: dict[tuple[int, ...], Abbrevs] = {}
+        self.line_tables: dict[int | None, LineTable] = {}
+        self._search = search
+        self._spelling = spelling
+        self._sections: dict[str, memoryview] = {}
+        self._info = _UnitList(self, ".debug_info")
+        self._types = _UnitList(self, ".debug_types")
+        self._is_supplement = False
+
+    def section(self, name: str) -> memoryview:
+        if name not in self._sections:
+            self._sections[name] = self._read_section(name)
+        return self._sections[name]
+
+    def units(self) -> Iterator[Unit]:
+        """Those of `.debug_info`. A bad length hides the rest, and raises DwarfError."""
+        return iter(self._info)
+
+    def all_units(self) -> Iterator[Unit]:
+        yield from self._info
+        yield from self._types
+
+    def unit_at(self, offset: int) -> Unit:
+        return self._info.at(offset)
+
+    def type_unit(self, signature: int) -> Unit:
+        if signature not in self._type_units:
+            raise DwarfError(f"{self.elf.path}: the type unit {signature:#x} is missing")
+        return self._type_units[signature]
+
+    @property
+    def supplement(self) -> "DebugFile":
+        """The file into which dwz moved what several binaries have in common."""
+        if isinstance(self._supplement, str):
+            raise DwarfError(self._supplement)
+        return self._supplement
+
+    @cached_property
+    def compilation_directories(self) -> dict[int | None, str]:
+        """By the offset of the line table. A type unit shares its table, and names none."""
+        roots = (unit.root for unit in self.units() if unit.signature is None)
+        return {root.number(At.STMT_LIST): root.text(At.COMP_DIR) for root in roots}
+
+    def _read_section(self, name: str) -> memoryview:
+        return self.elf.section(self._spelling.format(name)) or _EMPTY
+
+    @cached_property
+    def _type_units(self) -> dict[int | None, Unit]:
+        return {unit.signature: unit for unit in reversed(list(self.all_units()))}
+
+    @cached_property
+    def _supplement(self) -> "DebugFile | str":
+        """The file, or why there is none: a failed search is not worth repeating."""
+        try:
+            elf = None if self._is_supplement else self._search.supplement(self.elf)
+        except BadFileError as error:
+            return str(error)
+        if elf is None:
+            return f"{self.elf.path}: its DWARF refers to a supplementary file, but names none"
+        file = DebugFile(elf, self._search)
+        file._is_supplement = True
+        return file
+
+
+class _UnitList:
+    """The units of one section, each of which is found only by the length of the one before."""
+
+    def __init__(self, file: DebugFile, section: str) -> None:
+        self._file = file
+        self._section = section
+        self._units: list[Unit] = []
+        self._ends = [0]
+
+    def __iter__(self) -> Iterator[Unit]:
+        index = 0
+        while index < len(self._units) or self._read_next():
+            yield self._units[index]
+            index += 1
+
+    def at(self, offset: int) -> Unit:
+        while offset >= self._ends[-1]:
+            if not self._read_next():
+                raise DwarfError(f"{self._file.elf.path}: a reference points past its last unit")
+        return self._units[max(bisect_right(self._ends, offset) - 1, 0)]
+
+    def _read_next(self) -> bool:
+        data, offset = self._file.section(self._section), self._ends[-1]
+        if offset >= len(data):
+            return False
+        unit = Unit(self._file, data, offset, self._section == ".debug_types")
+        self._units.append(unit)
+        self._ends.append(unit.end)
+        return True

@@ -1,0 +1,196 @@
+"""A class for each kind of type but records, which `records.py` has."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from structprof.layout.model import Kind, Parameter, Type, underlying
+from structprof.layout.readers.dwarf._die import Die
+from structprof.layout.readers.dwarf.constants import At, Tag
+from structprof.layout.readers.dwarf.lazy import UNKNOWN, DieType, lazy, stated_size
+
+if TYPE_CHECKING:
+    from structprof.layout.readers.dwarf.catalog import DwarfTypes
+
+_COMPLEX_ENCODINGS = (0x03, 0x80)  # of floats, and GNU's of integers
+_DECIMAL_ENCODING = 0x0F
+_WIDEST_ATOMIC = 16
+
+
+class Base(DieType):
+    @lazy(None)
+    def size(self) -> int | None:
+        if self.die.tag == Tag.UNSPECIFIED_TYPE and "nullptr" in self.name:
+            return self.die.unit.address_size
+        return stated_size(self.die)
+
+    @lazy(None)
+    def align(self) -> int | None:
+        size, encoding = self.size, self.die.number(At.ENCODING)
+        if size is None:
+            return None
+        if encoding == _DECIMAL_ENCODING:  # even i386 aligns these to their size
+            return size or 1
+        part = size // 2 if encoding in _COMPLEX_ENCODINGS else size
+        return self.forced_align or self.types.abi.scalar_align(part)
+
+
+class Enum(Base):
+    @lazy(None)
+    def size(self) -> int | None:
+        size = stated_size(self.die)
+        return self.target.size if size is None else size
+
+    @lazy(())
+    def enumerators(self) -> Sequence[tuple[str, int]]:
+        return [
+            (child.name, self._value(child))
+            for child in self.die.children()
+            if child.tag == Tag.ENUMERATOR
+        ]
+
+    @lazy("")
+    def typedef_name(self) -> str:
+        typedef = None if self.name else self.types.typedefs.naming(self.die)
+        return typedef.qualified_name if typedef else ""
+
+    def _value(self, enumerator: Die) -> int:
+        value = enumerator.get(At.CONST_VALUE)
+        if isinstance(value, bytes):  # wider than 64 bits
+            return int.from_bytes(value, "big" if self.die.unit.big_endian else "little")
+        return value if isinstance(value, int) else 0
+
+
+class Pointer(DieType):
+    @lazy(None)
+    def size(self) -> int | None:
+        return stated_size(self.die) or self.die.unit.address_size
+
+    @lazy(None)
+    def align(self) -> int | None:
+        return self.forced_align or self.types.abi.scalar_align(self.die.unit.address_size)
+
+
+class MemberPointer(Pointer):
+    @lazy(None)
+    def size(self) -> int | None:
+        words = 2 if underlying(self.target).kind is Kind.FUNCTION else 1
+        return words * self.die.unit.address_size
+
+    @lazy(UNKNOWN)
+    def owner(self) -> Type:
+        owner = self.die.reference(At.CONTAINING_TYPE)
+        return self.types.type_at(owner) if owner else UNKNOWN
+
+
+class Qualified(DieType):
+    @lazy(None)
+    def size(self) -> int | None:
+        return self.target.size
+
+    @lazy(None)
+    def align(self) -> int | None:
+        align = self.target.align
+        return align and (self.forced_align or align)
+
+
+class Typedef(Qualified):
+    @lazy(UNKNOWN)
+    def target(self) -> Type:
+        return self.types.known_as(self.types.type_of(self.die), self.die)
+
+
+class Atomic(Qualified):
+    """What fits an atomic instruction is aligned to its size. clang also pads it to fit one."""
+
+    @lazy(None)
+    def size(self) -> int | None:
+        size, unit = self.target.size, self.die.unit
+        if size and size <= 2 * unit.address_size and self.types.is_by_clang(unit):
+            return 1 << (size - 1).bit_length()
+        return size
+
+    @lazy(None)
+    def align(self) -> int | None:
+        size, align, unit = self.size, self.target.align, self.die.unit
+        widest = 2 * unit.address_size if self.types.is_by_clang(unit) else _WIDEST_ATOMIC
+        if size and align and size <= widest and size.bit_count() == 1:
+            return max(size, align)
+        return align
+
+
+class Array(DieType):
+    """One DIE has all the dimensions; each is a type here."""
+
+    def __init__(
+        self, types: "DwarfTypes", die: Die, kind: Kind, counts: list[int | None] | None = None
+    ) -> None:
+        super().__init__(types, die, kind)
+        self._is_outermost = counts is None
+        self._counts = counts or [
+            _count(child) for child in die.children() if child.tag == Tag.SUBRANGE_TYPE
+        ]
+
+    @property
+    def count(self) -> int | None:
+        return self._counts[0] if self._counts else None
+
+    @lazy(UNKNOWN)
+    def target(self) -> Type:
+        if len(self._counts) > 1:
+            return Array(self.types, self.die, self.kind, self._counts[1:])
+        return self.types.type_of(self.die)
+
+    @lazy(None)
+    def size(self) -> int | None:
+        # A vector of three is as large as one of four, and says so.
+        if self._is_outermost and (stated := stated_size(self.die)):
+            return stated
+        element = self.target.size
+        return None if element is None else element * (self.count or 0)
+
+    @lazy(None)
+    def align(self) -> int | None:
+        if self.size and self.die.has(At.GNU_VECTOR):
+            return self.forced_align or self.types.abi.vector_align(self.size)
+        align = self.target.align
+        return align and (self.forced_align or align)
+
+
+def _count(subrange: Die) -> int | None:
+    """None if it is not given, or is known only at run time."""
+    count = subrange.number(At.COUNT)
+    if count is None:
+        last = subrange.number(At.UPPER_BOUND)
+        if last is None:
+            return None
+        # An empty array ends at -1, which gcc writes as an unsigned word.
+        count = last + 1 - (subrange.number(At.LOWER_BOUND) or 0)
+        count %= 1 << 8 * subrange.unit.address_size
+    return count if 0 <= count < 1 << 63 else None
+
+
+class Function(DieType):
+    """The type of a function, or the prototype of a subprogram."""
+
+    @lazy(())
+    def parameters(self) -> Sequence[Parameter]:
+        return [
+            Parameter(child.name, self.types.type_of(child))
+            for child in self._children()
+            if child.tag == Tag.FORMAL_PARAMETER
+        ]
+
+    @lazy(False)
+    def is_variadic(self) -> bool:
+        return any(child.tag == Tag.UNSPECIFIED_PARAMETERS for child in self._children())
+
+    def _children(self) -> list[Die]:
+        """An optimised copy may drop or reorder parameters, so its origin's are taken."""
+        die = self.die.reference(At.ABSTRACT_ORIGIN) or self.die
+        return [
+            each
+            for child in die.children()
+            for each in (
+                child.children() if child.tag == Tag.GNU_FORMAL_PARAMETER_PACK else [child]
+            )
+        ]

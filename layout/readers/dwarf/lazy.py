@@ -1,0 +1,84 @@
+"""The common part of every type that a DIE describes."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from structprof.layout.model import Kind, SourceLine, Type
+from structprof.layout.readers.dwarf import sources
+from structprof.layout.readers.dwarf._die import Die
+from structprof.layout.readers.dwarf.constants import At
+from structprof.layout.readers.dwarf.errors import DwarfError
+
+if TYPE_CHECKING:
+    from structprof.layout.readers.dwarf.catalog import DwarfTypes
+
+_T = TypeVar("_T")
+
+
+class _Unknown(Type):
+    kind = Kind.BASE
+    name = "<unknown>"
+
+
+# Stands for a type whose DIE is corrupt, or is of a kind that the model does not have.
+UNKNOWN = _Unknown()
+
+
+class _Lazy(Generic[_T]):
+    def __init__(self, decode: Callable[[Any], _T], fallback: _T) -> None:
+        self._decode = decode
+        self._fallback = fallback
+        self._name = decode.__name__
+
+    def __get__(self, type_: "DieType", _class: type) -> _T:
+        parts = type_.__dict__
+        value = parts[self._name] = self._fallback  # what a cycle finds when it comes round
+        try:
+            value = parts[self._name] = self._decode(type_)
+        except DwarfError as error:
+            type_.types.problems.report(error)
+        except RecursionError:
+            type_.types.problems.report(f"{type_.die.unit.file.elf.path}: types nest too deeply")
+        return value
+
+
+def lazy(fallback: Any) -> Callable[[Callable[[Any], _T]], _Lazy[_T]]:
+    """A part that is decoded once. If it is corrupt, or depends on itself, it is `fallback`."""
+    return lambda decode: _Lazy(decode, fallback)
+
+
+class DieType(Type):
+    def __init__(self, types: "DwarfTypes", die: Die, kind: Kind) -> None:
+        self.types = types
+        self.die = die
+        self.kind = kind
+        self.name = die.qualified_name if kind in _SCOPED else die.name
+
+    @lazy(UNKNOWN)
+    def target(self) -> Type:
+        return self.types.type_of(self.die)
+
+    @lazy(None)
+    def forced_align(self) -> int | None:
+        return stated_align(self.die)
+
+    @lazy(None)
+    def declared(self) -> SourceLine | None:
+        return sources.declared(self.die)
+
+    @lazy(None)
+    def origin(self) -> tuple[str, int] | None:
+        return self.die.unit.root.name, self.die.offset
+
+
+_SCOPED = frozenset({Kind.STRUCT, Kind.CLASS, Kind.UNION, Kind.ENUM, Kind.TYPEDEF, Kind.FUNCTION})
+
+
+def stated_size(die: Die) -> int | None:
+    size = die.number(At.BYTE_SIZE)
+    return size if size is not None and size >= 0 else None
+
+
+def stated_align(die: Die) -> int | None:
+    align = die.number(At.ALIGNMENT)
+    return align if align and align > 0 and align.bit_count() == 1 else None

@@ -1,0 +1,33 @@
+"""From units and DIEs to places in the source."""
+
+from structprof.layout.model import SourceLine
+from structprof.layout.readers.dwarf._die import Die, Unit
+from structprof.layout.readers.dwarf._lines import LineTable
+from structprof.layout.readers.dwarf.constants import At
+
+
+def line_table(unit: Unit) -> LineTable:
+    unit = unit.skeleton or unit
+    offset = unit.root.number(At.STMT_LIST)
+    tables = unit.file.line_tables
+    if offset not in tables:
+        tables[offset] = LineTable(unit, _compilation_directory(unit, offset))
+    return tables[offset]
+
+
+def declared(die: Die) -> SourceLine | None:
+    # A definition repeats only what differs from its declaration, so each may have its own holder.
+    holder = die.holder(At.DECL_FILE)
+    index = holder.number(At.DECL_FILE)
+    path = None if index is None else line_table(holder.unit).file(index)
+    if path is None:
+        return None
+    return SourceLine(path, die.holder(At.DECL_LINE).number(At.DECL_LINE) or 0)
+
+
+def _compilation_directory(unit: Unit, table_offset: int | None) -> str:
+    directory = unit.root.text(At.COMP_DIR)
+    if directory or unit.signature is None:
+        return directory
+    directories = unit.file.compilation_directories
+    return directories.get(table_offset) or directories.get(None, "")  # a .dwo's unit has no table
