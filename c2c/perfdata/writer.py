@@ -1,0 +1,119 @@
+"""Write a perf.data file that is whole after every round, whatever happens next."""
+
+import contextlib
+import os
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from structprof.c2c.perfdata.abi import FILE_HEADER_SIZE, MAGIC, Feature, Record
+from structprof.c2c.perfdata.attr import Attr
+
+FINISHED_ROUND = struct.pack("<IHH", Record.FINISHED_ROUND, 0, 8)
+
+_SECTION = struct.Struct("<QQ")  # offset, size
+_SPARE_BYTES = 16 << 10  # held back, so that a full disk has room for the closing round
+
+
+@dataclass(frozen=True)
+class StoredEvent:
+    name: str
+    attr: Attr
+    ids: Sequence[int]
+
+
+class Writer:
+    """perf looks for the table of features where the data ends, so each round moves it along.
+
+    The header disowns the features meanwhile: a writer killed just then leaves all the earlier
+    rounds and a torn tail, which perf ignores.
+    """
+
+    def __init__(self, descriptor: int, events: Sequence[StoredEvent], preface: bytes) -> None:
+        """`preface` goes between the attributes and the data."""
+        self._descriptor = descriptor
+        attr_size = max(len(event.attr.pack()) for event in events)
+        ids = attrs = b""
+        for event in events:
+            packed = struct.pack(f"<{len(event.ids)}Q", *event.ids)
+            attrs += event.attr.pack(attr_size)
+            attrs += _SECTION.pack(FILE_HEADER_SIZE + len(ids), len(packed))
+            ids += packed
+        self._attrs = (attr_size + _SECTION.size, FILE_HEADER_SIZE + len(ids), len(attrs))
+        self._names = {Feature.EVENT_DESC.value: _describe(events, attr_size)}
+        self._features: Mapping[int, bytes] = {}
+
+        # To perf, no data at all means a broken file.
+        start = ids + attrs + preface
+        self._data_start = FILE_HEADER_SIZE + len(start)
+        self._data_end = self._data_start + len(FINISHED_ROUND)
+        self._write(FILE_HEADER_SIZE, start + FINISHED_ROUND)
+        self._write_header({})
+
+    def add_round(self, records: bytes, features: Mapping[int, bytes], last: bool = False) -> None:
+        """Append records and replace the features. If that fails, the file stays as it was."""
+        try:
+            self._extend(records + FINISHED_ROUND, {**self._names, **features}, last)
+        except OSError:
+            with contextlib.suppress(OSError):
+                self._extend(b"", self._features, last)
+            raise
+
+    def _extend(self, records: bytes, features: Mapping[int, bytes], last: bool) -> None:
+        tail = _feature_area(features, self._data_end + len(records))
+        tail += bytes(0 if last else _SPARE_BYTES)
+        self._write_header({})
+        self._write(self._data_end, records)
+        self._write(self._data_end + len(records), tail)
+        self._data_end += len(records)
+        self._features = features
+        self._write_header(features)
+        os.ftruncate(self._descriptor, self._data_end + len(tail))
+
+    def _write_header(self, features: Mapping[int, bytes]) -> None:
+        data = (self._data_start, self._data_end - self._data_start)
+        header = struct.pack("<8s6Q16x", MAGIC, FILE_HEADER_SIZE, *self._attrs, *data)
+        self._write(0, header + sum(1 << bit for bit in features).to_bytes(32, "little"))
+
+    def _write(self, offset: int, data: bytes) -> None:
+        view = memoryview(data)
+        while view:
+            written = os.pwrite(self._descriptor, view, offset)
+            view, offset = view[written:], offset + written
+
+
+def pack_name(name: str, align: int = 8) -> bytes:
+    """A name as records hold it: ended, and padded."""
+    encoded = os.fsencode(name)
+    return encoded + bytes(align - len(encoded) % align)
+
+
+def pack_string(text: str) -> bytes:
+    """A string as feature sections hold it. perf counts on this padding to find their ends."""
+    padded = pack_name(text, align=64)
+    return struct.pack("<I", len(padded)) + padded
+
+
+def pack_record(kind: int, misc: int, body: bytes) -> bytes:
+    return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
+
+
+def _describe(events: Sequence[StoredEvent], attr_size: int) -> bytes:
+    # One id is enough to match a name to its event, and there may be a million.
+    return struct.pack("<II", len(events), attr_size) + b"".join(
+        event.attr.pack(attr_size)
+        + struct.pack("<I", 1)
+        + pack_string(event.name)
+        + struct.pack("<Q", event.ids[0])
+        for event in events
+    )
+
+
+def _feature_area(features: Mapping[int, bytes], offset: int) -> bytes:
+    sections = [features[bit] for bit in sorted(features)]
+    offset += _SECTION.size * len(sections)
+    table = b""
+    for section in sections:
+        table += _SECTION.pack(offset, len(section))
+        offset += len(section)
+    return table + b"".join(sections)

@@ -1,0 +1,72 @@
+# cython: boundscheck=False, wraparound=False
+"""What draining a ring needs and Python lacks: memory barriers, and speed over every record."""
+
+from libc.stdint cimport int32_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+cdef extern from *:
+    """
+    #define acquire(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)
+    #define release(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
+    """
+    uint64_t acquire(const uint64_t *word)
+    void release(uint64_t *word, uint64_t value)
+
+cdef struct Header:
+    uint32_t type
+    uint16_t misc
+    uint16_t size
+
+# How a sample of every event that we open begins.
+cdef struct SampleStart:
+    Header header
+    uint64_t identifier
+    uint64_t ip
+    int32_t pid
+    int32_t tid
+    uint64_t time
+
+cdef enum:
+    SAMPLE = 9
+
+
+cdef uint64_t *word_at(unsigned char[::1] page, size_t offset) except NULL:
+    if len(page) < 8 or offset > <size_t>len(page) - 8 or (<size_t>&page[0] + offset) % 8:
+        raise ValueError(f"no aligned word at offset {offset}")
+    return <uint64_t *>&page[offset]
+
+
+def load_acquire(unsigned char[::1] page, size_t offset):
+    return acquire(word_at(page, offset))
+
+
+def store_release(unsigned char[::1] page, size_t offset, uint64_t value):
+    release(word_at(page, offset), value)
+
+
+def survey(const unsigned char[::1] records, uint64_t wanted):
+    cdef size_t at = 0, end = len(records), samples = 0
+    cdef Header header
+    cdef SampleStart sample
+    cdef int32_t last_pid = -1
+    cdef uint64_t last_time = 0
+    cdef dict first_times = {}
+    cdef list found = []
+
+    while end - at >= sizeof(header):
+        memcpy(&header, &records[at], sizeof(header))
+        if header.size < sizeof(header) or header.size > end - at:
+            break
+        if header.type == SAMPLE and header.size >= sizeof(sample):
+            samples += 1
+            memcpy(&sample, &records[at], sizeof(sample))
+            if sample.pid != last_pid or sample.time < last_time:
+                first_times[sample.pid] = min(sample.time, first_times.get(sample.pid, sample.time))
+                last_pid, last_time = sample.pid, sample.time
+        elif header.type < 64 and wanted >> header.type & 1:
+            body = (<const char *>&records[at])[sizeof(header) : header.size]
+            found.append((header.type, header.misc, body))
+        at += header.size
+    if at != end:
+        raise ValueError(f"the record at byte {at} is cut short")
+    return samples, first_times, found

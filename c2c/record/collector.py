@@ -1,0 +1,207 @@
+"""Open a plan's events, with one ring for each CPU, and drain the rings."""
+
+import errno
+import mmap
+import os
+import select
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from structprof.c2c.perfdata.abi import ReadFormat
+from structprof.c2c.record import refusals
+from structprof.c2c.record.events import Event, side_band
+from structprof.c2c.record.machine import Machine
+from structprof.c2c.record.ring import Ring
+from structprof.errors import StructprofError
+
+_LARGEST_RING = 8 << 20
+_ALL_RINGS = 512 << 20
+_SMALLEST_RING = max(32 << 10, 2 * mmap.PAGESIZE)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The `pid` and `flags` of perf_event_open, and how its events start."""
+
+    pid: int
+    flags: int = 0
+    cpu_wide: bool = False  # its events wait to be enabled
+    on_exec: bool = False  # its events start at the next exec
+    sampled: bool = True  # false for a thread of which only the mappings matter
+    with_children: bool = True
+
+
+@dataclass(frozen=True)
+class _Open:
+    descriptor: int
+    event: int  # index
+    cpu: int
+
+
+class Collector:
+    """The last of `events` is the side band, which it adds itself."""
+
+    def __init__(
+        self, machine: Machine, samplers: Sequence[Event], cpus: frozenset[int] | None
+    ) -> None:
+        online = machine.online_cpus
+        chosen = online if cpus is None else cpus
+        placed = [
+            replace(event, cpus=chosen & (online if event.cpus is None else event.cpus))
+            for event in samplers
+        ]
+        tracker = side_band(context_switches=any(event.writes_trace for event in samplers))
+        self.events = [*(event for event in placed if event.cpus), replace(tracker, cpus=online)]
+        self.ids: list[list[int]] = [[] for _ in self.events]
+        self.rings: dict[int, Ring] = {}
+        self._machine = machine
+        self._kernel = machine.kernel
+        self._stopped = False
+        self._open: list[_Open] = []
+        self._poll = select.poll()
+        self._watched: dict[int, _Open] = {}
+        self._unwatched: dict[int, list[_Open]] = {}
+
+    @property
+    def descriptors_per_scope(self) -> int:
+        return sum(len(event.cpus or ()) for event in self.events)
+
+    @property
+    def has_targets(self) -> bool:
+        """False once every sampled thread has ended, and every child that it made."""
+        return bool(self._watched)
+
+    def add(self, scope: Scope) -> bool:
+        """Open the events on one more thread or cgroup. False if the thread has ended."""
+        opened: list[_Open] = []
+        try:
+            for cpu in sorted(self._machine.online_cpus):
+                for each in self._open_on(cpu, scope):
+                    opened.append(each)
+        except (ProcessLookupError, StructprofError) as error:
+            for each in opened:
+                os.close(each.descriptor)
+            if isinstance(error, StructprofError):
+                raise
+            return False
+        self._open += opened
+        self._connect(opened)
+        return True
+
+    def start(self, side_band: bool) -> None:
+        """Enable either the side band or the samplers."""
+        for each in self._open:
+            if self._is_side_band(each) == side_band:
+                self._kernel.enable(each.descriptor)
+
+    def stop(self) -> None:
+        self._stopped = True
+        for each in self._open:
+            self._kernel.disable(each.descriptor)
+
+    def resume_trace(self, cpu: int) -> None:
+        """The kernel disables an event whose AUX ring fills up."""
+        for each in self._open:
+            if each.cpu == cpu and self.events[each.event].writes_trace and not self._stopped:
+                self._kernel.enable(each.descriptor)
+
+    def also_wake_for(self, descriptor: int) -> None:
+        self._poll.register(descriptor, select.POLLIN)
+
+    def wait(self, seconds: float) -> None:
+        """Until a ring is half full or a target ends, or for so long."""
+        ready = self._poll.poll(seconds * 1000)
+        while ended := [fd for fd, why in ready if why & select.POLLHUP and fd in self._watched]:
+            for descriptor in ended:
+                self._poll.unregister(descriptor)
+                self._watch_next(self._watched.pop(descriptor).cpu)
+            ready = self._poll.poll(0)
+
+    def drain(self) -> bytes:
+        return b"".join(ring.take_records() for ring in self.rings.values())
+
+    def lost(self) -> int:
+        """All records that found a ring full, or 0 if the kernel is too old to tell."""
+        if not self._machine.counts_lost:
+            return 0
+        return sum(self._kernel.lost_by(each.descriptor) for each in self._open)
+
+    def close(self) -> None:
+        while self.rings:
+            self.rings.popitem()[1].close()
+        while self._open:
+            os.close(self._open.pop().descriptor)
+
+    def _open_on(self, cpu: int, scope: Scope) -> Iterator[_Open]:
+        leader = -1
+        for index, event in enumerate(self.events):
+            is_side_band = index == len(self.events) - 1
+            if cpu not in (event.cpus or ()) or not (scope.sampled or is_side_band):
+                continue
+            attr = replace(
+                event.attr,
+                disabled=(scope.cpu_wide or scope.on_exec) and not event.in_group,
+                enable_on_exec=scope.on_exec and not event.in_group,
+                inherit=not scope.cpu_wide and (scope.with_children or is_side_band),
+                read_format=ReadFormat.LOST if self._machine.counts_lost else 0,
+            )
+            group = leader if event.in_group else -1
+            try:
+                descriptor = self._kernel.open(attr, scope.pid, cpu, group, scope.flags)
+            except ProcessLookupError:
+                raise
+            except OSError as error:
+                if error.errno == errno.ENODEV and not self._machine.is_online(cpu):
+                    return
+                task = 0 if scope.cpu_wide or scope.on_exec else scope.pid
+                why = refusals.explain(error, event, self._machine, scope.cpu_wide, task)
+                raise StructprofError(why) from None
+            if not event.in_group:
+                leader = descriptor
+            yield _Open(descriptor, index, cpu)
+
+    def _connect(self, opened: list[_Open]) -> None:
+        # The first event on a CPU owns its ring. A trace must be that one, and plans put it first.
+        owners = {each.cpu: each for each in reversed(opened) if each.cpu not in self.rings}
+        self._map(list(owners.values()))
+        for each in opened:
+            if each.descriptor != self.rings[each.cpu].owner:
+                self._kernel.redirect(each.descriptor, self.rings[each.cpu].owner)
+            self.ids[each.event].append(self._kernel.id_of(each.descriptor))
+            if not self._is_side_band(each):
+                if each.cpu not in self._unwatched:
+                    self._unwatched[each.cpu] = [each]
+                    self._watch_next(each.cpu)
+                else:
+                    self._unwatched[each.cpu].append(each)
+
+    def _watch_next(self, cpu: int) -> None:
+        """Any event that writes to a ring tells when it fills, but only while its thread lives."""
+        if self._unwatched[cpu]:
+            each = self._unwatched[cpu].pop()
+            self._watched[each.descriptor] = each
+            self._poll.register(each.descriptor, select.POLLIN)
+        else:
+            del self._unwatched[cpu]
+
+    def _map(self, owners: list[_Open]) -> None:
+        """Rings of one size, the largest that the allowance of locked memory has room for."""
+        size = _LARGEST_RING
+        while size * len(owners) > _ALL_RINGS:
+            size //= 2
+        while True:
+            try:
+                for each in owners:
+                    with_trace = self.events[each.event].writes_trace
+                    self.rings[each.cpu] = Ring(self._kernel, each.descriptor, size, with_trace)
+                return
+            except OSError as error:
+                for each in owners:
+                    if ring := self.rings.pop(each.cpu, None):
+                        ring.close()
+                size //= 2
+                if error.errno not in (errno.EPERM, errno.ENOMEM) or size < _SMALLEST_RING:
+                    raise StructprofError(refusals.explain_ring(error)) from None
+
+    def _is_side_band(self, each: _Open) -> bool:
+        return each.event == len(self.events) - 1

@@ -1,0 +1,95 @@
+"""Run the user's command as if we were not there."""
+
+import contextlib
+import os
+import signal
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from structprof.c2c.record.signals import Request, Signals
+from structprof.errors import StructprofError
+
+_NOT_STARTED = 127
+
+
+class Command:
+    """A child that waits for `start`, so that its events can be opened first."""
+
+    def __init__(self, words: Sequence[str], signals: Signals) -> None:
+        self.status: int | None = None  # negative for a signal
+        self._words = words
+        self._signals = signals
+        self._started = False
+        self._line, theirs = socket.socketpair()
+        self.pid = os.fork()
+        if self.pid == 0:
+            self._become_command(theirs)
+        theirs.close()
+
+    def start(self) -> None:
+        # The child's end closes at exec. Otherwise it carries back the reason.
+        with self._line, contextlib.suppress(ConnectionError):
+            self._line.sendall(b"\0")
+            if reason := self._line.recv(256):
+                raise StructprofError(f"cannot run '{self._words[0]}': {reason.decode()}")
+        self._started = True
+
+    def has_ended(self) -> bool:
+        if self.status is None:
+            pid, status = os.waitpid(self.pid, os.WNOHANG)
+            if pid:
+                self.status = os.waitstatus_to_exitcode(status)
+        return self.status is not None
+
+    def pass_on(self, request: Request) -> None:
+        """Let the command see a signal that we got, once."""
+        if self.has_ended():
+            return
+        if request.number in self._signals.ignored:
+            self.terminate()
+        elif not (request.from_terminal and os.getpgid(self.pid) == os.getpgrp()):
+            self._send(request.number)
+
+    def terminate(self) -> None:
+        if not self.has_ended():
+            self._send(signal.SIGTERM)
+
+    def wait(self) -> None:
+        """Never leave before the command does: whoever started us takes our end for its."""
+        if not self._started:
+            self._line.close()
+        while not self.has_ended():
+            if request := self._signals.next(seconds=0.1):
+                self.pass_on(request)
+
+    def _send(self, number: int) -> None:
+        with contextlib.suppress(PermissionError):  # it has become another user
+            os.kill(self.pid, number)
+
+    def _become_command(self, line: socket.socket) -> NoReturn:
+        try:
+            self._line.close()
+            environment = _first_environment()
+            if line.recv(1):
+                self._signals.restore_for_exec()
+                os.execvpe(self._words[0], list(self._words), environment)
+        except OSError as error:
+            line.sendall(str(error.strerror).encode())
+        except ValueError:
+            line.sendall(b"its name is empty")
+        finally:
+            os._exit(_NOT_STARTED)
+
+
+def _first_environment() -> dict[bytes, bytes]:
+    """Ours, without the LC_CTYPE that Python sets on finding itself in the C locale."""
+    environment = dict(os.environb)
+    with contextlib.suppress(OSError):
+        entries = Path("/proc/self/environ").read_bytes().split(b"\0")
+        environment.pop(b"LC_CTYPE", None)
+        for name, _, value in (entry.partition(b"=") for entry in entries):
+            if name == b"LC_CTYPE":
+                environment[name] = value
+    return environment

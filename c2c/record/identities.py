@@ -1,0 +1,108 @@
+"""Note which file each mapped binary was, while it is still there to be looked at."""
+
+import os
+import stat
+import struct
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from structprof.c2c.perfdata.abi import Misc
+from structprof.c2c.perfdata.extras import MATCHES_NOTHING, Stamp
+from structprof.c2c.perfdata.writer import pack_name, pack_record
+from structprof.c2c.record import running
+from structprof.c2c.record.machine import Machine
+from structprof.c2c.record.records import Mapping
+from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.binaries.files import BadFileError, map_file
+
+_LONGEST_BUILD_ID = 20  # perf keeps no more
+
+
+class Identities:
+    def __init__(self, machine: Machine) -> None:
+        self.stamps: dict[str, Stamp] = {}
+        self._machine = machine
+        self._build_ids: dict[str, bytes] = {}
+        self._kernel_build_ids: dict[str, bytes] = {}
+        self._inodes: dict[str, int] = {}
+        self._began = time.time_ns()
+
+    def note(self, mappings: Iterable[Mapping]) -> None:
+        """Takes mappings of code."""
+        code = {
+            (each.path, each.inode): each
+            for each in mappings
+            if each.inode and each.path.startswith("/")
+        }
+        for mapping in code.values():
+            self._note(mapping)
+
+    def note_kernel(self) -> None:
+        notes = {running.KERNEL_NAME: "kernel/notes"}
+        for name in running.modules(self._machine.proc):
+            notes[f"[{name}]"] = f"module/{name}/notes/.note.gnu.build-id"
+        for name, path in notes.items():
+            if build_id := _build_id_in_notes(self._machine.sysfs / path):
+                self._kernel_build_ids[name] = build_id
+
+    def pack_build_ids(self) -> bytes:
+        """The feature section."""
+        return b"".join(
+            pack_record(
+                0,
+                mode | Misc.BUILD_ID_SIZE,
+                struct.pack("<i20sB3x", -1, build_id, min(len(build_id), _LONGEST_BUILD_ID))
+                + pack_name(path),
+            )
+            for mode, ids in ((Misc.KERNEL, self._kernel_build_ids), (Misc.USER, self._build_ids))
+            for path, build_id in ids.items()
+        )
+
+    def _note(self, mapping: Mapping) -> None:
+        path = mapping.path
+        place, stamp = self._find(mapping)
+        if path not in self.stamps:
+            self.stamps[path], self._inodes[path] = stamp, mapping.inode
+            if build_id := _build_id(place):
+                self._build_ids[path] = build_id
+            return
+        gone_since = place is None and self._inodes[path] == mapping.inode
+        if stamp == self.stamps[path] or gone_since:
+            return
+        if path not in self._build_ids or _build_id(place) != self._build_ids[path]:
+            self.stamps[path] = MATCHES_NOTHING
+            self._build_ids.pop(path, None)
+
+    def _find(self, mapping: Mapping) -> tuple[str | None, Stamp]:
+        process = self._machine.proc / str(mapping.pid)
+        as_process_sees = f"{process}/root{mapping.path}"
+        exact = f"{process}/map_files/{mapping.start:x}-{mapping.start + mapping.length:x}"
+        for place in (as_process_sees, mapping.path, exact, f"{process}/exe"):
+            try:
+                status = os.stat(place)
+            except OSError:
+                continue
+            # Overlay file systems renumber inodes, or only mark their upper bits. But a file that
+            # has lain untouched since before we began is the one that was mapped.
+            same_inode = (status.st_ino ^ mapping.inode) & 0xFFFFFFFF == 0
+            untouched = place == as_process_sees and status.st_ctime_ns < self._began
+            if stat.S_ISREG(status.st_mode) and (same_inode or untouched):
+                return place, Stamp.of(status)
+        return None, MATCHES_NOTHING
+
+
+def _build_id(path: str | None) -> bytes | None:
+    try:
+        return ElfFile(map_file(path), path).build_id if path else None
+    except BadFileError:
+        return None
+
+
+def _build_id_in_notes(path: Path) -> bytes | None:
+    try:
+        notes = path.read_bytes()
+    except OSError:
+        return None
+    at = notes.find(struct.pack("<I4s", 3, b"GNU"))  # the type and owner, after the two sizes
+    return notes[at + 8 :][: int.from_bytes(notes[at - 4 : at], "little")] if at >= 8 else None

@@ -1,0 +1,85 @@
+"""The few kinds of record that the recorder itself makes or reads."""
+
+import os
+import struct
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from structprof.c2c.perfdata.abi import Misc, Record
+from structprof.c2c.perfdata.writer import pack_name, pack_record
+
+PROT_READ, PROT_WRITE, PROT_EXEC = 1, 2, 4
+MAP_SHARED, MAP_PRIVATE = 1, 2
+
+_MAPPING = struct.Struct("<iiQQQIIQQII")
+_TRAILER = struct.Struct("<iiQI4xQ")
+
+
+@dataclass(frozen=True)
+class Mapping:
+    """The body of an MMAP2 record, in its order."""
+
+    pid: int
+    tid: int
+    start: int
+    length: int
+    offset: int
+    major: int
+    minor: int
+    inode: int
+    generation: int
+    protection: int
+    flags: int
+    path: str
+
+    @classmethod
+    def unpack(cls, body: bytes) -> Self:
+        path = os.fsdecode(body[_MAPPING.size :].partition(b"\0")[0])
+        return cls(*_MAPPING.unpack_from(body), path)  # type: ignore[call-arg]
+
+
+@dataclass(frozen=True)
+class Maker:
+    """Makes records as if one event had written them. Time 0 is before every sample."""
+
+    event_id: int
+    time: int = 0
+
+    def mapping(self, mapping: Mapping) -> bytes:
+        *numbers, path = vars(mapping).values()
+        misc = Misc.USER | (0 if mapping.protection & PROT_EXEC else Misc.MMAP_DATA)
+        body = _MAPPING.pack(*numbers) + pack_name(path)
+        return self._record(Record.MMAP2, misc, body, mapping.pid, mapping.tid)
+
+    def kernel_mapping(self, name: str, start: int, length: int, offset: int = 0) -> bytes:
+        body = struct.pack("<iiQQQ", -1, 0, start, length, offset) + pack_name(name)
+        return self._record(Record.MMAP, Misc.KERNEL, body, -1, 0)
+
+    def thread(self, pid: int, tid: int, name: str, parent: int) -> bytes:
+        """A thread that was there before us. It takes no mappings from its parent."""
+        parent = parent if tid == pid else pid
+        fork = struct.pack("<4iQ", pid, parent, tid, parent, self.time)
+        return self._record(Record.FORK, Misc.FORK_EXEC, fork, pid, tid) + self.name(pid, tid, name)
+
+    def name(self, pid: int, tid: int, name: str) -> bytes:
+        body = struct.pack("<ii", pid, tid) + pack_name(name)
+        return self._record(Record.COMM, 0, body, pid, tid)
+
+    def lost(self, count: int) -> bytes:
+        return self._record(Record.LOST, 0, struct.pack("<QQ", self.event_id, count), -1, -1)
+
+    def _record(self, kind: Record, misc: int, body: bytes, pid: int, tid: int) -> bytes:
+        return pack_record(kind, misc, body + _TRAILER.pack(pid, tid, self.time, 0, self.event_id))
+
+
+class Trailer(NamedTuple):
+    pid: int
+    tid: int
+    time: int
+    cpu: int
+    event_id: int
+
+
+def trailer_of(body: bytes) -> Trailer:
+    """What ends every record other than a sample."""
+    return Trailer._make(_TRAILER.unpack_from(body, len(body) - _TRAILER.size))

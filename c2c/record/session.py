@@ -1,0 +1,106 @@
+"""One recording, from opening the events to the end of the command."""
+
+import contextlib
+import os
+import resource
+from dataclasses import dataclass
+
+from structprof.c2c.record import attaching, choice
+from structprof.c2c.record.collector import Collector, Scope
+from structprof.c2c.record.command import Command
+from structprof.c2c.record.machine import Machine
+from structprof.c2c.record.options import Sampling, Target
+from structprof.c2c.record.output import Output, cannot_write
+from structprof.c2c.record.pipeline import Pipeline, Totals
+from structprof.c2c.record.signals import Signals
+from structprof.errors import StructprofError
+
+# Binaries are read while their processes live, so a round may not be long.
+_ROUND_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    path: str
+    backend: str
+    totals: Totals
+    write_error: OSError | None  # why the file ends early
+    status: int | None  # the command's, negative for a signal; None if it has none of its own
+
+
+def record(target: Target, sampling: Sampling, path: str, machine: Machine) -> Outcome:
+    """Record until the target or the command ends, or a signal comes."""
+    plan = choice.settled_plan(target, sampling, machine)
+    with Signals() as signals, contextlib.ExitStack() as stack:
+        command = Command(target.command, signals) if target.command else None
+        if command:
+            stack.callback(command.wait)
+        _allow_all_descriptors()  # after the fork: the command keeps its own limit
+        output = stack.enter_context(Output(path))
+        collector = Collector(machine, plan.events, target.cpus)
+        stack.callback(collector.close)
+
+        attached = _attach(collector, target, command, machine)
+        try:
+            pipeline = Pipeline(output.descriptor, plan.backend, collector, machine)
+        except OSError as error:
+            raise cannot_write(path, error) from None
+        if not all(event.attr.exclude_kernel for event in plan.events):
+            pipeline.describe_kernel()
+        pipeline.describe_processes(attached.pids)
+        pipeline.add(attached.records)
+        if pipeline.write_error:
+            raise cannot_write(path, pipeline.write_error)
+        if target.cpu_wide:
+            collector.start(side_band=False)
+        if command:
+            command.start()
+            _wake_at_end(command, collector, stack)
+        output.publish()
+
+        while not (request := signals.next()) and not _is_over(command, pipeline):
+            if target.attaches and not collector.has_targets:
+                break
+            collector.wait(_ROUND_SECONDS)
+            pipeline.drain()
+
+        # It was only there to set the duration, if the target has ended before it.
+        outlived = command is not None and not request and not command.has_ended()
+        if command and request:
+            command.pass_on(request)
+        elif command:
+            command.terminate()
+        pipeline.finish()
+
+    status = None if command is None or outlived else command.status
+    return Outcome(output.path, plan.backend, pipeline.totals, pipeline.write_error, status)
+
+
+def _attach(
+    collector: Collector, target: Target, command: Command | None, machine: Machine
+) -> attaching.Attached:
+    if target.attaches:
+        return attaching.attach_tasks(collector, target, machine.proc)
+    if target.cpu_wide:
+        return attaching.attach_cpus(collector, target, machine.proc)
+    if command is None or not collector.add(Scope(command.pid, on_exec=True)):
+        raise StructprofError("the command was killed before it could start")
+    return attaching.Attached()
+
+
+def _is_over(command: Command | None, pipeline: Pipeline) -> bool:
+    """A full disk is no reason to disturb a command."""
+    return command.has_ended() if command else pipeline.write_error is not None
+
+
+def _wake_at_end(command: Command, collector: Collector, stack: contextlib.ExitStack) -> None:
+    with contextlib.suppress(OSError, AttributeError):  # without it, we notice a round later
+        descriptor = os.pidfd_open(command.pid)
+        stack.callback(os.close, descriptor)
+        collector.also_wake_for(descriptor)
+
+
+def _allow_all_descriptors() -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

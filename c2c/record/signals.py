@@ -1,0 +1,61 @@
+"""Hold back the signals that end a recording, so that the file is finished first."""
+
+import signal
+from dataclasses import dataclass
+from typing import Self
+
+_FROM_KERNEL = 0x80  # SI_KERNEL
+
+
+@dataclass(frozen=True)
+class Request:
+    """A signal that asks us to stop."""
+
+    number: int
+    from_terminal: bool  # so the whole process group got it
+
+
+class Signals:
+    """They are blocked and then asked for, since only that tells who sent one."""
+
+    def __enter__(self) -> Self:
+        # A shell has `structprof ... &` ignore SIGINT, yet scripts use it to end a recording.
+        self._held = {signal.SIGINT, signal.SIGTERM} | {
+            number for number in (signal.SIGHUP, signal.SIGQUIT) if not _is_ignored(number)
+        }
+        self.ignored = {number for number in (*self._held, signal.SIGCHLD) if _is_ignored(number)}
+        self._strays: list[int] = []
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*self._held, signal.SIGCHLD})
+        # A thread that was started earlier does not block them, and may take one.
+        self._handlers = {number: signal.signal(number, self._catch) for number in self._held}
+        self._handlers[signal.SIGCHLD] = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+    def restore_for_exec(self) -> None:
+        """In a child: leave all signals as our own parent set them."""
+        # Python itself ignores the last two.
+        for number in (*self._handlers, signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_IGN if number in self.ignored else signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+
+    def next(self, seconds: float = 0) -> Request | None:
+        """The end of a child cuts the wait short."""
+        if self._strays:
+            return Request(self._strays.pop(), from_terminal=False)
+        info = signal.sigtimedwait({*self._held, signal.SIGCHLD}, seconds)
+        if info is None or info.si_signo == signal.SIGCHLD:
+            return None
+        typed = info.si_code == _FROM_KERNEL and info.si_signo != signal.SIGHUP
+        return Request(info.si_signo, typed)
+
+    def _catch(self, number: int, _frame: object) -> None:
+        self._strays.append(number)
+
+
+def _is_ignored(number: int) -> bool:
+    return signal.getsignal(number) == signal.SIG_IGN

@@ -1,0 +1,192 @@
+"""The options and the output that `c2c record` and `mem record` have in common."""
+
+import argparse
+import contextlib
+import os
+import re
+import resource
+import shlex
+import signal
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from structprof.c2c.record.options import (
+    BACKENDS,
+    DEFAULT_FREQUENCY,
+    DEFAULT_LATENCY,
+    Sampling,
+    Target,
+)
+from structprof.c2c.record.sysfs import parse_ranges
+from structprof.cli.terminal import note
+from structprof.errors import StructprofError, warn
+
+if TYPE_CHECKING:
+    from structprof.c2c.record.session import Outcome
+
+_DEFAULT_OUTPUT = "perf.data"
+_LARGEST_NUMBER = 2**31 - 1
+
+
+def add_arguments(parser: argparse.ArgumentParser, tid_flags: tuple[str, ...]) -> None:
+    parser.usage = "%(prog)s [OPTIONS] [[--] COMMAND ...]"
+    parser.add_argument(
+        "command",
+        nargs=argparse.REMAINDER,
+        metavar="COMMAND",
+        help="what to run and record; with -p, -a and the like, it only sets how long to record",
+    )
+    add = parser.add_argument
+    add("-o", "--output", default=_DEFAULT_OUTPUT, metavar="FILE", help="default: %(default)s")
+    add("--dry-run", action="store_true", help="print the events, and record nothing")
+
+    add = parser.add_argument_group("whose accesses").add_argument
+    ids = {"type": _numbers, "action": "extend", "default": []}
+    add("-p", "--pid", metavar="PID,...", help="running processes", **ids)  # type: ignore[arg-type]
+    add(*tid_flags, metavar="TID,...", help="running threads", **ids)  # type: ignore[arg-type]
+    add("-a", "--all-cpus", action="store_true", help="everything, on all CPUs")
+    add("-C", "--cpu", type=_cpus, metavar="LIST", help="what runs on these CPUs, as in 0-3,8")
+    add(
+        "-G",
+        "--cgroup",
+        type=_names,
+        action="extend",
+        default=[],
+        metavar="NAME,...",
+        help="what runs in these cgroups",
+    )
+
+    group = parser.add_argument_group("which accesses")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("-u", "--all-user", action="store_true", help="only in user space")
+    add("-k", "--all-kernel", action="store_true", help="only in the kernel")
+    add = group.add_mutually_exclusive_group().add_argument
+    add(
+        "-F",
+        "--freq",
+        type=_positive,
+        metavar="HZ",
+        help=f"samples a second (default: {DEFAULT_FREQUENCY})",
+    )
+    add(
+        "-c",
+        "--count",
+        type=_positive,
+        metavar="N",
+        help="events between samples; for the timer, nanoseconds",
+    )
+    add = group.add_argument
+    add(
+        "-l",
+        "--ldlat",
+        type=_number,
+        metavar="CYCLES",
+        help=f"skip faster accesses (default: {DEFAULT_LATENCY}; on AMD, none)",
+    )
+    add("-g", dest="callers", action="store_true", help="record call chains, by frame pointers")
+    add("-e", "--event", action="append", default=[], help="events in perf's syntax")
+    add("--backend", choices=BACKENDS, help="default: the hardware's, or else the timer")
+
+
+def run(args: argparse.Namespace, report: str, sampling: Sampling) -> int:
+    """`sampling` has what one command alone sets; `report` is the command that reads the file."""
+    from structprof.c2c.record import choice, session
+    from structprof.c2c.record.machine import Machine
+
+    target = _target(args)
+    sampling = replace(
+        sampling,
+        backend=args.backend,
+        events=tuple(args.event),
+        only_user=args.all_user,
+        only_kernel=args.all_kernel,
+        frequency=args.freq,
+        period=args.count,
+        min_latency=args.ldlat,
+        callers=args.callers,
+    )
+    if args.dry_run:
+        from structprof.cli.views.plan import show_plan
+
+        machine = Machine()
+        print(show_plan(choice.first_plan(target, sampling, machine), machine))
+        return 0
+    if not (target.command or target.attaches or target.cpu_wide):
+        raise StructprofError("nothing to record; give a command, -p PID, --cgroup NAME or -a")
+
+    outcome = session.record(target, sampling, args.output, Machine())
+    with contextlib.suppress(OSError):  # a terminal that has hung up must not change the status
+        _summarize(outcome, report)
+    if outcome.status is None:
+        return 2 if outcome.write_error else 0
+    return outcome.status if outcome.status >= 0 else _die_of(-outcome.status)
+
+
+def _target(args: argparse.Namespace) -> Target:
+    if (args.pid or args.tid) and (args.all_cpus or args.cgroup):
+        raise StructprofError("-p and --tid cannot be combined with -a or -G; choose one")
+    return Target(
+        command=tuple(args.command[1:] if args.command[:1] == ["--"] else args.command),
+        pids=tuple(args.pid),
+        tids=tuple(args.tid),
+        all_cpus=args.all_cpus,
+        cpus=args.cpu,
+        cgroups=tuple(args.cgroup),
+    )
+
+
+def _summarize(outcome: "Outcome", report: str) -> None:
+    totals = outcome.totals
+    if totals.lost:
+        warn(f"{totals.lost:,} records were lost to full rings; sample less often, with -F or -c")
+    if totals.trace_gaps:
+        warn(f"the trace has {totals.trace_gaps:,} gaps; sample less often, with -c")
+    if outcome.write_error:
+        warn(
+            f"{outcome.path} ends early ({outcome.write_error.strerror}) and lacks "
+            f"{totals.unwritten:,} samples; make room, or name another file with -o"
+        )
+    amount = f"{totals.samples:,} samples"
+    if totals.trace_bytes:
+        amount = f"{totals.trace_bytes / 1e6:.1f} MB of trace"
+    if outcome.path != _DEFAULT_OUTPUT:
+        report += f" -i {shlex.quote(outcome.path)}"
+    note(f"wrote {amount} ({outcome.backend}) to {outcome.path}; next: structprof {report}")
+
+
+def _die_of(number: int) -> int:
+    """End as the command did: a shell treats a signal and a status differently."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with contextlib.suppress(OSError):  # SIGKILL has no handler to reset
+        signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)
+    return 128 + number
+
+
+def _number(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,10}", text) or int(text) > _LARGEST_NUMBER:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number up to {_LARGEST_NUMBER}")
+    return int(text)
+
+
+def _positive(text: str) -> int:
+    if not _number(text):
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def _numbers(text: str) -> list[int]:
+    return [_positive(word) for word in text.replace(",", " ").split() or [text]]
+
+
+def _names(text: str) -> list[str]:
+    if not (names := [name for name in text.split(",") if name]):
+        raise argparse.ArgumentTypeError("the name is empty")
+    return names
+
+
+def _cpus(text: str) -> frozenset[int]:
+    try:
+        return parse_ranges(text or " ")
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
