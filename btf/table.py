@@ -1,0 +1,125 @@
+"""The entries of a BTF blob, by id.
+
+Opening one only indexes and checks it. An entry is decoded when it is asked for, and that cannot
+fail, though entries may still refer to each other in a circle.
+"""
+
+from array import array
+from collections.abc import Iterator
+from itertools import compress, count
+from typing import NamedTuple
+
+from structprof.btf._index import index
+from structprof.btf.header import BtfError, read_sections
+from structprof.btf.kinds import SHAPES, BtfKind, Shape
+
+_HEAD = 3
+_EXTERN = 2
+
+
+class MissingBaseError(BtfError):
+    """Split BTF was opened without its base, or with another one."""
+
+
+class Placement(NamedTuple):
+    """Where a variable lies."""
+
+    variable: int
+    offset: int
+    size: int
+
+
+class Btf:
+    """Split BTF carries on the ids and the strings of its base, so the two make one table."""
+
+    def __init__(self, data: bytes | memoryview, base: "Btf | None" = None) -> None:
+        sections = read_sections(data)
+        # Only the strings of a whole blob begin with the empty one.
+        if sections.strings.startswith(b"\0"):
+            base = None
+        elif base is None:
+            raise MissingBaseError("this is split BTF, as a module has, and needs its base")
+        self.base = base
+        self.big_endian = sections.big_endian
+        self.length = sections.end
+        self._words: array[int] = base._words + sections.words if base else sections.words
+        self._strings: bytes = base._strings + sections.strings if base else sections.strings
+        self._shapes: dict[int, Shape] = base._shapes | sections.shapes if base else sections.shapes
+        # A wrong base shows in names that begin in the middle of its strings.
+        strict_from = len(base._words if base else self._words)
+        try:
+            self._starts, self.kinds = index(self._words, self._strings, self._shapes, strict_from)
+        except ValueError as error:
+            if base is None:
+                raise BtfError(f"corrupt BTF: {error}") from None
+            raise MissingBaseError(f"this split BTF does not fit its base ({error})") from None
+
+    def ids(self, *kinds: BtfKind) -> Iterator[int]:
+        """The entries of these kinds, in order."""
+        wanted = bytes(kind in kinds for kind in range(256))
+        return compress(count(), self.kinds.translate(wanted))
+
+    def string(self, offset: int) -> str:
+        strings = self._strings
+        return strings[offset : strings.index(0, offset)].decode("utf-8", "backslashreplace")
+
+    def name(self, id_: int) -> str:
+        return self.string(self._words[self._starts[id_]])
+
+    def size(self, id_: int) -> int:
+        """In bytes, of an integer, float, enum, struct, union or data section."""
+        return self._words[self._starts[id_] + 2]
+
+    def target(self, id_: int) -> int:
+        """What the entry points to, qualifies, names, tags, returns or is an array of."""
+        return self._words[self._starts[id_] + SHAPES[self.kinds[id_]].type_at]
+
+    def flag(self, id_: int) -> bool:
+        """Set on a signed enum, the declaration of a union, and a record that states widths."""
+        return self._words[self._starts[id_] + 1] >> 31 != 0
+
+    def item_count(self, id_: int) -> int:
+        return self._words[self._starts[id_] + 1] & 0xFFFFFF
+
+    def is_extern(self, function: int) -> bool:
+        """A function has no items, and keeps its linkage in place of their count."""
+        return self.item_count(function) == _EXTERN
+
+    def array_length(self, id_: int) -> int:
+        return self._words[self._starts[id_] + _HEAD + 2]
+
+    def integer_bits(self, id_: int) -> tuple[int, int]:
+        """The first bit and the width of an integer's value within its bytes."""
+        encoding = self._words[self._starts[id_] + _HEAD]
+        return encoding >> 16 & 0xFF, encoding & 0xFF
+
+    def members(self, id_: int) -> list[tuple[str, int, int, int]]:
+        """Each member's name, type, offset in bits, and width if it is a bit-field, else 0."""
+        string, items = self.string, self._items(id_)
+        if self.flag(id_):
+            return [(string(name), type_, at & 0xFFFFFF, at >> 24) for name, type_, at in items]
+        return [(string(name), type_, at, 0) for name, type_, at in items]
+
+    def enumerators(self, id_: int) -> list[tuple[str, int]]:
+        bits = 64 if self.kinds[id_] == BtfKind.ENUM64 else 32
+        sign = self.flag(id_) << bits - 1
+        found = []
+        for name, low, *high in self._items(id_):
+            value = high[0] << 32 | low if high else low
+            found.append((self.string(name), (value ^ sign) - sign))
+        return found
+
+    def parameters(self, id_: int) -> list[tuple[str, int]]:
+        """Each parameter's name and type. A last one of type 0 stands for `...`."""
+        return [(self.string(name), type_) for name, type_ in self._items(id_)]
+
+    def placements(self, section: int) -> list[Placement]:
+        """A data section's variables. It may also list extern functions, which lie nowhere."""
+        listed = map(Placement._make, self._items(section))
+        return [each for each in listed if self.kinds[each.variable] == BtfKind.VAR]
+
+    def _items(self, id_: int) -> Iterator[tuple[int, ...]]:
+        width = SHAPES[self.kinds[id_]].item
+        start = self._starts[id_] + _HEAD
+        words = iter(self._words[start : start + width * self.item_count(id_)])
+        return zip(*[words] * width, strict=True)

@@ -1,0 +1,42 @@
+"""Lists of type names, as typed after -C."""
+
+import codecs
+import re
+
+from structprof.errors import StructprofError
+
+_FILE = "file://"
+_MAX_FILE_SIZE = 16 << 20
+
+
+def split_names(text: str) -> list[str]:
+    """Names are parted by commas outside brackets. `file://PATH` stands for the names in a file."""
+    names = []
+    for name in _split(text):
+        names += _read(name.removeprefix(_FILE)) if name.startswith(_FILE) else [name]
+    if not names:
+        raise StructprofError(f"'{text}' names no type")
+    return list(dict.fromkeys(names))
+
+
+def _split(text: str) -> list[str]:
+    names, start, depth = [], 0, 0
+    for mark in re.finditer(r"->|[,<>()\[\]]", text):
+        if mark[0] != "->":
+            depth += (mark[0] in "<([") - (mark[0] in ">)]")
+        if mark[0] == "," and depth <= 0:
+            names.append(text[start : mark.start()])
+            start = mark.end()
+    return [name.strip() for name in [*names, text[start:]] if name.strip()]
+
+
+def _read(path: str) -> list[str]:
+    # A pipe is welcome, as in `file:///dev/stdin`, so the size is not known beforehand.
+    with open(path, "rb") as file:
+        data = file.read(_MAX_FILE_SIZE + 1)
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+    if len(data) > _MAX_FILE_SIZE or "\0" in text:
+        raise StructprofError(f"{path}: not a list of names; it should be text, a name to a line")
+    lines = [line for line in text.splitlines() if not line.lstrip().startswith("#")]
+    return [name for line in lines for name in _split(line)]

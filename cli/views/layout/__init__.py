@@ -1,0 +1,1 @@
+"""What `structprof layout` prints."""

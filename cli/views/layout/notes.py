@@ -1,0 +1,87 @@
+"""What can be added to pahole's text, member by member."""
+
+from typing import TYPE_CHECKING
+
+from structprof.cli.terminal import plain
+from structprof.cli.views.layout.comments import counted
+from structprof.cli.views.layout.declarations import number
+from structprof.layout.cachelines import Group, groups, is_group_marker, lines_of, straddles
+from structprof.layout.records import Path, known_name
+
+if TYPE_CHECKING:
+    from structprof.c2c.profile.heat import Heat, MemberHeat
+
+_RED, _GREEN, _YELLOW, _MAGENTA = "1;31", "32", "33", "1;35"
+_VERDICT_COLORS = {"false-sharing": _RED, "true-sharing": _MAGENTA}
+
+
+def paint(text: str, color: str) -> str:
+    return f"\x1b[{color}m{text}\x1b[0m"
+
+
+class CachelineNotes:
+    """Each member's line and offset in it; what straddles lines; the kernel's groups."""
+
+    def __init__(self, line_size: int, in_hex: bool, color: bool) -> None:
+        self._line_size = line_size
+        self._in_hex = in_hex
+        self._color = color
+
+    def __call__(self, path: Path, row: str) -> str:
+        record, member = path[-1]
+        base = sum(outer.offset for _, outer in path[:-1])
+        for group in groups(record) if is_group_marker(member) else ():
+            if member.name in (group.begin.name, group.end.name):
+                tabs = "\t" * len(path)
+                return f"{tabs}/* === {self._group(group, member.name, base)} === */"
+
+        placed = member._replace(bit_offset=8 * base + member.bit_offset)
+        line, offset = divmod(placed.offset, self._line_size)
+        note = f"line {line} +{number(offset, self._in_hex)}"
+        if not straddles(placed, self._line_size):
+            return f"{row} /* {note} */"
+        note = f"/* {note}, straddles {self._lines(placed.offset, placed.end)} */"
+        return f"{row} {paint(note, _YELLOW) if self._color else note}"
+
+    def _group(self, group: Group, marker: str, base: int) -> str:
+        if marker == group.end.name:
+            return f"end of group {plain(group.name)}"
+        text = f"group {plain(group.name)}: {counted(group.size, 'byte')}"
+        lines = self._lines(base + group.begin.offset, base + group.end.offset)
+        return f"{text} on {lines}" if lines else text
+
+    def _lines(self, start: int, end: int) -> str:
+        lines = lines_of(start, end, self._line_size)
+        if not lines:
+            return ""
+        return f"line {lines[0]}" if lines[0] == lines[-1] else f"lines {lines[0]}-{lines[-1]}"
+
+
+class HeatNotes:
+    """Each sampled member's reads, writes and contention."""
+
+    def __init__(self, heat: "Heat", color: bool) -> None:
+        self._heat = heat
+        self._color = color
+
+    def __call__(self, path: Path, row: str) -> str:
+        heat = heat_at(self._heat, path)
+        if heat is None:
+            return row
+        note = f"reads: {heat.reads}, writes: {heat.writes}, contention: {heat.contention:.1%}"
+        if heat.verdict:
+            note += f", {heat.verdict}"
+        row = f"{row} /* {note} */"
+        if not self._color:
+            return row
+        color = _VERDICT_COLORS.get(heat.verdict or "", _YELLOW if heat.writes else _GREEN)
+        above, newline, last = row.rpartition("\n")
+        return above + newline + paint(last, color)
+
+
+def heat_at(heat: "Heat", path: Path) -> "MemberHeat | None":
+    # The figures of a named type are those of all its instances, not of the one nested here.
+    if any(known_name(record) for record, _ in path[1:]):
+        return None
+    steps = [heat.of(record, member) for record, member in path]
+    return steps[-1] if all(steps) else None

@@ -1,0 +1,152 @@
+"""The types of a file that holds BTF, raw or in an ELF section."""
+
+import os
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from structprof.btf.distilled import stand_ins
+from structprof.btf.header import BtfError, is_btf
+from structprof.btf.kinds import BtfKind
+from structprof.btf.table import Btf, MissingBaseError
+from structprof.errors import warn
+from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.binaries.files import BadFileError, read_file
+from structprof.layout.model import Type
+from structprof.layout.readers.alignment import abi_of
+from structprof.layout.readers.btf_types import Decoder
+from structprof.layout.records import outline
+
+RUNNING_KERNEL = "/sys/kernel/btf/vmlinux"
+
+_RECORDS = (BtfKind.STRUCT, BtfKind.UNION)
+_NAMED = (*_RECORDS, BtfKind.ENUM, BtfKind.ENUM64, BtfKind.TYPEDEF)
+_LONGS = ("long", "long int", "unsigned long", "long unsigned int")
+
+
+class Variable(NamedTuple):
+    name: str
+    type: Type
+    section: str  # `.data..percpu` for the kernel's per-CPU variables
+    offset: int  # within the section
+    size: int
+
+
+class BtfTypes:
+    """The `Types` of BTF. Given the whole `kernel`, a distilled base's types are found in it."""
+
+    def __init__(
+        self, btf: Btf, elf: ElfFile | None = None, kernel: "BtfTypes | None" = None
+    ) -> None:
+        self._btf = btf
+        self.big_endian = btf.big_endian
+        self.pointer_size = elf.pointer_size if elf else _size_of_long(btf)
+        self._stand_ins = stand_ins(btf)
+        abi = abi_of(elf.machine if elf else None)
+        self._types = Decoder(btf, self.pointer_size, abi, self._stand_ins)
+        if kernel:
+            self._replace_stand_ins(kernel)
+
+    def find(self, name: str) -> list[Type]:
+        return list(self._different(self._named.get(name, ())))
+
+    def records(self) -> Iterator[Type]:
+        return self._different(self._btf.ids(*_RECORDS))
+
+    def names(self) -> Iterator[str]:
+        return iter(self._named)
+
+    def functions(self) -> Iterator[Type]:
+        ids = self._btf.ids(BtfKind.FUNC)
+        return (self._types[id_] for id_ in ids if not self._btf.is_extern(id_))
+
+    def variables(self) -> Iterator[Variable]:
+        btf = self._btf
+        for section in btf.ids(BtfKind.DATASEC):
+            for id_, offset, size in btf.placements(section):
+                type_ = self._types[btf.target(id_)]
+                yield Variable(btf.name(id_), type_, btf.name(section), offset, size)
+
+    @cached_property
+    def _named(self) -> dict[str, list[int]]:
+        named: dict[str, list[int]] = {}
+        for id_ in self._btf.ids(*_NAMED):
+            if id_ not in self._stand_ins:
+                named.setdefault(self._btf.name(id_), []).append(id_)
+        named.pop("", None)
+        return named
+
+    def _different(self, ids: Iterable[int]) -> Iterator[Type]:
+        """Leave out the copies that the kernel's build failed to merge."""
+        seen = set()
+        for id_ in ids:
+            if id_ in self._stand_ins:
+                continue
+            type_ = self._types[id_]
+            if len(self._named.get(type_.name, ())) > 1:
+                if (key := outline(type_)) in seen:
+                    continue
+                seen.add(key)
+            yield type_
+
+    def _replace_stand_ins(self, kernel: "BtfTypes") -> None:
+        for id_ in self._stand_ins:
+            stand_in = self._types[id_]
+            fitting = [
+                found
+                for found in kernel.find(stand_in.name)
+                if (found.kind, found.size) == (stand_in.kind, stand_in.size)
+            ]
+            if len(fitting) == 1:
+                self._types[id_] = fitting[0]
+
+
+def open_btf(path: str, elf: ElfFile | None = None, base: str | None = None) -> BtfTypes:
+    """Read the `.BTF` of `elf`, or else the raw file. `base` is the file that it is split from."""
+    if base is None and _is_loaded_module(path):
+        base = RUNNING_KERNEL
+    whole = _read_base(base) if base else None
+    data = _section(elf) if elf else read_file(path)
+    distilled = elf.section(".BTF.base") if elf else None
+    if distilled is None:
+        return BtfTypes(_parse(path, data, whole), elf)
+    btf = _parse(path, data, _parse(path, distilled))
+    return BtfTypes(btf, elf, BtfTypes(whole, elf) if whole else None)
+
+
+def _is_loaded_module(path: str) -> bool:
+    folder, name = os.path.split(os.path.realpath(path))
+    return folder == os.path.dirname(RUNNING_KERNEL) and name != "vmlinux"
+
+
+def _read_base(path: str) -> Btf:
+    data = read_file(path)
+    if bytes(data[:4]) == b"\x7fELF":
+        data = _section(ElfFile(data, path))
+    return _parse(path, data)
+
+
+def _section(elf: ElfFile) -> memoryview:
+    data = elf.section(".BTF")
+    if data is None:
+        raise BadFileError(elf.path, "has no .BTF section")
+    return data
+
+
+def _parse(path: str, data: memoryview, base: Btf | None = None) -> Btf:
+    try:
+        btf = Btf(data, base)
+    except MissingBaseError as error:
+        remedy = "give --btf_base the vmlinux that it was built with"
+        raise BadFileError(path, f"{error}; {remedy}") from None
+    except BtfError as error:
+        raise BadFileError(path, str(error)) from None
+    if is_btf(bytes(data[btf.length : btf.length + 16]).lstrip(b"\0")):
+        warn(f"{path}: only the first object's BTF is read; the linker did not merge the rest")
+    return btf
+
+
+def _size_of_long(btf: Btf) -> int:
+    """Raw BTF does not state the size of a pointer, but on Linux it is that of a long."""
+    sizes = (btf.size(id_) for id_ in btf.ids(BtfKind.INT) if btf.name(id_) in _LONGS)
+    return 4 if next(sizes, None) == 4 else 8

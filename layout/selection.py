@@ -1,0 +1,131 @@
+"""Choosing types: by name, by their holes, or by what they hold."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Protocol, TypeVar
+
+from structprof.errors import StructprofError
+from structprof.layout.holes import occupancy
+from structprof.layout.model import Kind, Member, Type, Types, underlying
+from structprof.layout.records import known_name
+from structprof.layout.reorder import reorganize
+
+_KEYWORDS = {kind.value: kind for kind in (Kind.STRUCT, Kind.CLASS, Kind.UNION, Kind.ENUM)}
+
+
+class _HasName(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+_Named = TypeVar("_Named", bound=_HasName)
+
+
+class UnknownNameError(StructprofError):
+    def __init__(self, what: str, name: str, known: Iterable[str]) -> None:
+        near = nearest(name, known)
+        hint = f"did you mean {' or '.join(near)}?" if near else "-y PREFIX lists what there is"
+        super().__init__(f"no {what} is named '{name}'; {hint}")
+
+
+class Filter(NamedTuple):
+    """What a record must be like to be listed."""
+
+    prefix: str = ""
+    excluded_prefix: str = ""
+    holes: int = 0
+    hole_size: int = 0
+    packable: bool = False
+
+    def admits_name(self, name: str) -> bool:
+        is_excluded = self.excluded_prefix and name.startswith(self.excluded_prefix)
+        return name.startswith(self.prefix) and not is_excluded
+
+    def admits(self, record: Type) -> bool:
+        if not self.admits_name(known_name(record)):
+            return False
+        if self.holes or self.hole_size:
+            sizes = occupancy(underlying(record)).byte_holes
+            if len(sizes) < self.holes or max(sizes, default=0) < self.hole_size:
+                return False
+        return not self.packable or packed_size(record) != record.size
+
+
+def find(types: Types, name: str) -> list[Type]:
+    """Each different type of this name, which may begin with `struct`, `union` and so on."""
+    keyword, _, rest = name.strip().partition(" ")
+    bare = rest.strip() if keyword in _KEYWORDS and rest else name.strip()
+    found = types.find(bare)
+    if not found:
+        raise UnknownNameError("type", bare, types.names())
+    if bare != name.strip():
+        found = [type_ for type_ in found if type_.kind is _KEYWORDS[keyword]] or found
+    # `typedef struct conn conn` names no other type.
+    defined = {type_.name for type_ in found if type_.kind is not Kind.TYPEDEF}
+    return [
+        type_
+        for type_ in found
+        if type_.kind is not Kind.TYPEDEF
+        or not defined
+        or known_name(underlying(type_)) not in defined
+    ]
+
+
+def nearest(name: str, known: Iterable[str]) -> list[str]:
+    """The few names most like this one, whatever their case, namespace or template arguments."""
+    from difflib import get_close_matches
+
+    by_stem: dict[str, list[str]] = {}
+    for each in known:
+        by_stem.setdefault(_stem(each), []).append(each)
+    stems = get_close_matches(_stem(name), by_stem)
+    near = [each for stem in stems for each in sorted(by_stem[stem], key=len)]
+    # A bare name that is listed beside its qualified form adds nothing.
+    return list(dict.fromkeys(near))[:3]
+
+
+def _stem(name: str) -> str:
+    return name.partition("<")[0].rpartition("::")[2].lower()
+
+
+def listed(types: Types, typedefs: bool = False, nested: bool = False) -> Iterator[Type]:
+    """The named records; also those known only by a typedef, or those with no name at all."""
+    for record in types.records():
+        if record.name or (typedefs and (nested or record.typedef_name)):
+            yield record
+
+
+def named(what: str, things: Iterable[_Named], names: list[str]) -> Iterable[_Named]:
+    """Those of the functions or variables that have one of the names; all if none is given."""
+    if not names:
+        return things
+    by_name: dict[str, list[_Named]] = {}
+    for thing in things:
+        by_name.setdefault(thing.name, []).append(thing)
+    for name in names:
+        if name not in by_name:
+            raise UnknownNameError(what, name, by_name)
+    return [thing for name in names for thing in by_name[name]]
+
+
+def packed_size(type_: Type) -> int | None:
+    """The size that a type has once it is reorganized."""
+    return reorganize(underlying(type_)).size
+
+
+def holding(record: Type, wanted: list[Type]) -> list[Member]:
+    """The members that are of a wanted type."""
+    return [member for member in record.members if _is_among(member.type, wanted)]
+
+
+def pointing_to(record: Type, wanted: list[Type]) -> list[Member]:
+    """The members that point to a wanted type."""
+    return [
+        member
+        for member in record.members
+        if member.type.kind is Kind.POINTER and _is_among(member.type.target, wanted)
+    ]
+
+
+def _is_among(type_: Type, wanted: list[Type]) -> bool:
+    # By name, since a unit may have its own copy of a type, or a mere declaration.
+    return any(type_.kind is each.kind and type_.name == each.name for each in wanted)
