@@ -5,30 +5,30 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from structprof.errors import warn
-from structprof.layout.binaries import debuginfod
+from structprof.layout.binaries import cache, debuginfod
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.binaries.files import BadFileError
 from structprof.layout.binaries.links import Link, debug_link, supplement_id, supplement_link
 
 _DEBUG_DIRECTORY = "/usr/lib/debug"
 
+_OLD_ENTRY = ""  # in a cache that an old perf wrote, the entry is the binary itself
+
 _VMLINUX_PLACES = (
-    "/usr/lib/debug/boot/vmlinux-{release}",
-    "/usr/lib/debug/boot/vmlinux-{release}.debug",
-    "/usr/lib/debug/lib/modules/{release}/vmlinux",
-    "/usr/lib/debug/usr/lib/modules/{release}/vmlinux",
-    "/lib/modules/{release}/build/vmlinux",
-    "/lib/modules/{release}/vmlinux",
-    "/boot/vmlinux-{release}",
-    "/boot/vmlinux",
-    "vmlinux",
+    "usr/lib/debug/boot/vmlinux-*",
+    "usr/lib/debug/lib/modules/*/vmlinux",
+    "usr/lib/debug/usr/lib/modules/*/vmlinux",
+    "lib/modules/*/build/vmlinux",
+    "lib/modules/*/vmlinux",
+    "boot/vmlinux*",
 )
 
 
 class DebugSearch(NamedTuple):
-    """Where to look. Each of `roots` stands for `/`, and is tried before it."""
+    """Where to look, besides the usual places."""
 
-    roots: tuple[str, ...] = ()
+    roots: tuple[str, ...] = ()  # each stands for `/`, and is tried before it
+    files: tuple[str, ...] = ()  # debug files of any binaries
 
     @classmethod
     def under(cls, symfs: str | None) -> "DebugSearch":
@@ -63,6 +63,7 @@ class DebugSearch(NamedTuple):
             *self._beside(debug.path, link.name),
             *self._beside(debug.path, os.path.basename(link.name)),
             *self._by_build_id(link.identity),
+            *self.files,
         ]
         for found in open_each(paths):
             if supplement_id(found) == link.identity:
@@ -82,7 +83,7 @@ class DebugSearch(NamedTuple):
             name = os.path.basename(os.path.realpath(owner.path)).removesuffix(".debug")
             paths += [f"{owner.path}.dwp", *self._beside(owner.path, f"{name}.dwp")]
             paths += self._in_debug_directory(owner.path, f"{name}.dwp")
-            paths += self._cached(owner.build_id, "dwp")
+            paths += self._cached_with(owner, cache.PACKAGE)
         return open_each(paths)
 
     def split_files(self, owner: ElfFile, name: str, comp_dir: str) -> Iterator[ElfFile]:
@@ -94,23 +95,31 @@ class DebugSearch(NamedTuple):
                 *self._beside(owner.path, name),
                 *self._beside(owner.path, base),
                 os.path.join(comp_dir, name),
+                *self._cached_with(owner, cache.split_name(name, comp_dir)),
             ]
         )
 
     def binary(self, build_id: bytes, paths: Iterable[str] = ()) -> ElfFile | None:
         """The executable or library with this build id: at one of `paths`, cached, or served."""
-        for found in open_each([*paths, *self._cached(build_id, "elf", "vdso", "")]):
+        cached = self.cached(build_id, cache.BINARY, cache.VDSO, _OLD_ENTRY)
+        for found in open_each([*paths, *cached]):
             if same_build(found.build_id, build_id) and found.has_code:
                 return found
         return debuginfod.fetch(build_id, "executable")
 
-    def vmlinux(self, release: str, build_id: bytes) -> ElfFile | None:
+    def vmlinux(self, build_id: bytes) -> ElfFile | None:
         """The kernel with this build id; with DWARF, if there is such a copy."""
-        places = [place.format(release=release) for place in _VMLINUX_PLACES]
-        paths = [path for place in places for path in self.rooted(place)]
+        import glob
+
+        paths = [
+            f"{root}/{path}"
+            for root in (*self.roots, "")
+            for place in _VMLINUX_PLACES
+            for path in sorted(glob.glob(place, root_dir=f"{root}/"))
+        ]
         copies = [
             found
-            for found in open_each([*paths, *self._by_build_id(build_id)])
+            for found in open_each([*paths, *self.rooted("vmlinux"), *self._by_build_id(build_id)])
             if same_build(found.build_id, build_id)
         ]
         best = next((found for found in copies if found.has_dwarf), None)
@@ -120,17 +129,24 @@ class DebugSearch(NamedTuple):
         """A path under each root, and then as it stands."""
         return [*(os.path.join(root, path.lstrip("/")) for root in self.roots), path]
 
+    def cached(self, key: bytes, *names: str) -> list[str]:
+        """Paths in one entry of each directory that may be a build-id cache."""
+        caches = [*self.roots, *(f"{root}/.debug" for root in self.roots), cache.own_cache()]
+        entries = [os.path.join(directory, cache.entry_path(key)) for directory in caches]
+        return [f"{entry}/{name}".rstrip("/") for entry in entries for name in names]
+
     def _debug_files(self, elf: ElfFile) -> Iterator[ElfFile]:
         link = debug_link(elf)
         name = os.path.basename(elf.path)
         for suffix in (".xz", ".zst", ".gz"):
             name = name.removesuffix(suffix)
-        paths = self._by_build_id(elf.build_id)
+        paths = self._by_build_id(elf.build_id) + self._cached_with(elf, cache.DEBUG)
         for each in [*([link.name] if link else []), f"{name}.debug"]:
             paths += self._beside(elf.path, each) + self._beside(elf.path, f".debug/{each}")
             paths += self._in_debug_directory(elf.path, each)
         paths += self._in_debug_directory(elf.path, name)
 
+        yield from (found for found in open_each(self.files) if _belongs(found, elf, link))
         strangers = []
         for found in open_each(paths):
             if _belongs(found, elf, link):
@@ -166,24 +182,14 @@ class DebugSearch(NamedTuple):
     def _by_build_id(self, build_id: bytes | None) -> list[str]:
         if not build_id:
             return []
-        installed = self.rooted(f"{_DEBUG_DIRECTORY}/{build_id_path(build_id)}.debug")
-        return installed + self._cached(build_id, "debug", "elf", "")
+        installed = self.rooted(f"{_DEBUG_DIRECTORY}/{cache.entry_path(build_id)}.debug")
+        return installed + self.cached(build_id, cache.DEBUG, cache.BINARY, _OLD_ENTRY)
 
-    def _cached(self, build_id: bytes | None, *names: str) -> list[str]:
-        """Files in perf's cache. An empty name is the entry itself, as old versions kept it."""
-        if not build_id:
-            return []
-        entries = [os.path.join(cache, build_id_path(build_id)) for cache in self.caches()]
-        return [f"{entry}/{name}".rstrip("/") for entry in entries for name in names]
-
-    def caches(self) -> list[str]:
-        """The directories that may be a build-id cache of perf's."""
-        own = os.getenv("PERF_BUILDID_DIR") or os.path.expanduser("~/.debug")
-        return [*self.roots, *(os.path.join(root, ".debug") for root in self.roots), own]
-
-
-def build_id_path(build_id: bytes) -> str:
-    return f".build-id/{build_id[:1].hex()}/{build_id[1:].hex()}"
+    def _cached_with(self, elf: ElfFile, name: str) -> list[str]:
+        """A file in the same entry of a cache. `elf` may have been filed without a build id."""
+        is_cached = os.path.basename(elf.path) in (cache.BINARY, cache.DEBUG)
+        beside = self._beside(elf.path, name) if is_cached else []
+        return beside + (self.cached(elf.build_id, name) if elf.build_id else [])
 
 
 def same_build(actual: bytes | None, recorded: bytes) -> bool:

@@ -1,5 +1,7 @@
 """Which function or variable holds an address, according to the symbol tables."""
 
+import os
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -129,6 +131,20 @@ class _Index:
 
     def _name(self, offset: int) -> str:
         return headers.c_string(self._names, offset).partition("@")[0]
+
+
+def label_address(elf: ElfFile, name: str) -> int | None:
+    """The value of a symbol in `.symtab`, which need not have a size or a type."""
+    table = elf.header(".symtab")
+    if table is None or table.link >= len(elf.sections):
+        return None
+    spelling = re.escape(os.fsencode(name) + b"\0")
+    offsets = [
+        match.start() for match in re.finditer(spelling, elf.contents(elf.sections[table.link]))
+    ]
+    entries = _entries(elf, table)
+    values = entries["value"][np.isin(entries["name"], offsets)]
+    return int(values[0]) if len(values) else None
 
 
 def _tables(elf: ElfFile) -> Iterator[tuple[NDArray[np.void], bytes]]:

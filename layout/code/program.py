@@ -37,9 +37,16 @@ class Program:
             return self._search.debug_file(self.elf)
         return None
 
+    @cached_property
+    def dwarf(self) -> Dwarf | None:
+        with self._damage:
+            if self.debug_file and self.debug_file.has_dwarf:
+                return Dwarf(self.debug_file, self._search, self.elf)
+        return None
+
     @property
     def has_debug_info(self) -> bool:
-        return self._dwarf is not None
+        return self.dwarf is not None
 
     @cached_property
     def symbols(self) -> Symbols:
@@ -98,20 +105,13 @@ class Program:
         return Symbols([self.elf])
 
     @cached_property
-    def _dwarf(self) -> Dwarf | None:
-        with self._damage:
-            if self.debug_file and self.debug_file.has_dwarf:
-                return Dwarf(self.debug_file)
-        return None
-
-    @cached_property
     def _functions(self) -> FunctionIndex | None:
-        if self._dwarf is None:
+        if self.dwarf is None:
             return None
-        return FunctionIndex(self.elf, self._dwarf, self.symbols, self._damage)
+        return FunctionIndex(self.elf, self.dwarf, self.symbols, self._damage)
 
     @cached_property
     def _globals(self) -> GlobalIndex | None:
-        if self._dwarf is None:
+        if self.dwarf is None:
             return None
-        return GlobalIndex(self.elf, self._dwarf, self.symbols, self._damage)
+        return GlobalIndex(self.elf, self.dwarf, self.symbols, self._damage)

@@ -1,0 +1,70 @@
+"""`structprof archive`"""
+
+import argparse
+import os
+import shlex
+
+from structprof.c2c import archive
+from structprof.c2c.binaries import Binaries
+from structprof.c2c.perfdata.recording import Recording
+from structprof.cli.terminal import note, plain
+from structprof.errors import StructprofError, warn
+from structprof.layout.binaries.search import DebugSearch
+
+EXAMPLES = """\
+examples:
+  structprof archive                        # perf.data's binaries, into perf.data.tar.bz2
+  structprof archive run.data -o run.tar    # quicker, and larger
+
+then, on the other machine:
+  mkdir -p ~/.debug && tar xf perf.data.tar.bz2 -C ~/.debug
+  structprof c2c report -i perf.data
+"""
+
+_DEFAULT_RECORDING = "perf.data"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("recording", nargs="?", metavar="FILE", help="default: perf.data")
+    source.add_argument("-i", "--input", metavar="FILE", help="the same, as report spells it")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="ARCHIVE",
+        help="a .tar.bz2, .tar.gz, .tar.xz or .tar file (default: FILE.tar.bz2)",
+    )
+    parser.add_argument("--symfs", metavar="DIR", help="look for binaries under DIR first")
+
+
+def run(args: argparse.Namespace) -> int:
+    path = args.recording or args.input or _DEFAULT_RECORDING
+    output = args.output or f"{_DEFAULT_RECORDING if path == '-' else path.rstrip('/')}.tar.bz2"
+    archive.check_name(output)
+    with Recording.open(path) as recording:
+        if os.path.exists(path) and os.path.exists(output) and os.path.samefile(path, output):
+            raise StructprofError(f"{output} is the recording itself; give -o another name")
+        bundle = archive.gather(recording, Binaries(recording, DebugSearch.under(args.symfs)))
+    if not bundle.binaries:
+        raise StructprofError(_nothing_to_bundle(recording, bundle))
+    for missing, reason in bundle.missing.items():
+        warn(f"{missing} is left out: {reason}")
+    archive.write(bundle, output)
+    for entry in bundle.binaries:
+        print(plain(entry.path) + ("" if entry.has_debug_info else "  (no debug info)"))
+    note(
+        f"wrote {output} ({os.path.getsize(output) / 1e6:.1f} MB). Copy it with the recording, "
+        f"and there run: mkdir -p ~/.debug && tar xf {shlex.quote(os.path.basename(output))} "
+        "-C ~/.debug"
+    )
+    return 0
+
+
+def _nothing_to_bundle(recording: Recording, bundle: archive.Bundle) -> str:
+    if not bundle.missing:
+        return f"no sample in {recording.name} lies in a binary, so there is nothing to bundle"
+    path, reason = list(bundle.missing.items())[-1]
+    return (
+        f"none of the binaries of {recording.name} is here ({path}: {reason}); "
+        "run this on the machine that recorded it, or give --symfs"
+    )

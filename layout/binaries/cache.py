@@ -1,0 +1,29 @@
+"""The layout of perf's build-id cache, which `structprof archive` also writes.
+
+An entry is a directory. perf keeps `elf`, `debug` and `vdso` in it; we add split DWARF.
+"""
+
+import os
+
+BINARY = "elf"
+DEBUG = "debug"
+VDSO = "vdso"
+PACKAGE = "dwp"
+
+
+def own_cache() -> str:
+    return os.getenv("PERF_BUILDID_DIR") or os.path.expanduser("~/.debug")
+
+
+def entry_path(build_id: bytes) -> str:
+    return f".build-id/{build_id[:1].hex()}/{build_id[1:].hex()}"
+
+
+def split_name(name: str, comp_dir: str) -> str:
+    """The name in an entry of the `.dwo` file that a skeleton unit names."""
+    return f"dwo/{confined(os.path.join(comp_dir, name))}"
+
+
+def confined(path: str) -> str:
+    """A relative form of the path, which cannot lead out of the directory it is joined to."""
+    return os.path.normpath(f"/{path}").lstrip("/")
