@@ -14,6 +14,7 @@ cdef enum:
     TAG_STRUCT = 0x13
     TAG_TYPEDEF = 0x16
     TAG_UNION = 0x17
+    TAG_BASE = 0x24
     TAG_SUBPROGRAM = 0x2E
     TAG_VARIABLE = 0x34
     TAG_NAMESPACE = 0x39
@@ -29,6 +30,7 @@ cdef enum:
     AT_ABSTRACT_ORIGIN = 0x31
     AT_DECL_LINE = 0x3B
     AT_DECLARATION = 0x3C
+    AT_EXTERNAL = 0x3F
     AT_SPECIFICATION = 0x47
     AT_TYPE = 0x49
     AT_RANGES = 0x55

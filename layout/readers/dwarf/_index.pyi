@@ -9,6 +9,8 @@ class TypeIndex:
     Its lists are in the order first met, and leave out exact copies.
     """
 
+    has_types: bool  # be it only `int`
+
     def __init__(self, report: Callable[[DwarfError], None]) -> None:
         """A type too corrupt to be compared with others is reported, and left out."""
 

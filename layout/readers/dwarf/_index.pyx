@@ -35,6 +35,7 @@ cdef struct Context:
 
 @cython.final
 cdef class TypeIndex:
+    cdef readonly bint has_types
     cdef list units
     cdef object report
     cdef Fingerprints fingerprints
@@ -66,6 +67,9 @@ cdef class TypeIndex:
             tag = entry.abbrev.tag
             if tag in (TAG_STRUCT, TAG_CLASS, TAG_UNION, TAG_ENUM, TAG_TYPEDEF):
                 self.note(unit, &entry, contexts[depth])
+                self.has_types = True
+            elif tag == TAG_BASE:
+                self.has_types = True
             elif tag == TAG_IMPORTED_UNIT:
                 imported = unit.die(&entry).reference(AT_IMPORT)
                 if imported is not None:

@@ -37,7 +37,7 @@ cdef class RawUnit:
         skip(&cursor, offset)
         encoding.offset_size = read_length(&cursor)
         if cursor.overrun:
-            self.corrupt("it runs past the end of its section")
+            self.corrupt("it runs past the end of its section, which hides any later units")
         self.end = cursor.end - self.section_start
         encoding.version = read_fixed(&cursor, 2)
         if encoding.version >= 5:

@@ -10,4 +10,7 @@ def variables(unit: Unit) -> list[Die]:
     the constant of a TLS offset. Static variables of functions are among them.
     """
 
+def unplaced_externals(unit: Unit) -> list[Die]:
+    """The external variables that have no location, declarations among them."""
+
 def typedefs(unit: Unit) -> list[Die]: ...

@@ -28,6 +28,10 @@ def variables(Unit unit not None):
     return select(unit, TAG_VARIABLE, is_static)
 
 
+def unplaced_externals(Unit unit not None):
+    return select(unit, TAG_VARIABLE, is_unplaced_external)
+
+
 def typedefs(Unit unit not None):
     return select(unit, TAG_TYPEDEF, NULL)
 
@@ -46,6 +50,10 @@ cdef list select(Unit unit, int tag, Test test):
 
 cdef bint has_code(Unit unit, const Entry *entry) noexcept:
     return has_attribute(entry.abbrev, AT_LOW_PC) or has_attribute(entry.abbrev, AT_RANGES)
+
+
+cdef bint is_unplaced_external(Unit unit, const Entry *entry) noexcept:
+    return has_attribute(entry.abbrev, AT_EXTERNAL) and not has_attribute(entry.abbrev, AT_LOCATION)
 
 
 cdef bint is_static(Unit unit, const Entry *entry) noexcept:

@@ -9,12 +9,12 @@ from structprof.layout.model import RECORDS, VOID, Kind, Type
 from structprof.layout.readers.alignment import abi_of
 from structprof.layout.readers.dwarf import _walk, kinds
 from structprof.layout.readers.dwarf._die import Die, Unit
-from structprof.layout.readers.dwarf._index import TypeIndex
 from structprof.layout.readers.dwarf.constants import At, Tag
 from structprof.layout.readers.dwarf.errors import DwarfError, Problems
 from structprof.layout.readers.dwarf.identity import Identities
 from structprof.layout.readers.dwarf.lazy import UNKNOWN, DieType
 from structprof.layout.readers.dwarf.records import Declaration, Record
+from structprof.layout.readers.dwarf.survey import Survey
 from structprof.layout.readers.dwarf.typedefs import Typedefs, anonymous_target, pairs_in
 
 if TYPE_CHECKING:
@@ -58,16 +58,16 @@ class DwarfTypes:
         self._types: dict[Die, Type] = {}
         self._renamed: dict[Die, Record] = {}
         self._identities = Identities()
-        self._indexed: dict[Unit, None] = {}
 
     def find(self, name: str) -> list[Type]:
+        self._survey.require_types()
         name = name.strip()
         wanted = "::" + name.replace(" ", "").removeprefix("::")
         matches = str.__eq__ if name.startswith("::") else str.endswith
         # A template's arguments and some of Rust's names have `::` of their own.
         parts = name.split("::")
         endings = ["::".join(parts[start:]) for start in range(len(parts))]
-        dies = [die for ending in endings for die in self._index.named(ending)]
+        dies = [die for ending in endings for die in self._survey.index.named(ending)]
         return self._different(
             type_
             for type_ in self._each(self.type_at, dies)
@@ -75,23 +75,24 @@ class DwarfTypes:
         )
 
     def records(self) -> Iterator[Type]:
-        found = self._each(self._record_behind, self._index.records_and_typedefs())
+        self._survey.require_types()
+        found = self._each(self._record_behind, self._survey.index.records_and_typedefs())
         return iter(self._different(dict.fromkeys(type_ for type_ in found if type_)))
 
     def names(self) -> Iterator[str]:
-        names = self._each(lambda die: die.qualified_name, self._index.one_of_each_name())
+        names = self._each(lambda die: die.qualified_name, self._survey.index.one_of_each_name())
         return iter(dict.fromkeys(name for name in names if name))
 
     def functions(self) -> Iterator[Type]:
+        self._survey.require_types()
         seen = set()
-        for file in self._files:
-            for dies in self._each(_walk.functions, file.every_unit()):
-                for type_ in self._each(self.type_at, dies):
-                    # Optimised copies, and those of a header's functions, count once.
-                    key = type_.name, type_.declared
-                    if type_.name and key not in seen:
-                        seen.add(key)
-                        yield type_
+        for dies in self._each(_walk.functions, self._survey.units):
+            for type_ in self._each(self.type_at, dies):
+                # Optimised copies, and those of a header's functions, count once.
+                key = type_.name, type_.declared
+                if type_.name and key not in seen:
+                    seen.add(key)
+                    yield type_
 
     def type_of(self, die: Die) -> Type:
         target = die.holder(At.TYPE).reference(At.TYPE)
@@ -118,7 +119,7 @@ class DwarfTypes:
         die = declaration.die
         found = self._different(
             type_
-            for type_ in self._each(self.type_at, self._index.named(die.name, die.unit))
+            for type_ in self._each(self.type_at, self._survey.index.named(die.name, die.unit))
             if type_.name == declaration.name
             and type_.kind in RECORDS
             and (type_.kind is Kind.UNION) == (declaration.kind is Kind.UNION)
@@ -131,8 +132,8 @@ class DwarfTypes:
     @cached_property
     def _first_producer(self) -> str:
         """Type units and partial units name none."""
-        units = (unit for file in self._files for unit in file.every_unit())
-        return next(filter(None, (unit.root.text(At.PRODUCER) for unit in units)), "")
+        units = (unit for file in self._files for unit in file.every_unit(self.problems.report))
+        return next(filter(None, self._each(lambda unit: unit.root.text(At.PRODUCER), units)), "")
 
     def _create(self, die: Die) -> Type:
         if die.tag not in _CLASSES:
@@ -143,22 +144,11 @@ class DwarfTypes:
         return class_(self, die, kind)
 
     @cached_property
-    def _index(self) -> TypeIndex:
-        """Of a dwz file, which serves other binaries too, only the imported units are indexed."""
-        index = TypeIndex(self.problems.report)
-        for file in self._files:
-            for unit in file.every_unit():
-                waiting = [unit]
-                while waiting:
-                    if (unit := waiting.pop()) not in self._indexed:
-                        self._indexed[unit] = None
-                        for imports in self._each(index.add, [unit]):
-                            waiting += reversed(imports)
-        return index
+    def _survey(self) -> Survey:
+        return Survey(self._files, self.problems)
 
     def _typedef_pairs(self) -> Iterator[tuple[Die, Die]]:
-        self._index  # noqa: B018
-        for pairs in self._each(pairs_in, self._indexed):
+        for pairs in self._each(pairs_in, self._survey.units):
             yield from pairs
 
     def _record_behind(self, die: Die) -> Type | None:

@@ -26,15 +26,21 @@ class DebugFile:
         self.line_tables: dict[int | None, LineTable] = {}
         self._search = search
         self._spelling = spelling
-        self._sections: dict[str, memoryview] = {}
+        self._sections: dict[str, memoryview | BadFileError] = {}
         self._info = _UnitList(self, ".debug_info")
         self._types = _UnitList(self, ".debug_types")
         self._is_supplement = False
 
     def section(self, name: str) -> memoryview:
         if name not in self._sections:
-            self._sections[name] = self._read_section(name)
-        return self._sections[name]
+            try:
+                self._sections[name] = self._read_section(name)
+            except BadFileError as error:  # kept, so that no unit tries to unpack it again
+                self._sections[name] = error
+        section = self._sections[name]
+        if isinstance(section, BadFileError):
+            raise DwarfError(str(section))
+        return section
 
     def units(self) -> Iterator[Unit]:
         """Those of `.debug_info`. A bad length hides the rest, and raises DwarfError."""

@@ -7,9 +7,10 @@ Compilers and DWARF versions spell one type in different ways (`long int` or `lo
 from collections.abc import Hashable
 
 from structprof.layout.model import POINTERS, RECORDS, Kind, Role, Type, underlying
+from structprof.layout.readers.dwarf.kinds import Base
 from structprof.layout.readers.dwarf.records import Declaration
 
-_MAX_NESTING = 32
+_MAX_NESTING = 100
 
 
 class Identities:
@@ -40,9 +41,11 @@ class Identities:
         kind = type_.kind
         if kind in POINTERS:
             target = underlying(type_.target)
-            return kind, type_.size, target.name if target.kind in RECORDS else ""
+            return kind, type_.size, _own_name(target) if target.kind in RECORDS else ""
         if kind is Kind.ARRAY:
             return kind, type_.count or 0, self._of(type_.target, depth)
+        if kind is Kind.BASE and isinstance(type_, Base):
+            return kind, type_.size, type_.encoding
         if kind not in RECORDS:
             return kind, type_.size, *type_.enumerators
         if isinstance(type_, Declaration) and type_.definition:
@@ -52,4 +55,9 @@ class Identities:
             for m in type_.members
             if m.role is not Role.VTABLE
         ]
-        return kind is Kind.UNION, type_.name, type_.size, type_.align, *members
+        return kind is Kind.UNION, _own_name(type_), type_.size, type_.align, *members
+
+
+def _own_name(record: Type) -> str:
+    """C and C++ may share a header, and only C++ qualifies a nested record."""
+    return record.name.rpartition("::")[2]

@@ -18,6 +18,10 @@ _WIDEST_ATOMIC = 16
 
 class Base(DieType):
     @lazy(None)
+    def encoding(self) -> int | None:
+        return self.die.number(At.ENCODING)
+
+    @lazy(None)
     def size(self) -> int | None:
         if self.die.tag == Tag.UNSPECIFIED_TYPE and "nullptr" in self.name:
             return self.die.unit.address_size
@@ -25,7 +29,7 @@ class Base(DieType):
 
     @lazy(None)
     def align(self) -> int | None:
-        size, encoding = self.size, self.die.number(At.ENCODING)
+        size, encoding = self.size, self.encoding
         if size is None:
             return None
         if encoding == _DECIMAL_ENCODING:  # even i386 aligns these to their size

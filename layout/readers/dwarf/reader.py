@@ -1,6 +1,6 @@
 """All the DWARF of one ELF file, wherever its parts are kept."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 from structprof.layout.binaries.elf import ElfFile
@@ -23,6 +23,8 @@ from structprof.layout.readers.dwarf.split import (
 
 # Linked or compiled as usual; compiled for link-time optimisation by gcc; a .dwo or .dwp itself.
 _SPELLINGS = ("{}", ".gnu.debuglto_{}", SPLIT_SPELLING)
+
+_Report = Callable[[DwarfError], None]
 
 
 class Dwarf:
@@ -51,7 +53,7 @@ class Dwarf:
 
         So the root of each has the unit's address ranges, and no `.dwo` file is opened.
         """
-        return self._until_lost(self._file.units())
+        return _until_lost(self._file.units(), self._problems.report)
 
     def unit_at(self, offset: int) -> Unit:
         """The one of `units` that holds this offset, such as `.debug_aranges` gives."""
@@ -59,31 +61,31 @@ class Dwarf:
 
     def full(self, unit: Unit) -> Unit:
         """A skeleton's split unit; else, or with a warning if that is missing, the unit itself."""
-        if unit not in self._full:
+        try:
+            return self._follow(unit)
+        except DwarfError as error:
+            self._problems.report(error)
             self._full[unit] = unit
-            try:
-                if not self._is_split and unit.skeleton is None and split_name(unit):
-                    self._full[unit] = self._split_files.unit_for(unit)
-            except DwarfError as error:
-                self._problems.report(error)
-        return self._full[unit]
+            return unit
 
-    def every_unit(self) -> Iterator[Unit]:
+    def every_unit(self, report: _Report) -> Iterator[Unit]:
         """The compile and type units, with skeletons followed. A bad one is reported instead."""
         if self._is_split and self.elf.header(".debug_cu_index"):
             package = Package(self.elf, self._search)
-            for part in package.compile_parts() + package.type_parts():
-                yield from self._readable(part)
+            yield from _units_of(package.compile_parts() + package.type_parts(), report)
             return
         packages: dict[Package, None] = {}
-        for unit in self._readable(self._file):
-            full = self.full(unit)
-            yield from [unit] if full is unit else self._readable(full.file)
+        for unit in _units_of([self._file], report):
+            try:
+                full = self._follow(unit)
+            except DwarfError as error:
+                report(error)
+                continue
+            yield from [unit] if full is unit else _units_of([full.file], report)
             if isinstance(full.file, PackagePart):
                 packages[full.file.package] = None
         for package in packages:
-            for part in package.type_parts():
-                yield from self._readable(part)
+            yield from _units_of(package.type_parts(), report)
 
     def other_files(self) -> list[ElfFile]:
         """The `.dwo`, `.dwp` and dwz files that hold the rest of this DWARF."""
@@ -110,17 +112,20 @@ class Dwarf:
         """The type that a type's DIE describes; for a subprogram, its prototype."""
         return self.types.type_at(die)
 
-    def _readable(self, file: DebugFile) -> Iterator[Unit]:
-        for unit in self._until_lost(file.all_units()):
-            try:
-                unit.root  # noqa: B018
-            except DwarfError as error:
-                self._problems.report(error)
-            else:
-                yield unit
+    def _follow(self, unit: Unit) -> Unit:
+        if unit not in self._full:
+            is_skeleton = split_name(unit) and not self._is_split and unit.skeleton is None
+            self._full[unit] = self._split_files.unit_for(unit) if is_skeleton else unit
+        return self._full[unit]
 
-    def _until_lost(self, units: Iterator[Unit]) -> Iterator[Unit]:
-        try:
-            yield from units
-        except DwarfError as error:
-            self._problems.report(f"{error}; the units after it cannot be found")
+
+def _units_of(files: Iterable[DebugFile], report: _Report) -> Iterator[Unit]:
+    for file in files:
+        yield from _until_lost(file.all_units(), report)
+
+
+def _until_lost(units: Iterator[Unit], report: _Report) -> Iterator[Unit]:
+    try:
+        yield from units
+    except DwarfError as error:
+        report(error)

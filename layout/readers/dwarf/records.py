@@ -77,7 +77,8 @@ class Record(DieType):
     @lazy(None)
     def listed(self) -> list[Member] | None:
         """The members as DWARF lists them, with direct virtual bases at 0; None if corrupt."""
-        return list(self._members_in(self.die, Role.FIELD, 0))
+        members = list(self._members_in(self.die, Role.FIELD, 0))
+        return members if self.kind is Kind.UNION else _with_whole_bitfields(members)
 
     @lazy(None)
     def class_layout(self) -> ClassLayout | None:
@@ -172,6 +173,21 @@ def _class_layout(type_: Type) -> ClassLayout | None:
     if isinstance(found, Declaration):
         found = found.definition
     return found.class_layout if isinstance(found, Record) else None
+
+
+def _with_whole_bitfields(members: list[Member]) -> list[Member]:
+    """Older clangs describe a bit-field as wide as its type as a plain member, at a whole byte.
+
+    In a packed struct it then seems to overlap the bit-field before it, which in truth it follows.
+    """
+    for i in range(1, len(members)):
+        before, member = members[i - 1], members[i]
+        if before.is_bitfield and not member.is_bitfield and member.bit_size:
+            end = before.bit_offset + before.bit_size
+            is_integer = underlying(member.type).kind in (Kind.BASE, Kind.ENUM)
+            if is_integer and member.bit_offset < end < member.bit_offset + 8:
+                members[i] = member._replace(bit_offset=end, is_bitfield=True)
+    return members
 
 
 def _is_static(member: Die) -> bool:
