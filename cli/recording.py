@@ -108,8 +108,10 @@ def run(args: argparse.Namespace, report: str, sampling: Sampling) -> int:
     if args.dry_run:
         from structprof.cli.views.plan import show_plan
 
-        machine = Machine()
-        print(show_plan(choice.first_plan(target, sampling, machine), machine))
+        plan = choice.first_plan(target, sampling, Machine())
+        for remark in plan.notes:
+            warn(remark)
+        print(show_plan(plan))
         return 0
     if not (target.command or target.attaches or target.cpu_wide):
         raise StructprofError("nothing to record; give a command, -p PID, --cgroup NAME or -a")

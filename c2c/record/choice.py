@@ -1,8 +1,157 @@
-from structprof.c2c.record import timer
-from structprof.c2c.record.events import Plan
+"""Choose the back end: the hardware's where it works and sees contention, or else the timer."""
+
+import errno
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from structprof.c2c.perfdata.abi import EventType
+from structprof.c2c.record import hardware, refusals, timer
+from structprof.c2c.record.events import (
+    Event,
+    Plan,
+    Planning,
+    UnavailableError,
+    groups_of,
+    sampling_attr,
+    side_band,
+)
 from structprof.c2c.record.machine import Machine
 from structprof.c2c.record.options import Sampling, Target
+from structprof.c2c.record.sysfs import format_ranges
+from structprof.errors import StructprofError
+
+
+def first_plan(target: Target, sampling: Sampling, machine: Machine) -> Plan:
+    """What would be tried, going by sysfs alone."""
+    return _choose(target, sampling, machine, lambda plan: plan)
 
 
 def settled_plan(target: Target, sampling: Sampling, machine: Machine) -> Plan:
-    return Plan(timer.NAME, tuple(timer.events(sampling, machine)))
+    """The same, once the kernel has been asked to open each hardware event."""
+
+    def settle(plan: Plan) -> Plan:
+        groups = (_settle(group, target, machine) for group in groups_of(plan.events))
+        return replace(plan, events=tuple(event for group in groups for event in group))
+
+    return _choose(target, sampling, machine, settle)
+
+
+def _choose(
+    target: Target, sampling: Sampling, machine: Machine, settle: Callable[[Plan], Plan]
+) -> Plan:
+    planning = Planning(sampling, machine)
+    if timers := _timers_asked_for(planning):
+        return _finish(timer.NAME, timers, planning, target)
+    title = "hardware sampling"
+    try:
+        backend, pmus = hardware.find(machine)
+        if sampling.backend not in (None, backend.NAME):
+            raise UnavailableError(
+                f"this machine has {backend.TITLE}; use --backend {backend.NAME}"
+            )
+        title = backend.TITLE
+        if sampling.contention and (blind_spot := backend.blind_spot(pmus, machine)):
+            if not (sampling.backend or sampling.events):
+                raise UnavailableError(blind_spot)
+            planning.notes.append(f"{title} will miss contention: {blind_spot}")
+        events = hardware.events(backend, pmus, planning)
+        return settle(_finish(backend.NAME, events, planning, target))
+    except UnavailableError as error:
+        if sampling.backend or sampling.events:
+            raise StructprofError(f"cannot use {sampling.backend or title}: {error}") from None
+        planning = Planning(replace(sampling, period=None), machine)
+        planning.notes.append(f"using the timer in place of {title}: {error}")
+
+    if sampling.period:
+        planning.notes.append("-c counts hardware events, so it is ignored; use -F for the timer")
+    return _finish(timer.NAME, [timer.default_event(planning)], planning, target)
+
+
+def _timers_asked_for(planning: Planning) -> list[Event]:
+    """The events, if the user wants the timer and nothing else."""
+    sampling = planning.sampling
+    if not sampling.events:
+        return [timer.default_event(planning)] if sampling.backend == timer.NAME else []
+
+    from structprof.c2c.record import encoding, syntax
+
+    specs = [spec for text in sampling.events for group in syntax.parse(text) for spec in group]
+    only_timers = all(spec.name == timer.EVENT for spec in specs)
+    if sampling.backend and only_timers != (sampling.backend == timer.NAME):
+        raise StructprofError(f"-e names no event of --backend {sampling.backend}; drop either")
+    if not only_timers:
+        return []
+    base = sampling_attr(sampling, planning.machine)
+    return [timer.adapt(encoding.encode(spec, None, base)) for spec in specs]
+
+
+def _finish(backend: str, events: list[Event], planning: Planning, target: Target) -> Plan:
+    """Put events on their CPUs, within the kernel's limit on the rate."""
+    machine = planning.machine
+    cpus = machine.online_cpus if target.cpus is None else target.cpus & machine.online_cpus
+    if not cpus:
+        online = format_ranges(machine.online_cpus)
+        raise StructprofError(f"-C names no CPU that is online; choose from {online}")
+    if offline := (target.cpus or cpus) - cpus:
+        planning.notes.append(f"leaving out CPUs {format_ranges(offline)}, which are not online")
+
+    placed = list(_place(events, cpus, planning))
+    if backend != timer.NAME and all(timer.is_timer(event.attr) for event in placed):
+        raise UnavailableError(f"CPUs {format_ranges(cpus)} lack it; choose others with -C")
+    traced = [cpu for event in placed if event.writes_trace for cpu in event.cpus or ()]
+    if len(traced) != len(set(traced)):
+        raise StructprofError("a CPU can trace only one event; merge their terms")
+    placed.append(side_band(machine, context_switches=bool(traced)))
+    return Plan(backend, tuple(placed), tuple(dict.fromkeys(planning.notes)))
+
+
+def _place(events: list[Event], cpus: frozenset[int], planning: Planning) -> Iterator[Event]:
+    for event in events:
+        attr = event.attr
+        limit = planning.machine.setting("perf_event_max_sample_rate", attr.sample_period)
+        if attr.freq and attr.sample_period > limit:
+            planning.notes.append(
+                f"sampling at {limit} Hz, not {attr.sample_period}; for more, "
+                f"run 'sudo sysctl kernel.perf_event_max_sample_rate={attr.sample_period}'"
+            )
+            attr = replace(attr, sample_period=limit)
+        if own := cpus if event.cpus is None else cpus & event.cpus:
+            yield replace(event, attr=attr, cpus=own)
+
+
+def _settle(group: list[Event], target: Target, machine: Machine) -> list[Event]:
+    """Lower the precision until the kernel takes the group, but never to 0."""
+    if group[0].attr.type == EventType.SOFTWARE:
+        return group
+    while refusal := try_group(group, target, machine):
+        event, error = refusal
+        # Too much precision is EOPNOTSUPP, but EINVAL where it needs a counter of the wrong kind.
+        too_precise = error.errno in (errno.EOPNOTSUPP, errno.EINVAL)
+        if not (too_precise and event.most_precise and event.attr.precise_ip > 1):
+            raise UnavailableError(refusals.explain(error, event, machine, target.cpu_wide))
+        # All together, so that a leader does not keep the one counter that has the most precision.
+        group = [
+            replace(each, attr=replace(each.attr, precise_ip=event.attr.precise_ip - 1))
+            if each.most_precise
+            else each
+            for each in group
+        ]
+    return group
+
+
+def try_group(group: list[Event], target: Target, machine: Machine) -> tuple[Event, OSError] | None:
+    """Open a group, disabled, on one of its CPUs, and close it again. Returns any refusal."""
+    descriptors: list[int] = []
+    pid, cpu = -1 if target.cpu_wide else 0, min(group[0].cpus or machine.online_cpus)
+    try:
+        for event in group:
+            attr = replace(event.attr, disabled=True, inherit=not target.cpu_wide)
+            try:
+                descriptors.append(machine.kernel.open(attr, pid, cpu, *descriptors[:1]))
+            except OSError as error:
+                return event, error
+    finally:
+        for descriptor in descriptors:
+            os.close(descriptor)
+    return None

@@ -4,12 +4,12 @@ import errno
 import mmap
 import os
 import select
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from structprof.c2c.perfdata.abi import ReadFormat
 from structprof.c2c.record import refusals
-from structprof.c2c.record.events import Event, side_band
+from structprof.c2c.record.events import Plan
 from structprof.c2c.record.machine import Machine
 from structprof.c2c.record.ring import Ring
 from structprof.errors import StructprofError
@@ -39,19 +39,8 @@ class _Open:
 
 
 class Collector:
-    """The last of `events` is the side band, which it adds itself."""
-
-    def __init__(
-        self, machine: Machine, samplers: Sequence[Event], cpus: frozenset[int] | None
-    ) -> None:
-        online = machine.online_cpus
-        chosen = online if cpus is None else cpus
-        placed = [
-            replace(event, cpus=chosen & (online if event.cpus is None else event.cpus))
-            for event in samplers
-        ]
-        tracker = side_band(context_switches=any(event.writes_trace for event in samplers))
-        self.events = [*(event for event in placed if event.cpus), replace(tracker, cpus=online)]
+    def __init__(self, machine: Machine, plan: Plan) -> None:
+        self.events = plan.events
         self.ids: list[list[int]] = [[] for _ in self.events]
         self.rings: dict[int, Ring] = {}
         self._machine = machine

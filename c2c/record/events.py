@@ -1,12 +1,13 @@
 """What a back end hands to the collector: the events to open."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 from structprof.c2c.perfdata.abi import Sample
 from structprof.c2c.perfdata.attr import Attr
 from structprof.c2c.record.machine import DUMMY, Machine
 from structprof.c2c.record.options import DEFAULT_FREQUENCY, Sampling
-from structprof.errors import StructprofError, warn
+from structprof.errors import StructprofError
 
 # Every event has these, so that its samples start alike and its other records end alike.
 COMMON_FIELDS = Sample.IDENTIFIER | Sample.IP | Sample.TID | Sample.TIME | Sample.CPU
@@ -29,13 +30,34 @@ class Event:
 @dataclass(frozen=True)
 class Plan:
     backend: str
-    events: tuple[Event, ...]
+    events: tuple[Event, ...]  # each with its CPUs; the last is the side band
+    notes: tuple[str, ...]  # where it departs from what was asked, and why
 
 
-def side_band(context_switches: bool = False) -> Event:
+@dataclass(frozen=True)
+class Planning:
+    """What a back end plans from, and where it leaves its notes."""
+
+    sampling: Sampling
+    machine: Machine
+    notes: list[str] = field(default_factory=list)
+
+
+def groups_of(events: Iterable[Event]) -> list[list[Event]]:
+    """Each leader with its members; a lone event is a group too."""
+    groups: list[list[Event]] = []
+    for event in events:
+        if not event.in_group:
+            groups.append([])
+        groups[-1].append(event)
+    return groups
+
+
+def side_band(machine: Machine, context_switches: bool) -> Event:
     """The event that reports mappings, names, forks and exits, from every CPU."""
     attr = replace(
         DUMMY,
+        disabled=False,
         sample_period=1,
         sample_type=COMMON_FIELDS,
         sample_id_all=True,
@@ -47,43 +69,28 @@ def side_band(context_switches: bool = False) -> Event:
         task=True,
         context_switch=context_switches,
     )
-    return Event("dummy:u", attr)
+    return Event("dummy:u", attr, machine.online_cpus)
 
 
 def sampling_attr(sampling: Sampling, machine: Machine) -> Attr:
     """The rate and the privilege levels, which back ends then add to."""
-    if sampling.only_kernel and not machine.may_sample_kernel:
-        raise StructprofError(
-            "sampling the kernel is not permitted; run 'sudo sysctl kernel.perf_event_paranoid=1'"
-        )
     return Attr(
         freq=sampling.period is None,
-        sample_period=sampling.period or allowed_frequency(sampling.frequency, machine),
+        sample_period=sampling.period or sampling.frequency or DEFAULT_FREQUENCY,
         sample_type=COMMON_FIELDS | Sample.PERIOD,
         sample_id_all=True,
         exclude_user=sampling.only_kernel,
-        exclude_kernel=sampling.only_user or not machine.may_sample_kernel,
+        exclude_kernel=sampling.only_user
+        or not (sampling.only_kernel or machine.may_sample_kernel),
     )
 
 
-def memory_attr(sampling: Sampling, machine: Machine) -> Attr:
-    """The same, with the fields in which hardware describes an access."""
-    attr = sampling_attr(sampling, machine)
+def with_memory_fields(attr: Attr, planning: Planning) -> Attr:
+    """Add the fields in which hardware describes an access."""
     fields = attr.sample_type | Sample.ADDR | Sample.DATA_SRC
-    fields |= Sample.WEIGHT_STRUCT if machine.has_split_weight else Sample.WEIGHT
-    if machine.may_sample_kernel:
+    fields |= Sample.WEIGHT_STRUCT if planning.machine.has_split_weight else Sample.WEIGHT
+    if planning.machine.may_sample_kernel:
         fields |= Sample.PHYS_ADDR
-    if sampling.callers:
+    if planning.sampling.callers:
         fields |= Sample.CALLCHAIN
     return replace(attr, sample_type=fields)
-
-
-def allowed_frequency(asked: int | None, machine: Machine) -> int:
-    frequency = asked or DEFAULT_FREQUENCY
-    limit = machine.setting("perf_event_max_sample_rate", frequency)
-    if frequency > limit:
-        warn(
-            f"sampling at {limit} Hz, not {frequency}; "
-            f"for more, run 'sudo sysctl kernel.perf_event_max_sample_rate={frequency}'"
-        )
-    return min(frequency, limit)

@@ -1,12 +1,11 @@
 """Describe the machine in perf's feature sections. Its name and the command line are left out."""
 
-import platform
 import struct
 from collections.abc import Iterable, Sequence
 
 from structprof.c2c.perfdata.abi import Feature
 from structprof.c2c.perfdata.writer import pack_string
-from structprof.c2c.record.events import Event
+from structprof.c2c.record.events import Event, groups_of
 from structprof.c2c.record.machine import Machine
 from structprof.c2c.record.sysfs import (
     format_ranges,
@@ -22,7 +21,7 @@ def describe_machine(machine: Machine, events: Sequence[Event]) -> dict[int, byt
     present = parse_ranges(read_text(machine.cpu_folder / "present")) | machine.online_cpus
     cpu_count = max(present) + 1
     sections = {
-        Feature.OSRELEASE: pack_string(platform.release()),
+        Feature.OSRELEASE: pack_string(machine.release),
         Feature.ARCH: pack_string(machine.architecture),
         Feature.NRCPUS: struct.pack("<II", cpu_count, len(machine.online_cpus)),
         Feature.CPUDESC: pack_string(machine.cpuinfo.get("model name", "")),
@@ -76,11 +75,11 @@ def _nodes(machine: Machine) -> bytes:
 
 
 def _groups(events: Sequence[Event]) -> bytes:
-    leaders = [index for index, event in enumerate(events) if not event.in_group]
+    sizes = [len(group) for group in groups_of(events)]
     groups = [
-        pack_string("{anon_group}") + struct.pack("<II", leader, end - leader)
-        for leader, end in zip(leaders, [*leaders[1:], len(events)], strict=True)
-        if end - leader > 1
+        pack_string("{anon_group}") + struct.pack("<II", sum(sizes[:index]), size)
+        for index, size in enumerate(sizes)
+        if size > 1
     ]
     return _counted(groups) if groups else b""
 

@@ -5,7 +5,6 @@ import stat
 import struct
 import time
 from collections.abc import Iterable
-from pathlib import Path
 
 from structprof.c2c.perfdata.abi import Misc
 from structprof.c2c.perfdata.extras import MATCHES_NOTHING, Stamp
@@ -15,6 +14,7 @@ from structprof.c2c.record.machine import Machine
 from structprof.c2c.record.records import Mapping
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.binaries.files import BadFileError, map_file
+from structprof.layout.binaries.notes import running_build_id
 
 _LONGEST_BUILD_ID = 20  # perf keeps no more
 
@@ -43,7 +43,7 @@ class Identities:
         for name in running.modules(self._machine.proc):
             notes[f"[{name}]"] = f"module/{name}/notes/.note.gnu.build-id"
         for name, path in notes.items():
-            if build_id := _build_id_in_notes(self._machine.sysfs / path):
+            if build_id := running_build_id(str(self._machine.sysfs / path)):
                 self._kernel_build_ids[name] = build_id
 
     def pack_build_ids(self) -> bytes:
@@ -97,12 +97,3 @@ def _build_id(path: str | None) -> bytes | None:
         return ElfFile(map_file(path), path).build_id if path else None
     except BadFileError:
         return None
-
-
-def _build_id_in_notes(path: Path) -> bytes | None:
-    try:
-        notes = path.read_bytes()
-    except OSError:
-        return None
-    at = notes.find(struct.pack("<I4s", 3, b"GNU"))  # the type and owner, after the two sizes
-    return notes[at + 8 :][: int.from_bytes(notes[at - 4 : at], "little")] if at >= 8 else None

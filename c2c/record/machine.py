@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -61,6 +62,13 @@ class Machine:
     def midr(self, cpu: int) -> str:
         """The model of an Arm core, in hexadecimal; empty for other CPUs."""
         return read_text(self.cpu_folder / f"cpu{cpu}/regs/identification/midr_el1")
+
+    @property
+    def release(self) -> str:
+        return read_text(self.proc / "sys/kernel/osrelease") or platform.release()
+
+    def is_older_than(self, *version: int) -> bool:
+        return tuple(map(int, re.findall(r"\d+", self.release)[:2])) < version
 
     def setting(self, name: str, default: int) -> int:
         """The value of the sysctl `kernel.NAME`."""

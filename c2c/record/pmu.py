@@ -21,6 +21,11 @@ class Pmu:
         return self.folder.name
 
     @property
+    def is_core(self) -> bool:
+        """Of an x86 CPU; a hybrid one has a unit for each kind of core."""
+        return self.name == "cpu" or self.name.startswith("cpu_")
+
+    @property
     def type(self) -> int:
         number = read_number(self.folder / "type", -1)
         if number < 0:

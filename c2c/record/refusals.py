@@ -4,6 +4,7 @@ import errno
 import resource
 
 from structprof.c2c.perfdata.abi import EventType, Sample
+from structprof.c2c.record import ibs
 from structprof.c2c.record.events import Event
 from structprof.c2c.record.machine import DUMMY, Machine
 from structprof.c2c.record.sysfs import read_fields, read_text
@@ -16,6 +17,7 @@ _HARDWARE_CAUSES = {
     errno.ENODEV: "this CPU lacks the event",
     errno.EOPNOTSUPP: "the PMU cannot sample in this way, as is usual in a virtual machine",
     errno.ENODATA: "the event needs mem-loads-aux as the leader of its group",
+    errno.EINVAL: "the PMU does not take its terms, modifiers, period or group; change those",
     errno.EBUSY: "another tool holds the PMU; stop it first",
     errno.E2BIG: "the kernel is too old for the event; upgrade it",
 }
@@ -36,6 +38,9 @@ def explain(error: OSError, event: Event, machine: Machine, cpu_wide: bool, task
         return f"recording needs more than the {limit} descriptors allowed; raise 'ulimit -n'"
     if code == errno.ENFILE:
         return "the system has run out of open files; raise the sysctl fs.file-max"
+    is_ibs = any(ibs.owns(pmu) and pmu.type == event.attr.type for pmu in machine.pmus.values())
+    if code == errno.EINVAL and is_ibs and not cpu_wide and machine.is_older_than(6, 2):
+        return "IBS follows a process only from Linux 6.2; record with -a or --cgroup"
     cause = _HARDWARE_CAUSES.get(code) if event.attr.type != EventType.SOFTWARE else None
     return f"the kernel refused {event.name}: {cause or error.strerror}"
 

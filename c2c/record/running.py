@@ -10,6 +10,10 @@ from structprof.c2c.record.sysfs import numbered, read_fields, read_text
 from structprof.errors import warn
 
 KERNEL_NAME = "[kernel.kallsyms]"
+HIDDEN_KERNEL = (
+    "the kernel's addresses are hidden, so its samples cannot be named; "
+    "run 'sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1'"
+)
 
 _MAPS_LINE = re.compile(r"^(\w+)-(\w+) (\S{4}) (\w+) (\w+):(\w+) (\d+) *(.*)$", re.MULTILINE)
 _PROTECTIONS = {"r": records.PROT_READ, "w": records.PROT_WRITE, "x": records.PROT_EXEC}
@@ -33,17 +37,21 @@ def describe_process(proc: Path, pid: int, maker: Maker) -> bytes:
     return b"".join([*found, *map(maker.mapping, _mappings(pid, maps))])
 
 
-def describe_kernel(proc: Path, maker: Maker) -> bytes:
+def kernel_extent(proc: Path) -> tuple[str, int, int] | None:
+    """The symbol at which the kernel starts, its address and the end. None if they are hidden."""
     symbols = read_text(proc / "kallsyms") + "\n"
     anchor = "_text" if _address(symbols, "_text") else "_stext"
     start = _address(symbols, anchor)
     end = _address(symbols, "_end") or _address(symbols, "_etext")
-    if not 0 < start < end:
-        warn(
-            "the kernel's addresses are hidden, so its samples cannot be named; "
-            "run 'sudo sysctl kernel.kptr_restrict=0', or leave the kernel out with -u"
-        )
+    return (anchor, start, end) if 0 < start < end else None
+
+
+def describe_kernel(proc: Path, maker: Maker) -> bytes:
+    extent = kernel_extent(proc)
+    if extent is None:
+        warn(f"{HIDDEN_KERNEL}, or leave the kernel out with -u")
         return b""
+    anchor, start, end = extent
     found = [maker.kernel_mapping(KERNEL_NAME + anchor, start, end - start, start)]
     found += [maker.kernel_mapping(f"[{name}]", *place) for name, place in modules(proc).items()]
     return b"".join(found)

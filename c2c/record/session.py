@@ -13,7 +13,7 @@ from structprof.c2c.record.options import Sampling, Target
 from structprof.c2c.record.output import Output, cannot_write
 from structprof.c2c.record.pipeline import Pipeline, Totals
 from structprof.c2c.record.signals import Signals
-from structprof.errors import StructprofError
+from structprof.errors import StructprofError, warn
 
 # Binaries are read while their processes live, so a round may not be long.
 _ROUND_SECONDS = 0.1
@@ -37,7 +37,7 @@ def record(target: Target, sampling: Sampling, path: str, machine: Machine) -> O
             stack.callback(command.wait)
         _allow_all_descriptors()  # after the fork: the command keeps its own limit
         output = stack.enter_context(Output(path))
-        collector = Collector(machine, plan.events, target.cpus)
+        collector = Collector(machine, plan)
         stack.callback(collector.close)
 
         attached = _attach(collector, target, command, machine)
@@ -57,6 +57,8 @@ def record(target: Target, sampling: Sampling, path: str, machine: Machine) -> O
             command.start()
             _wake_at_end(command, collector, stack)
         output.publish()
+        for note in plan.notes:
+            warn(note)
 
         while not (request := signals.next()) and not _is_over(command, pipeline):
             if target.attaches and not collector.has_targets:

@@ -4,32 +4,45 @@ from dataclasses import replace
 
 from structprof.c2c.perfdata.abi import EventType, SoftwareEvent
 from structprof.c2c.perfdata.attr import Attr
-from structprof.c2c.record.events import Event, sampling_attr
-from structprof.c2c.record.machine import Machine
-from structprof.c2c.record.options import Sampling
+from structprof.c2c.record.events import Event, Planning, sampling_attr
 from structprof.c2c.record.ticks import decoder
 
 NAME = "timer"
+EVENT = "cpu-clock"
 
 # Enough to tell a hot field from a cold one, and prime, to keep out of step with the program.
 _SIDE_FREQUENCY = 499
 
 
-def events(sampling: Sampling, machine: Machine) -> list[Event]:
+def default_event(planning: Planning) -> Event:
+    sampling = planning.sampling
+    ignored = {
+        "--ldlat": sampling.min_latency is not None,
+        "--type": not (sampling.loads and sampling.stores),
+        "-g": sampling.callers,
+    }
+    if flags := [flag for flag, given in ignored.items() if given]:
+        planning.notes.append(f"the timer ignores {' and '.join(flags)}")
+    return adapt(Event(EVENT, sampling_attr(sampling, planning.machine)))
+
+
+def beside_hardware(planning: Planning) -> Event:
+    """A slow timer, to see the accesses that a latency filter hides."""
+    sampling = replace(planning.sampling, frequency=_SIDE_FREQUENCY, period=None)
+    return adapt(Event(EVENT, sampling_attr(sampling, planning.machine)))
+
+
+def adapt(event: Event) -> Event:
     attr = replace(
-        sampling_attr(sampling, machine),
+        event.attr,
         type=EventType.SOFTWARE,
         config=SoftwareEvent.CPU_CLOCK,
+        precise_ip=0,
         sample_type=decoder.LIVE_SAMPLE_TYPE,
         sample_regs_intr=decoder.register_mask(),
         sample_stack_user=decoder.STACK_BYTES,
     )
-    return [Event("cpu-clock", attr)]
-
-
-def beside_hardware(sampling: Sampling, machine: Machine) -> list[Event]:
-    """A slow timer, to see the accesses that a latency filter hides."""
-    return events(replace(sampling, frequency=_SIDE_FREQUENCY, period=None), machine)
+    return Event(event.name, attr)
 
 
 def is_timer(attr: Attr) -> bool:

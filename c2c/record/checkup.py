@@ -1,0 +1,155 @@
+"""What this machine can record, what it lacks, and the command that mends each lack."""
+
+import contextlib
+import os
+import platform
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from structprof.c2c.perfdata.abi import EventType, Sample
+from structprof.c2c.record import choice, hardware, refusals, running, timer
+from structprof.c2c.record.events import Plan, UnavailableError, groups_of
+from structprof.c2c.record.machine import Machine
+from structprof.c2c.record.options import Sampling, Target
+from structprof.c2c.record.sysfs import read_text
+from structprof.layout.binaries import debuginfod
+from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.binaries.notes import running_build_id
+from structprof.layout.binaries.search import DebugSearch
+
+# By distribution: how to get debug info for the kernel, and for the C library.
+_PACKAGES = {
+    "ubuntu": ("apt install linux-image-{release}-dbgsym", "apt install libc6-dbg"),
+    "debian": ("apt install linux-image-{release}-dbg", "apt install libc6-dbg"),
+    "fedora": ("dnf debuginfo-install kernel-{release}", "dnf debuginfo-install glibc"),
+    "suse": ("zypper install kernel-default-debuginfo", "zypper install glibc-debuginfo"),
+}
+_KERNEL, _C_LIBRARY = 0, 1
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    passed: bool
+    detail: str  # for a failure, the cause and the remedy
+
+
+@dataclass(frozen=True)
+class Checkup:
+    checks: list[Check]
+    backend: str | None  # that `c2c record -- COMMAND` would use; None if it cannot work
+    perf_command: str | None  # that records the same, where perf can
+
+
+def examine(machine: Machine, programs: Iterable[str]) -> Checkup:
+    user = Sampling(backend=timer.NAME, only_user=True)
+    own = _permission("your own programs", Target(), user, machine)
+    plan = choice.settled_plan(Target(), Sampling(), machine)
+    checks = [
+        own,
+        _permission(
+            "the kernel", Target(), Sampling(backend=timer.NAME, only_kernel=True), machine
+        ),
+        _permission("whole CPUs and cgroups", Target(all_cpus=True), user, machine),
+        *_hardware(plan, machine),
+        _cores(machine),
+        _kernel_addresses(machine),
+        _kernel_types(machine),
+        *_c_library(machine),
+        *map(_program, programs),
+    ]
+    return Checkup(checks, plan.backend if own.passed else None, _perf_command(plan))
+
+
+def _permission(subject: str, target: Target, sampling: Sampling, machine: Machine) -> Check:
+    event = choice.first_plan(target, sampling, machine).events[0]
+    if refusal := choice.try_group([event], target, machine):
+        return Check(subject, False, refusals.explain(refusal[1], event, machine, target.cpu_wide))
+    return Check(subject, True, "may be recorded")
+
+
+def _hardware(plan: Plan, machine: Machine) -> Iterator[Check]:
+    subject = "hardware sampling"
+    with contextlib.suppress(UnavailableError):
+        subject = hardware.find(machine)[0].TITLE
+    if plan.backend != timer.NAME:
+        yield Check(subject, True, _hardware_events(plan))
+    for note in plan.notes:
+        yield Check(subject, False, note.removeprefix(f"using the timer in place of {subject}: "))
+
+
+def _cores(machine: Machine) -> Check:
+    topology = (machine.cpu_folder / f"cpu{cpu}/topology" for cpu in os.sched_getaffinity(0))
+    cores = len({read_text(folder / "thread_siblings_list") or folder for folder in topology})
+    if cores < 2:
+        return Check(
+            "cores", False, "threads on one core never contend; allow more, or use a larger machine"
+        )
+    return Check("cores", True, f"{cores} can be used")
+
+
+def _kernel_addresses(machine: Machine) -> Check:
+    visible = running.kernel_extent(machine.proc) is not None
+    return Check("kernel addresses", visible, "visible" if visible else running.HIDDEN_KERNEL)
+
+
+def _kernel_types(machine: Machine) -> Check:
+    subject = "kernel debug info"
+    if debuginfod.servers():  # not asked, since the answer is a download of hundreds of megabytes
+        return Check(subject, True, "will be sought at DEBUGINFOD_URLS, if it is not installed")
+    build_id = running_build_id(str(machine.sysfs / "kernel/notes"))
+    vmlinux = DebugSearch().vmlinux(build_id) if build_id else None
+    if vmlinux and vmlinux.has_dwarf:
+        return Check(subject, True, vmlinux.path)
+    has_btf = (machine.sysfs / "kernel/btf/vmlinux").exists()
+    lack = "only BTF, which has layouts but no lines" if has_btf else "none, and no BTF either"
+    return Check(subject, False, f"{lack}; {_install(_KERNEL, machine)}")
+
+
+def _c_library(machine: Machine) -> Iterator[Check]:
+    subject = "C library debug info"
+    maps = read_text(machine.proc / "self/maps")
+    if match := re.search(r" (/\S*/libc[.-][^/\s]*)$", maps, re.MULTILINE):
+        debug = DebugSearch().debug_file(ElfFile.open(match[1]))
+        if debug and debug.has_dwarf:
+            yield Check(subject, True, debug.path)
+        else:
+            yield Check(subject, False, f"none; {_install(_C_LIBRARY, machine)}")
+
+
+def _program(path: str) -> Check:
+    debug = DebugSearch().debug_file(ElfFile.open(path))
+    if debug and debug.has_dwarf:
+        return Check(path, True, "has debug info" if debug.path == path else debug.path)
+    remedy = "build it with -g (cargo: debug = true), or install its debug package"
+    return Check(path, False, f"no debug info, so no field names; {remedy}")
+
+
+def _install(what: int, machine: Machine) -> str:
+    try:
+        system = platform.freedesktop_os_release()
+    except OSError:
+        system = {}
+    for name in [system.get("ID", ""), *system.get("ID_LIKE", "").split()]:
+        if name in _PACKAGES:
+            return f"run 'sudo {_PACKAGES[name][what].format(release=machine.release)}'"
+    return "install its debug package, or set DEBUGINFOD_URLS"
+
+
+def _hardware_events(plan: Plan) -> str:
+    groups = groups_of(event for event in plan.events if event.attr.type != EventType.SOFTWARE)
+    names = ([event.name for event in group] for group in groups)
+    return ",".join(f"{{{','.join(each)}}}" if each[1:] else each[0] for each in names)
+
+
+def _perf_command(plan: Plan) -> str | None:
+    """Spelled out, since what `perf c2c record` knows of each CPU depends on its version."""
+    if plan.backend == timer.NAME:
+        return None
+    attr = plan.events[0].attr
+    words = ["perf", "record", "-e", _hardware_events(plan), "-d", "-W", "--sample-cpu"]
+    words += ["--phys-data"] if attr.sample_type & Sample.PHYS_ADDR else []
+    words += ["--all-user"] if attr.exclude_kernel else []
+    return f"{shlex.join(words)} -- COMMAND"

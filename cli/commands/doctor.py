@@ -1,0 +1,45 @@
+"""structprof doctor"""
+
+import argparse
+
+from structprof.cli.terminal import plain
+
+EXAMPLES = """\
+examples:
+  structprof doctor
+  structprof doctor ./server      also check that program's debug info
+
+The exit status is 1 if nothing at all can be recorded."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("programs", nargs="*", metavar="PROGRAM", help="binaries to check")
+
+
+def run(args: argparse.Namespace) -> int:
+    from structprof.c2c.record.checkup import examine
+    from structprof.c2c.record.machine import Machine
+
+    machine = Machine()
+    checkup = examine(machine, args.programs)
+    model = machine.cpuinfo.get("model name") or machine.architecture
+    print(plain(f"{model}, {len(machine.online_cpus)} CPUs, Linux {machine.release}"), end="\n\n")
+
+    width = max(len(check.subject) for check in checkup.checks)
+    for check in checkup.checks:
+        mark = "ok" if check.passed else "missing"
+        print(plain(f"{mark:<9}{check.subject:<{width}}  {check.detail}"))
+
+    print()
+    if checkup.backend is None:
+        print("Nothing can be recorded until the first line is mended.")
+    elif checkup.perf_command is None:
+        print("'structprof c2c record' will use the timer, and infer contention from it.")
+    else:
+        print(f"'structprof c2c record' will use the {checkup.backend} back end.")
+    if checkup.perf_command:
+        print("'structprof c2c report' reads this command's file equally well:")
+    else:
+        print("On a machine with PEBS, IBS or SPE, perf's own recording is read equally well:")
+    print(f"  {checkup.perf_command or 'perf c2c record -- COMMAND'}")
+    return 1 if checkup.backend is None else 0
