@@ -1,4 +1,4 @@
-# cython: boundscheck=False, wraparound=False, cdivision=True
+# cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, auto_pickle=False
 """Cut a buffer into records, and turn sample records into columns."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -18,7 +18,7 @@ cdef:
     uint32_t TRACING_DATA = abi.Record.HEADER_TRACING_DATA, AUXTRACE = abi.Record.AUXTRACE
     uint64_t IDENTIFIER = abi.Sample.IDENTIFIER, IP = abi.Sample.IP, TID = abi.Sample.TID
     uint64_t TIME = abi.Sample.TIME, ADDR = abi.Sample.ADDR, CPU = abi.Sample.CPU
-    uint64_t IDS = abi.Sample.ID | abi.Sample.STREAM_ID, PERIOD = abi.Sample.PERIOD
+    uint64_t ID = abi.Sample.ID, STREAM_ID = abi.Sample.STREAM_ID, PERIOD = abi.Sample.PERIOD
     uint64_t READ = abi.Sample.READ, CALLCHAIN = abi.Sample.CALLCHAIN, RAW = abi.Sample.RAW
     uint64_t BRANCH_STACK = abi.Sample.BRANCH_STACK, STACK_USER = abi.Sample.STACK_USER
     uint64_t REGS_USER = abi.Sample.REGS_USER, REGS_INTR = abi.Sample.REGS_INTR
@@ -166,6 +166,82 @@ cdef inline int32_t event_of(
     return events[low] if count and ids[low] == id else -1
 
 
+cdef class Columns:
+    cdef int32_t[::1] event, pid, tid, cpu
+    cdef uint64_t[::1] time, ip, address, physical, period, data_src, callers
+    cdef uint32_t[::1] latency
+    cdef uint8_t[::1] in_kernel, exact_ip, raw
+    cdef int64_t[::1] caller_starts, caller_lengths, raw_starts, raw_lengths
+    cdef Py_ssize_t callers_used, raw_used, guests
+
+    def __init__(self, out):
+        self.event, self.pid, self.tid, self.cpu = out.event, out.pid, out.tid, out.cpu
+        self.time, self.ip = out.time, out.ip
+        self.address, self.physical = out.address, out.physical
+        self.period, self.data_src, self.latency = out.period, out.data_src, out.latency
+        self.in_kernel, self.exact_ip = out.in_kernel.view(np.uint8), out.exact_ip.view(np.uint8)
+        self.callers, self.raw = out.callers.values, out.raw.values
+        if self.callers.shape[0]:
+            self.caller_starts, self.caller_lengths = out.callers.starts, out.callers.lengths
+        if self.raw.shape[0]:
+            self.raw_starts, self.raw_lengths = out.raw.starts, out.raw.lengths
+
+    cdef bint fill(self, Py_ssize_t i, Cursor *c, uint16_t misc, const Layout *layout) noexcept:
+        """Read one sample's fields into row `i`. False if they overrun its record."""
+        cdef uint64_t fields = layout.sample_type
+        cdef uint16_t mode = misc & CPUMODE
+        cdef bint is_guest = mode == GUEST_KERNEL or mode == GUEST_USER
+        cdef Py_ssize_t size
+        self.in_kernel[i] = mode == KERNEL
+        self.exact_ip[i] = misc & EXACT_IP != 0
+        skip(c, fields & IDENTIFIER != 0, 8)
+        self.ip[i] = u64(c) if fields & IP else 0
+        self.pid[i] = <int32_t>u32(c) if fields & TID else -1
+        self.tid[i] = <int32_t>u32(c) if fields & TID else -1
+        self.time[i] = u64(c) if fields & TIME else 0
+        self.address[i] = u64(c) if fields & ADDR else 0
+        skip(c, (fields & ID != 0) + (fields & STREAM_ID != 0), 8)
+        self.cpu[i] = <int32_t>u32(c) if fields & CPU else -1
+        skip(c, fields & CPU != 0, 4)
+        self.period[i] = u64(c) if fields & PERIOD else layout.sample_period
+        if fields & READ:
+            skip_counts(c, layout.read_format)
+        if fields & CALLCHAIN:
+            size = self.callers.shape[0] - self.callers_used
+            size = read_callers(c, mode == KERNEL, &self.callers[self.callers_used], size)
+            if size and not is_guest:
+                self.caller_starts[i], self.caller_lengths[i] = self.callers_used, size
+                self.callers_used += size
+        if fields & RAW:
+            size = u32(c)
+            if skip(c, size, 1) and 0 < size <= self.raw.shape[0] - self.raw_used:
+                memcpy(&self.raw[self.raw_used], c.at - size, size)
+                self.raw_starts[i], self.raw_lengths[i] = self.raw_used, size
+                self.raw_used += size
+        skip_user_state(c, layout)
+        self.latency[i] = <uint32_t>u64(c) if fields & WEIGHTS else 0
+        self.data_src[i] = u64(c) if fields & DATA_SRC else 0
+        skip(c, fields & TRANSACTION != 0, 8)
+        if fields & REGS_INTR:
+            skip_registers(c, layout.sample_regs_intr)
+        self.physical[i] = u64(c) if fields & PHYS_ADDR else 0
+        if is_guest:
+            self.ip[i] = self.address[i] = 0
+            self.guests += 1
+        return not c.overrun
+
+
+cdef inline uint16_t enter_record(Cursor *c, int64_t offset) noexcept nogil:
+    """Narrow the cursor to the body of the record at `offset`, and give its `misc`."""
+    skip(c, offset, 1)
+    skip(c, 1, 4)
+    cdef uint16_t misc = u16(c)
+    cdef uint64_t size = u16(c) - <uint64_t>8
+    if skip(c, size, 1):
+        c.at, c.end = c.at - size, c.at
+    return misc
+
+
 def decode_samples(
     const uint8_t[::1] data,
     const int64_t[::1] offsets,
@@ -176,85 +252,25 @@ def decode_samples(
     const int32_t[::1] id_events,
     out,
 ):
-    cdef int32_t[::1] events = out.event, pids = out.pid, tids = out.tid, cpus = out.cpu
-    cdef uint64_t[::1] times = out.time, ips = out.ip, addresses = out.address
-    cdef uint64_t[::1] physicals = out.physical, periods = out.period, sources = out.data_src
-    cdef uint32_t[::1] latencies = out.latency
-    cdef uint8_t[::1] in_kernel = out.in_kernel.view(np.uint8), exact = out.exact_ip.view(np.uint8)
-    cdef uint64_t[::1] callers = out.callers.values
-    cdef int64_t[::1] caller_starts = out.callers.starts, caller_counts = out.callers.lengths
-    cdef uint8_t[::1] raw = out.raw.values
-    cdef int64_t[::1] raw_starts = out.raw.starts, raw_lengths = out.raw.lengths
     if len(out) != offsets.shape[0] or layouts.shape[1] != 6 or ids.shape[0] != id_events.shape[0]:
         raise ValueError("the arrays do not match")
-
-    cdef Py_ssize_t i, callers_used = 0, raw_used = 0, guests = 0
+    cdef Columns columns = Columns(out)
     cdef Cursor c, peek
-    cdef const Layout *layout
-    cdef uint64_t fields
-    cdef uint32_t size
-    cdef uint16_t misc, mode
-    cdef int32_t event
+    cdef Py_ssize_t i
+    cdef uint16_t misc
+    cdef int32_t event = 0
+    cdef uint64_t id = 0, last_id
     for i in range(offsets.shape[0]):
-        events[i] = -1
-        if not 0 <= offsets[i] <= data.shape[0] - 8:
-            continue
-        c = Cursor(&data[offsets[i]] + 4, &data[0] + data.shape[0], swap, False)
-        misc = u16(&c)
-        size = u16(&c)
-        if not 8 <= size <= data.shape[0] - offsets[i]:
-            continue
-        c.end = c.at + size - 8
-        event = 0
+        c = Cursor(&data[0], &data[0] + data.shape[0], swap, False)
+        misc = enter_record(&c, offsets[i])
         if id_position >= 0:
-            peek = c
+            peek = Cursor(c.at, c.end, swap, False)
             skip(&peek, id_position, 8)
-            event = event_of(u64(&peek), &ids[0], &id_events[0], ids.shape[0])
-        if not 0 <= event < layouts.shape[0]:
-            continue
-        layout = <const Layout *>&layouts[event, 0]
-        fields = layout.sample_type
-        mode = misc & CPUMODE
-        in_kernel[i] = mode == KERNEL
-        exact[i] = misc & EXACT_IP != 0
-
-        skip(&c, fields & IDENTIFIER != 0, 8)
-        ips[i] = u64(&c) if fields & IP else 0
-        pids[i] = <int32_t>u32(&c) if fields & TID else -1
-        tids[i] = <int32_t>u32(&c) if fields & TID else -1
-        times[i] = u64(&c) if fields & TIME else 0
-        addresses[i] = u64(&c) if fields & ADDR else 0
-        if fields & IDS:
-            skip(&c, 2 if fields & IDS == IDS else 1, 8)
-        cpus[i] = <int32_t>u32(&c) if fields & CPU else -1
-        skip(&c, fields & CPU != 0, 4)
-        periods[i] = u64(&c) if fields & PERIOD else layout.sample_period
-        if fields & READ:
-            skip_counts(&c, layout.read_format)
-        if fields & CALLCHAIN:
-            caller_starts[i] = callers_used
-            caller_counts[i] = read_callers(
-                &c, mode == KERNEL, &callers[callers_used], callers.shape[0] - callers_used
-            )
-            callers_used += caller_counts[i]
-        if fields & RAW:
-            size = u32(&c)
-            if skip(&c, size, 1) and size <= raw.shape[0] - raw_used:
-                memcpy(&raw[raw_used], c.at - size, size)
-                raw_starts[i] = raw_used
-                raw_lengths[i] = size
-                raw_used += size
-        skip_user_state(&c, layout)
-        latencies[i] = <uint32_t>u64(&c) if fields & WEIGHTS else 0
-        sources[i] = u64(&c) if fields & DATA_SRC else 0
-        skip(&c, fields & TRANSACTION != 0, 8)
-        if fields & REGS_INTR:
-            skip_registers(&c, layout.sample_regs_intr)
-        physicals[i] = u64(&c) if fields & PHYS_ADDR else 0
-
-        if mode == GUEST_KERNEL or mode == GUEST_USER:
-            guests += 1
-            ips[i] = addresses[i] = caller_counts[i] = 0
-        if not c.overrun:
-            events[i] = event
-    return guests
+            last_id, id = id, u64(&peek)
+            if i == 0 or id != last_id:
+                event = event_of(id, &ids[0], &id_events[0], ids.shape[0])
+        columns.event[i] = -1
+        if 0 <= event < layouts.shape[0]:
+            if columns.fill(i, &c, misc, <const Layout *>&layouts[event, 0]):
+                columns.event[i] = event
+    return columns.guests

@@ -21,10 +21,15 @@ class Ragged(Generic[Item]):
 
     @classmethod
     def blank(cls, count: int, values: NDArray[Item]) -> Self:
+        if not len(values):  # as in most recordings: then the rows take no memory
+            zeros = np.broadcast_to(np.int64(0), count)
+            return cls(values, zeros, zeros)
         return cls(values, np.zeros(count, np.int64), np.zeros(count, np.int64))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
+        if not any(len(part.values) for part in parts):
+            return cls.blank(sum(len(part.lengths) for part in parts), parts[0].values)
         values, starts, used = [], [], 0
         for part in parts:
             # A slice of a batch still refers to the values of the whole.
@@ -38,6 +43,8 @@ class Ragged(Generic[Item]):
         return cls(np.concatenate(values), np.concatenate(starts), lengths)
 
     def __getitem__(self, rows: Rows) -> Self:
+        if not len(self.values) and not isinstance(rows, slice):
+            return self.blank(int(rows.sum()) if rows.dtype == np.bool_ else len(rows), self.values)
         return type(self)(self.values, self.starts[rows], self.lengths[rows])
 
     def row(self, index: int) -> NDArray[Item]:

@@ -1,0 +1,39 @@
+"""The encodings are those of the kernel's PMU drivers."""
+
+import numpy as np
+import pytest
+
+from structprof.c2c.perfdata.data_source import HOPS_SHIFT, LEVEL_SHIFT, Bit, DataSources, Level
+
+COLUMNS = (
+    *("hitm_local", "hitm_remote", "peer_local", "peer_remote", "local_dram", "remote_dram"),
+    *("store_l1_hit", "store_l1_miss"),
+)
+HIT, HITM = Bit.LOAD | Bit.HIT, Bit.LOAD | Bit.HIT | Bit.SNOOP_HITM
+ANY_CACHE, RAM = Level.ANY_CACHE << LEVEL_SHIFT, Level.RAM << LEVEL_SHIFT
+OTHER_CORE, OTHER_NODE = 1 << HOPS_SHIFT, 2 << HOPS_SHIFT
+
+CASES = {
+    "Skylake remote HITM is no DRAM": (HITM | ANY_CACHE | Bit.REMOTE, "hitm_remote"),
+    "Skylake remote forward is no DRAM": (HIT | ANY_CACHE | Bit.REMOTE | Bit.SNOOP_FORWARD, None),
+    "Skylake remote DRAM": (HIT | RAM | Bit.REMOTE | Bit.SNOOP_NONE, "remote_dram"),
+    "Haswell remote DRAM": (HIT | Bit.REMOTE_RAM1, "remote_dram"),
+    "Zen 2 HITM counts once": (HITM | Bit.L3 | Bit.REMOTE_CACHE1 | OTHER_CORE, "hitm_local"),
+    "Diamond Rapids remote HITM": (HITM | Bit.L3 | Bit.REMOTE_CACHE1 | Bit.REMOTE, "hitm_remote"),
+    "Zen 4 near CCX": (HITM | Bit.REMOTE_CACHE1 | Bit.REMOTE | OTHER_CORE, "hitm_remote"),
+    "Lion Cove L3 miss": (Bit.LOAD | Bit.L3 | Bit.MISS | Bit.SNOOP_HITM, "hitm_local"),
+    "L2 HITM": (HITM | Bit.L2, "hitm_local"),
+    "POWER10 same node": (HITM | Bit.L2 | Bit.REMOTE | OTHER_CORE, "hitm_local"),
+    "POWER10 other node": (HIT | RAM | Bit.REMOTE | OTHER_NODE, "remote_dram"),
+    "SPE remote peer": (Bit.LOAD | Bit.LEVEL_NA | Bit.REMOTE | Bit.SNOOP_PEER, "peer_remote"),
+    "store in L1": (Bit.STORE | Bit.HIT | Bit.L1, "store_l1_hit"),
+    "store that misses": (Bit.STORE | Bit.MISS | Bit.L1, "store_l1_miss"),
+    "Sapphire Rapids store": (Bit.STORE | Bit.HIT | Bit.L3 | Bit.SNOOP_HITM, "store_l1_miss"),
+    "store of no known level": (Bit.STORE | Bit.LEVEL_NA | Level.NA << LEVEL_SHIFT, None),
+}
+
+
+@pytest.mark.parametrize(("word", "column"), CASES.values(), ids=CASES)
+def test_an_access_counts_in_one_column(word, column):
+    sources = DataSources(np.array([word], np.uint64))
+    assert [name for name in COLUMNS if getattr(sources, name)[0]] == ([column] if column else [])
