@@ -29,12 +29,6 @@ class Machine:
     _block_size: int
     _block_nodes: Table
 
-    @property
-    def is_zen3(self) -> bool:
-        """Its IBS never reports HITM."""
-        match = re.match(r"AuthenticAMD,25,(\d{1,3}),", self.cpuid)
-        return match is not None and (int(match[1]) < 0x10 or 0x20 <= int(match[1]) < 0x60)
-
     def core_of(self, cpus: NDArray[np.int32]) -> NDArray[np.int32]:
         """A number that SMT siblings share. Where the topology is unknown, the CPU's own."""
         cores = _look_up(self._cores, cpus)
@@ -52,6 +46,12 @@ class Machine:
         """The node that holds each physical address; -1 where unknown, as for the address 0."""
         blocks = (physical // np.uint64(self._block_size)).astype(np.int64)
         return _look_up(self._block_nodes, np.where(physical == 0, -1, blocks))
+
+
+def is_zen3(cpuid: str) -> bool:
+    """Whether this is the CPU whose IBS never reports HITM."""
+    match = re.match(r"AuthenticAMD,25,(\d{1,3}),", cpuid)
+    return match is not None and (int(match[1]) < 0x10 or 0x20 <= int(match[1]) < 0x60)
 
 
 def read_machine(header: Header) -> Machine:

@@ -15,7 +15,7 @@ from structprof.c2c.perfdata.abi import AUXTRACE_ARM_SPE, Feature
 from structprof.c2c.perfdata.events import Source, read_events
 from structprof.c2c.perfdata.header import Header, read_header, size_of
 from structprof.c2c.perfdata.inputs import STDIN, open_files
-from structprof.c2c.perfdata.machine import read_machine
+from structprof.c2c.perfdata.machine import is_zen3, read_machine
 from structprof.c2c.perfdata.ordering import BATCH_SIZE, Chunk, in_time_order
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.perfdata.scan import Scan
@@ -67,7 +67,7 @@ class Recording:
         )
         # False where the absence of HITM and peer loads proves nothing.
         self.sees_contention = self.source not in (None, "timer") and not (
-            self.machine.is_zen3 or (spe and spe.unknown_cpus)
+            is_zen3(self.machine.cpuid) or (spe and spe.unknown_cpus)
         )
         self._warn_of_damage(header, scan, spe)
         _warn_of_traces(scan, spe)

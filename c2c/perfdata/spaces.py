@@ -33,6 +33,7 @@ class Mapping:
     is_shared: bool = False
     is_executable: bool = False
     is_kernel: bool = False
+    generation: int = 0  # of the inode; 0 too if the process had mapped it before the recording
 
 
 class AddressSpaces:
@@ -183,13 +184,15 @@ class AddressSpaces:
     def _read_mapping(self, record: bytes, kind: int, misc: int) -> tuple[int, Mapping]:
         pid, start, length, offset = struct.unpack_from(self._order + "i4x3Q", record, 8)
         end = min(start + length, _LAST_ADDRESS)
-        build_id, major, minor, inode, flags = None, 0, 0, 0, 0
+        build_id, major, minor, inode, generation, flags = None, 0, 0, 0, 0, 0
         if kind == Record.MMAP2:
             (flags,) = struct.unpack_from(self._order + "I", record, 68)
             if misc & Misc.MMAP_BUILD_ID:
                 build_id = record[44:64][: record[40]]
             else:
-                major, minor, inode = struct.unpack_from(self._order + "IIQ", record, 40)
+                major, minor, inode, generation = struct.unpack_from(
+                    self._order + "IIQQ", record, 40
+                )
         path = listed_as = _text(record, 72 if kind == Record.MMAP2 else 40)
         is_kernel = misc & Misc.CPUMODE_MASK == Misc.KERNEL
         if is_kernel and path.startswith(KERNEL_IMAGE):
@@ -207,6 +210,7 @@ class AddressSpaces:
             is_shared=bool(flags & _MAP_SHARED),
             is_executable=not misc & Misc.MMAP_DATA,
             is_kernel=is_kernel,
+            generation=generation,
         )
 
 
