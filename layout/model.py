@@ -101,7 +101,7 @@ class Type:
 
     @property
     def forced_align(self) -> int | None:
-        """The alignment that the debug info states outright."""
+        """The alignment that the source asks for, where the debug info shows one."""
         return None
 
     @property
@@ -179,7 +179,10 @@ class Types(Protocol):
         """Each different record, enum or typedef of this name, qualified or not."""
 
     def records(self) -> Iterator[Type]:
-        """Each different struct, class and union, named or not, in the order first met."""
+        """Each different struct, class and union, named or not, in the order first met.
+
+        The variants of a Rust enum are reached only through it.
+        """
 
     def names(self) -> Iterator[str]:
         """The names that `find` knows."""

@@ -12,13 +12,13 @@ from structprof.errors import StructprofError
 from structprof.layout.binaries.archives import archive_members, is_archive
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.binaries.files import BadFileError, StrPath, read_file
+from structprof.layout.binaries.notes import running_build_id
 from structprof.layout.binaries.search import DebugSearch, how_to_get_debug_info
 from structprof.layout.model import Types
 
 FORMATS = ("dwarf", "btf")
 
 _KERNEL_BTF = "/sys/kernel/btf/vmlinux"
-_KERNEL_NOTES = "/sys/kernel/notes"
 
 
 def open_types(
@@ -83,7 +83,7 @@ def _open_running_kernel(formats: Sequence[str], search: DebugSearch) -> Types:
     if "btf" in formats and os.path.exists(_KERNEL_BTF):
         return _open_btf(_KERNEL_BTF, None, None)
     release = os.uname().release
-    build_id = _running_build_id()
+    build_id = running_build_id()
     vmlinux = search.vmlinux(build_id) if build_id else None
     if vmlinux is None:
         lack = f"has no {_KERNEL_BTF}, and no" if "btf" in formats else "has no"
@@ -92,10 +92,6 @@ def _open_running_kernel(formats: Sequence[str], search: DebugSearch) -> Types:
             "install its debug package, or name a file"
         )
     return _open_elf(vmlinux, formats, search, None)
-
-
-def _running_build_id() -> bytes | None:
-    return None
 
 
 def _open_btf(path: str, elf: ElfFile | None, base: str | None) -> Types:

@@ -154,10 +154,11 @@ class DwarfTypes:
     def _record_behind(self, die: Die) -> Type | None:
         """The record that the DIE defines, or that has no name but this typedef's."""
         if die.tag != Tag.TYPEDEF:
-            return self.type_at(die)
-        target = anonymous_target(die)
-        type_ = self.known_as(self.type_at(target), die) if target else None
-        return type_ if isinstance(type_, Record) else None
+            type_ = self.type_at(die)
+        else:
+            target = anonymous_target(die)
+            type_ = self.known_as(self.type_at(target), die) if target else VOID
+        return type_ if isinstance(type_, Record) and not type_.is_variant else None
 
     def _different(self, types: Iterable[Type]) -> list[Type]:
         """Leave out those that are corrupt, and all but the first of those that are the same."""

@@ -29,10 +29,7 @@ class Tag:
     VARIABLE = 0x34
     VOLATILE_TYPE = 0x35
     RESTRICT_TYPE = 0x37
-    NAMESPACE = 0x39
     UNSPECIFIED_TYPE = 0x3B
-    PARTIAL_UNIT = 0x3C
-    IMPORTED_UNIT = 0x3D
     RVALUE_REFERENCE_TYPE = 0x42
     ATOMIC_TYPE = 0x47
     GNU_FORMAL_PARAMETER_PACK = 0x4108
@@ -47,12 +44,9 @@ class At:
     STMT_LIST = 0x10
     LOW_PC = 0x11
     HIGH_PC = 0x12
-    LANGUAGE = 0x13
-    IMPORT = 0x18
     COMP_DIR = 0x1B
     CONST_VALUE = 0x1C
     CONTAINING_TYPE = 0x1D
-    INLINE = 0x20
     LOWER_BOUND = 0x22
     PRODUCER = 0x25
     UPPER_BOUND = 0x2F
@@ -67,7 +61,6 @@ class At:
     ENCODING = 0x3E
     EXTERNAL = 0x3F
     FRAME_BASE = 0x40
-    SPECIFICATION = 0x47
     TYPE = 0x49
     VIRTUALITY = 0x4C
     RANGES = 0x55
@@ -78,24 +71,12 @@ class At:
     LINKAGE_NAME = 0x6E
     DWO_NAME = 0x76
     ALIGNMENT = 0x88
-    DELETED = 0x8A
-    DEFAULTED = 0x8B
     MIPS_LINKAGE_NAME = 0x2007
     GNU_VECTOR = 0x2107
     GNU_DWO_NAME = 0x2130
 
 
-class Form:
-    """The forms that a caller must tell apart. `Die.get` decodes them all."""
+LANGUAGE_RUST = 0x1C
 
-    ADDR = 0x01
-    DATA4 = 0x06
-    DATA8 = 0x07
-    SDATA = 0x0D
-    SEC_OFFSET = 0x17
-    LOCLISTX = 0x22
-    RNGLISTX = 0x23
-
-
-# DW_AT_high_pc is an address in these forms, and a length in any other.
-ADDRESS_FORMS = frozenset({Form.ADDR, 0x1B, 0x29, 0x2A, 0x2B, 0x2C, 0x1F01})
+# DW_FORM_addr and its indexed kin. DW_AT_high_pc is an address in these, and a length in any other.
+ADDRESS_FORMS = frozenset({0x01, 0x1B, 0x29, 0x2A, 0x2B, 0x2C, 0x1F01})

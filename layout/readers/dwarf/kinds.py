@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from structprof.layout.model import Kind, Parameter, Type, underlying
 from structprof.layout.readers.dwarf._die import Die
 from structprof.layout.readers.dwarf.constants import At, Tag
-from structprof.layout.readers.dwarf.lazy import UNKNOWN, DieType, lazy, stated_size
+from structprof.layout.readers.dwarf.lazy import UNKNOWN, DieType, lazy, stated_align, stated_size
 
 if TYPE_CHECKING:
     from structprof.layout.readers.dwarf.catalog import DwarfTypes
@@ -35,7 +35,7 @@ class Base(DieType):
         if encoding == _DECIMAL_ENCODING:  # even i386 aligns these to their size
             return size or 1
         part = size // 2 if encoding in _COMPLEX_ENCODINGS else size
-        return self.forced_align or self.types.abi.scalar_align(part)
+        return stated_align(self.die) or self.types.abi.scalar_align(part)
 
 
 class Enum(Base):

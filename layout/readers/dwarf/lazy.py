@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from structprof.layout.model import Kind, SourceLine, Type
 from structprof.layout.readers.dwarf import sources
 from structprof.layout.readers.dwarf._die import Die
-from structprof.layout.readers.dwarf.constants import At
+from structprof.layout.readers.dwarf.constants import LANGUAGE_RUST, At
 from structprof.layout.readers.dwarf.errors import DwarfError
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class DieType(Type):
 
     @lazy(None)
     def forced_align(self) -> int | None:
-        return stated_align(self.die)
+        return forced_align(self.die)
 
     @lazy(None)
     def declared(self) -> SourceLine | None:
@@ -82,3 +82,13 @@ def stated_size(die: Die) -> int | None:
 def stated_align(die: Die) -> int | None:
     align = die.number(At.ALIGNMENT)
     return align if align and align > 0 and align.bit_count() == 1 else None
+
+
+def forced_align(die: Die) -> int | None:
+    """rustc states every alignment, whether the source forced it or not."""
+    align = stated_align(die)
+    return None if align and is_rust(die) else align
+
+
+def is_rust(die: Die) -> bool:
+    return die.unit.language == LANGUAGE_RUST

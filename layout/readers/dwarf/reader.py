@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 from structprof.layout.binaries.elf import ElfFile
-from structprof.layout.binaries.links import supplement_link
 from structprof.layout.binaries.search import DebugSearch
 from structprof.layout.model import SourceLine, Type
 from structprof.layout.readers.dwarf import sources
@@ -71,8 +70,7 @@ class Dwarf:
     def every_unit(self, report: _Report) -> Iterator[Unit]:
         """The compile and type units, with skeletons followed. A bad one is reported instead."""
         if self._is_split and self.elf.header(".debug_cu_index"):
-            package = Package(self.elf, self._search)
-            yield from _units_of(package.compile_parts() + package.type_parts(), report)
+            yield from _until_lost(self._packed_units(), report)
             return
         packages: dict[Package, None] = {}
         for unit in _units_of([self._file], report):
@@ -86,16 +84,6 @@ class Dwarf:
                 packages[full.file.package] = None
         for package in packages:
             yield from _units_of(package.type_parts(), report)
-
-    def other_files(self) -> list[ElfFile]:
-        """The `.dwo`, `.dwp` and dwz files that hold the rest of this DWARF."""
-        files = [self.full(unit).file.elf for unit in self.units()]
-        if supplement_link(self.elf):
-            try:
-                files.append(self._file.supplement.elf)
-            except DwarfError as error:
-                self._problems.report(error)
-        return [file for file in dict.fromkeys(files) if file is not self.elf]
 
     def lines(self, unit: Unit) -> LineTable:
         return sources.line_table(unit)
@@ -111,6 +99,11 @@ class Dwarf:
     def type_at(self, die: Die) -> Type:
         """The type that a type's DIE describes; for a subprogram, its prototype."""
         return self.types.type_at(die)
+
+    def _packed_units(self) -> Iterator[Unit]:
+        """Those of a `.dwp` that is read without its binary."""
+        package = Package(self.elf, self._search)
+        yield from _units_of(package.compile_parts() + package.type_parts(), self._problems.report)
 
     def _follow(self, unit: Unit) -> Unit:
         if unit not in self._full:

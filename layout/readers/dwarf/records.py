@@ -10,7 +10,14 @@ from structprof.layout.readers.dwarf._die import Die
 from structprof.layout.readers.dwarf.constants import At, Tag
 from structprof.layout.readers.dwarf.errors import DwarfError
 from structprof.layout.readers.dwarf.itanium import ClassLayout
-from structprof.layout.readers.dwarf.lazy import DieType, lazy, stated_align, stated_size
+from structprof.layout.readers.dwarf.lazy import (
+    DieType,
+    forced_align,
+    is_rust,
+    lazy,
+    stated_align,
+    stated_size,
+)
 
 if TYPE_CHECKING:
     from structprof.layout.readers.dwarf.catalog import DwarfTypes
@@ -53,26 +60,54 @@ class Record(DieType):
         if self.typedef and (stated := stated_align(self.typedef)):
             return stated
         # gcc and rustc state the outcome. clang may state an attribute that the members outdo.
-        if self.forced_align and not self.types.is_by_clang(self.die.unit):
-            return self.forced_align
+        stated = stated_align(self.die)
+        if stated and (is_rust(self.die) or not self.types.is_by_clang(self.die.unit)):
+            return stated
+        if self._virtual_bases is None:
+            return None
         align = record_align(self.size, self.members)
-        return align and max(align, self.forced_align or 1)
+        return align and max(align, stated or 1)
+
+    @lazy(None)
+    def forced_align(self) -> int | None:
+        stated = stated_align(self.die)
+        if not stated or not is_rust(self.die):
+            return stated
+        if self.is_variant:  # it has the size and alignment of its whole enum
+            return None
+        fields = [
+            field
+            for member in self.members
+            for field in (member.type.members if member.role is Role.VARIANT else [member])
+        ]
+        natural = max((field.type.align or 1 for field in fields), default=1)
+        return stated if stated > natural else None
+
+    @lazy(False)
+    def is_variant(self) -> bool:
+        """Of a Rust enum. No other Rust type is nested in a struct."""
+        parent = self.die.parent if is_rust(self.die) else None
+        return parent is not None and parent.tag == Tag.STRUCTURE_TYPE
 
     @lazy(())
     def members(self) -> Sequence[Member]:
-        listed = self.listed or []
-        if not any(member.role in (Role.BASE, Role.VIRTUAL_BASE) for member in listed):
-            return listed
-        layout = self.class_layout
-        if layout is None or not layout.virtual_bases:
-            return listed
-        placed = layout.place_virtual_bases()
+        if self._virtual_bases == [] or self.class_layout is None:
+            return self.listed or ()
+        return self.class_layout.fixed_members() + (self._virtual_bases or [])
+
+    @lazy(None)
+    def _virtual_bases(self) -> list[Member] | None:
+        """Direct or not, where they lie in a complete object; None if that is unknown."""
+        has_bases = any(m.role in (Role.BASE, Role.VIRTUAL_BASE) for m in self.listed or ())
+        if not has_bases or not self.class_layout or not self.class_layout.virtual_bases:
+            return []
+        placed = self.class_layout.place_virtual_bases()
         if placed is None:
             self.types.problems.report(
                 f"the virtual bases of {self.name} are left out: "
                 "the debug info does not settle where they lie"
             )
-        return layout.fixed_members() + (placed or [])
+        return placed
 
     @lazy(None)
     def listed(self) -> list[Member] | None:
@@ -126,7 +161,7 @@ class Record(DieType):
         size = 8 * (type_.size or 0) if width is None else width
         is_bitfield = width is not None
         return Member(
-            name, type_, offset, size, role, is_bitfield, stated_align(die), self._declared(die)
+            name, type_, offset, size, role, is_bitfield, forced_align(die), self._declared(die)
         )
 
     def _declared(self, member: Die) -> SourceLine | None:
