@@ -5,7 +5,6 @@ This stands in for pyelftools, which takes longer to import than a layout takes 
 
 import os
 import struct
-from collections.abc import Iterator
 from functools import cached_property
 
 from structprof.layout.binaries import headers
@@ -20,8 +19,8 @@ from structprof.layout.binaries.headers import Section, Segment
 from structprof.layout.binaries.intervals import Coverage
 from structprof.layout.binaries.linking import Linker, place_sections
 from structprof.layout.binaries.machines import architecture_name
+from structprof.layout.binaries.notes import find_build_id
 
-_NT_GNU_BUILD_ID = 3
 _SECTION_PACKERS = {1: unpack_zlib, 2: unpack_zstd}
 
 
@@ -171,21 +170,9 @@ class ElfFile:
             if segment.type == headers.PT_NOTE
         ]
         for offset, size, align in areas:
-            for owner, type_, value in self._notes(self.data[offset : offset + size], align):
-                if bytes(owner) == b"GNU\0" and type_ == _NT_GNU_BUILD_ID and value:
-                    return bytes(value)
+            if found := find_build_id(self.data[offset : offset + size], self.byte_order, align):
+                return found
         return None
-
-    def _notes(self, area: memoryview, align: int) -> Iterator[tuple[memoryview, int, memoryview]]:
-        align = 8 if align == 8 else 4
-        at = 0
-        while at + 12 <= len(area):
-            owner_size, size, type_ = struct.unpack_from(f"{self.byte_order}III", area, at)
-            value_at = (at + 12 + owner_size + align - 1) & -align
-            if value_at + size > len(area):
-                return
-            yield area[at + 12 : at + 12 + owner_size], type_, area[value_at : value_at + size]
-            at = (value_at + size + align - 1) & -align
 
     def address_of(self, file_offset: int) -> int | None:
         """The address of the byte at this offset in the file, if it is loaded.

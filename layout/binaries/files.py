@@ -4,13 +4,13 @@ Paths and sizes come from inside binaries and recordings, so neither is trusted.
 """
 
 import io
-import mmap
 import os
 import stat
 from collections.abc import Callable
 from typing import Protocol
 
 from structprof.errors import StructprofError
+from structprof.layout.binaries._mapped import MappedFile
 
 StrPath = str | os.PathLike[str]
 
@@ -54,8 +54,8 @@ def map_file(path: str) -> memoryview:
             status = os.fstat(descriptor)
             _check_regular(path, status)
             try:
-                return memoryview(mmap.mmap(descriptor, 0, mmap.MAP_PRIVATE, mmap.PROT_READ))
-            except (OSError, ValueError):  # empty, or in sysfs
+                return memoryview(MappedFile(descriptor, status.st_size))
+            except OSError:  # empty, or in sysfs
                 return memoryview(file.read(min(status.st_size, _ALWAYS_ALLOWED)) or b"")
     except OSError as error:
         raise BadFileError(path, error.strerror or str(error)) from None

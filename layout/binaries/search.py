@@ -101,8 +101,9 @@ class DebugSearch(NamedTuple):
 
     def binary(self, build_id: bytes, paths: Iterable[str] = ()) -> ElfFile | None:
         """The executable or library with this build id: at one of `paths`, cached, or served."""
-        cached = self.cached(build_id, cache.BINARY, cache.VDSO, _OLD_ENTRY)
-        for found in open_each([*paths, *cached]):
+        cached = self.cached(build_id, cache.BINARY, cache.VDSO)
+        installed = self.rooted(f"/usr/lib/{cache.entry_path(build_id)}")  # as Fedora links them
+        for found in open_each([*paths, *cached, *installed, *self._by_build_id(build_id)]):
             if same_build(found.build_id, build_id) and found.has_code:
                 return found
         return debuginfod.fetch(build_id, "executable")

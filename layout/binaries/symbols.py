@@ -71,6 +71,10 @@ class Symbols:
         """Every name of the code that starts here."""
         return self._code.names_at(entry)
 
+    def global_names(self, address: int) -> list[str]:
+        """The names by which other files can refer to the variable that starts here."""
+        return self._data.names_at(address, with_locals=False)
+
     @cached_property
     def objects(self) -> list[Symbol]:
         """The variables, in order of address. None overlaps another."""
@@ -109,8 +113,13 @@ class _Index:
         ends = self._addresses.searchsorted(self._starts, "right").tolist()
         return [self._best(rows[first:end]) for first, end in zip(firsts, ends, strict=True)]
 
-    def names_at(self, address: int) -> list[str]:
-        return sorted({self._name(row[2]) for row in self._rows_at(address)})
+    def names_at(self, address: int, with_locals: bool = True) -> list[str]:
+        names = {
+            self._name(offset)
+            for _, _, offset, _, is_local in self._rows_at(address)
+            if with_locals or not is_local
+        }
+        return sorted(names)
 
     def _rows_at(self, address: int) -> list[tuple[int, ...]]:
         key = np.uint64(address)

@@ -9,12 +9,14 @@ from structprof.layout.binaries.symbols import Symbols
 from structprof.layout.code.damage import Damage
 from structprof.layout.code.functions import Function
 from structprof.layout.code.lists import code_ranges
-from structprof.layout.code.naming import linkage_name
+from structprof.layout.code.naming import linkage_name, source_name
 from structprof.layout.model import SourceLine
 from structprof.layout.readers.dwarf._die import Die, Unit
 from structprof.layout.readers.dwarf._walk import functions
 from structprof.layout.readers.dwarf.constants import At, Tag
 from structprof.layout.readers.dwarf.reader import Dwarf
+
+_ASSEMBLY = 0x8001  # DW_LANG_Mips_Assembler, which stands for any
 
 
 class FunctionIndex:
@@ -31,9 +33,7 @@ class FunctionIndex:
         for unit in self._units.at(pc):
             for die in self._functions_of(unit).at(pc):
                 if die not in self._functions:
-                    self._functions[die] = Function(
-                        die, self._live_ranges(die), self._dwarf, self._damage, self._is_folded
-                    )
+                    self._functions[die] = self._function(die)
                 return self._functions[die]
         return None
 
@@ -41,14 +41,22 @@ class FunctionIndex:
         lines = (self._dwarf.lines(unit).find(pc) for unit in self._units.at(pc))
         return next(filter(None, lines), None)
 
+    def _function(self, die: Die) -> Function:
+        ranges = self._live_ranges(die)
+        name = source_name(die)
+        # glibc defines `___pthread_mutex_lock`, and exports it under a better-known name.
+        symbol = self._symbols.function_at(ranges[0][0])
+        if symbol and name.startswith("_") and name.endswith(f"_{symbol.name}"):
+            name = symbol.name
+        return Function(name, ranges, die, self._dwarf, self._damage, self._is_folded)
+
     @cached_property
     def _units(self) -> Intervals[Unit]:
         # .debug_aranges would say the same, but clang does not write it.
         entries = []
-        with self._damage:
-            for unit in self._dwarf.units():
-                with self._damage:
-                    entries += [(*piece, unit) for piece in self._live_ranges(unit.root)]
+        for unit in self._dwarf.units():
+            with self._damage:
+                entries += [(*piece, unit) for piece in self._live_ranges(unit.root)]
         return Intervals(entries)
 
     def _functions_of(self, unit: Unit) -> Intervals[Die]:
@@ -66,15 +74,16 @@ class FunctionIndex:
     def _is_folded(self, die: Die, entry: int) -> bool:
         """Folded functions are symbols at one address, but so are mere aliases of a function."""
         names = {_stem(name) for name in self._symbols.function_names(entry)}
-        if len(names) < 2:
+        if len(names) < 2 or die.unit.language == _ASSEMBLY:
             return False
         if any(name.startswith(("_Z", "_R")) for name in names):
             # A constructor's two symbols demangle alike.
             return len({signature(name) for name in names}) > 1
         # In C, an alias has no definition of its own.
         others = names - {_stem(linkage_name(die))}
-        source_unit = die.holder(At.NAME).unit
-        return bool(others & _defined_in(source_unit) or others & self._displaced)
+        if die.holder(At.NAME).unit is not die.unit:
+            return True  # gcc's link-time optimiser folds across units, and leaves no trace
+        return bool(others & _defined_in(die.unit) or others & self._displaced)
 
     @cached_property
     def _displaced(self) -> set[str]:

@@ -15,7 +15,6 @@ from structprof.layout.readers.dwarf._die import Die
 from structprof.layout.readers.dwarf.constants import At, Tag
 from structprof.layout.readers.dwarf.reader import Dwarf
 
-_AT_ENTRY_PC = 0x52
 _BLOCKS = (Tag.LEXICAL_BLOCK, Tag.GNU_FORMAL_PARAMETER_PACK)
 
 NO_LINE = SourceLine("", 0)
@@ -55,8 +54,9 @@ class _Body:
 class Function:
     def __init__(
         self,
-        die: Die,
+        name: str,
         ranges: list[Range],
+        die: Die,
         dwarf: Dwarf,
         damage: Damage,
         is_folded: Callable[[Die, int], bool],
@@ -66,12 +66,9 @@ class Function:
         self._damage = damage
         self._is_folded = is_folded
         self._body = _Body(die)
-        self.name = self._body.name
+        self.name = name
         self.ranges = ranges
-        # The part that holds the entry is listed first, though a cold part may lie before it.
-        stated = die.number(_AT_ENTRY_PC)
-        is_inside = stated is not None and any(start <= stated < end for start, end in ranges)
-        self.entry = stated if stated is not None and is_inside else ranges[0][0]
+        self.entry = ranges[0][0]  # compilers list it first, though a cold part may lie before it
 
     def __repr__(self) -> str:
         return f"<Function {self.name} at {self.entry:#x}>"
@@ -133,10 +130,10 @@ class Function:
         while calls := bodies[-1].calls.at(pc):
             bodies.append(calls[0])
         frames = []
-        for body in reversed(bodies):
-            frames.append(Frame(body.name, *line))
-            line = self._call_site(body.die)
-        return frames
+        for call in reversed(bodies[1:]):
+            frames.append(Frame(call.name, *line))
+            line = self._call_site(call.die)
+        return [*frames, Frame(self.name, *line)]
 
     def _call_site(self, call: Die) -> SourceLine:
         index = call.number(At.CALL_FILE)

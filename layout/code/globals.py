@@ -2,17 +2,20 @@
 
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.binaries.names import demangle
 from structprof.layout.binaries.symbols import Symbol, Symbols
 from structprof.layout.code.damage import Damage
 from structprof.layout.code.expressions import Location, decode
 from structprof.layout.code.naming import linkage_name, source_name
 from structprof.layout.code.places import PlaceKind
 from structprof.layout.model import SourceLine, Type
-from structprof.layout.readers.dwarf._die import Die
-from structprof.layout.readers.dwarf._walk import variables
+from structprof.layout.readers.dwarf._die import Die, Unit
+from structprof.layout.readers.dwarf._walk import unplaced_externals, variables
 from structprof.layout.readers.dwarf.constants import At
 from structprof.layout.readers.dwarf.reader import Dwarf
 
@@ -31,30 +34,29 @@ class GlobalIndex:
     def __init__(self, elf: ElfFile, dwarf: Dwarf, symbols: Symbols, damage: Damage) -> None:
         self._dwarf = dwarf
         self._symbols = symbols
+        self._damage = damage
         self._starting_at: dict[int, list[tuple[Die, Location]]] = defaultdict(list)
-        with damage:
-            for unit in dwarf.units():
-                with damage:
-                    for die in variables(dwarf.full(unit)):
-                        self._add(die, elf)
+        for die in self._everywhere(variables):
+            with damage:
+                for piece in _fixed_pieces(die):
+                    if elf.is_loaded(piece.offset):
+                        self._starting_at[piece.offset].append((die, piece))
         self._starts = sorted(self._starting_at)
-        self._described: dict[tuple[Die, Location], Global] = {}
-
-    def _add(self, die: Die, elf: ElfFile) -> None:
-        expression = die.get(At.LOCATION)
-        for piece in decode(expression, die.unit) if isinstance(expression, bytes) else ():
-            is_fixed = piece.kind is PlaceKind.MEMORY and piece.register is None
-            if is_fixed and elf.is_loaded(piece.offset):
-                self._starting_at[piece.offset].append((die, piece))
+        self._described: dict[tuple[Die, int], Global] = {}
 
     def at(self, address: int) -> Global | None:
         symbol = self._symbols.object_at(address)
+        return self._by_location(address, symbol) or (self._by_name(symbol) if symbol else None)
+
+    def _by_location(self, address: int, symbol: Symbol | None) -> Global | None:
         after = bisect_right(self._starts, address)
         nearest = self._starts[max(after - 1, 0) : after]
         # The symbol's start comes first: a local constant may be said to lie inside a global.
         for start in [symbol.address, *nearest] if symbol else nearest:
-            for die, piece in self._candidates(start, symbol):
-                found = self._describe(die, piece)
+            # Aliases, and variables of no size, share an address. The symbol tells which is meant.
+            candidates = self._starting_at.get(start, [])
+            for die, piece in sorted(candidates, key=lambda each: not _is_named(each[0], symbol)):
+                found = self._describe(die, start - piece.piece_offset)
                 size = piece.piece_size or found.type.size or 0
                 if symbol and symbol.address == start and _is_named(die, symbol):
                     size = max(size, symbol.size)  # a flexible array has its length only here
@@ -62,25 +64,45 @@ class GlobalIndex:
                     return found
         return None
 
-    def _candidates(self, start: int, symbol: Symbol | None) -> list[tuple[Die, Location]]:
-        """Aliases, and variables of no size, share an address. The symbol tells which is meant."""
-        candidates = self._starting_at.get(start, [])
-        if symbol and len(candidates) > 1:
-            return sorted(candidates, key=lambda each: not _is_named(each[0], symbol))
-        return candidates
+    def _by_name(self, symbol: Symbol) -> Global | None:
+        """DWARF gives no address to a variable copied from a library, nor to some weak ones."""
+        for name in self._symbols.global_names(symbol.address):
+            for die in self._unplaced.get(name, ()):
+                if self._dwarf.type_of(die).size == symbol.size:
+                    return self._describe(die, symbol.address)
+        return None
 
-    def _describe(self, die: Die, piece: Location) -> Global:
-        if (die, piece) not in self._described:
-            self._described[die, piece] = Global(
-                source_name(die),
-                self._dwarf.type_of(die),
-                piece.offset - piece.piece_offset,
-                self._dwarf.declared(die),
-            )
-        return self._described[die, piece]
+    @cached_property
+    def _unplaced(self) -> dict[str, list[Die]]:
+        by_name = defaultdict(list)
+        for die in self._everywhere(unplaced_externals):
+            with self._damage:
+                by_name[linkage_name(die)].append(die)
+        return by_name
+
+    def _everywhere(self, select: Callable[[Unit], list[Die]]) -> list[Die]:
+        found = []
+        for unit in self._dwarf.units():
+            with self._damage:
+                found += select(self._dwarf.full(unit))
+        return found
+
+    def _describe(self, die: Die, address: int) -> Global:
+        if (die, address) not in self._described:
+            name, symbol = source_name(die), self._symbols.object_at(address)
+            if symbol and symbol.name.startswith("_ZZ") and "::" not in name:
+                name = demangle(symbol.name)  # clang lost the function that it is static in
+            type_, declared = self._dwarf.type_of(die), self._dwarf.declared(die)
+            self._described[die, address] = Global(name, type_, address, declared)
+        return self._described[die, address]
 
 
-def _is_named(die: Die, symbol: Symbol) -> bool:
+def _fixed_pieces(die: Die) -> list[Location]:
+    expression = die.get(At.LOCATION)
+    pieces = decode(expression, die.unit) if isinstance(expression, bytes) else []
+    return [each for each in pieces if each.kind is PlaceKind.MEMORY and each.register is None]
+
+
+def _is_named(die: Die, symbol: Symbol | None) -> bool:
     """A static variable's symbol may be `name.0` or `function.name`."""
-    name = linkage_name(die)
-    return name == symbol.name or name in symbol.name.split(".")
+    return symbol is not None and linkage_name(die) in (symbol.name, *symbol.name.split("."))

@@ -1,7 +1,6 @@
 """Range lists and location lists, in the forms of DWARF 2 to 5."""
 
 from collections.abc import Iterator
-from enum import Enum, auto
 
 from structprof.layout.binaries.intervals import Range
 from structprof.layout.code.cursor import Cursor
@@ -10,17 +9,11 @@ from structprof.layout.readers.dwarf.constants import ADDRESS_FORMS, At
 from structprof.layout.readers.dwarf.errors import DwarfError
 
 
-class _Entry(Enum):
-    BASE_ADDRESSX = auto()
-    STARTX_ENDX = auto()
-    STARTX_LENGTH = auto()
-    STARTX_LENGTH4 = auto()
-    OFFSET_PAIR = auto()
-    DEFAULT = auto()
-    BASE_ADDRESS = auto()
-    START_END = auto()
-    START_LENGTH = auto()
-    VIEW_PAIR = auto()
+class _Entry:
+    """The kinds of entry. Plain integers, since enums are slow to look up."""
+
+    BASE_ADDRESSX, BASE_ADDRESS, OFFSET_PAIR, DEFAULT, VIEW_PAIR = range(5)
+    STARTX_ENDX, STARTX_LENGTH, STARTX_LENGTH4, START_END, START_LENGTH = range(5, 10)
 
 
 # Each kind of list numbers its entries from 1, in this order.
@@ -75,7 +68,7 @@ def _pairs(unit: Unit, cursor: Cursor) -> Iterator[Range]:
             yield base + pair[0], base + pair[1]
 
 
-def _tagged(unit: Unit, cursor: Cursor, kinds: tuple[_Entry, ...]) -> Iterator[Range]:
+def _tagged(unit: Unit, cursor: Cursor, kinds: tuple[int, ...]) -> Iterator[Range]:
     size = unit.address_size
     base = unit.base_address
     while tag := cursor.byte():

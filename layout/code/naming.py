@@ -19,18 +19,19 @@ def linkage_name(die: Die) -> str:
 def source_name(die: Die) -> str:
     """With the function around it, for a static variable or a method of a local class."""
     names = [_own_name(die)]
-    while len(names) < MAX_DEPTH and (owner := _owning_function(die)):
+    inner = die
+    while len(names) < MAX_DEPTH and (owner := _owning_function(inner)):
         names.append(_own_name(owner))
-        die = owner
-    return "::".join(reversed(names))
+        inner = owner
+    # A function may be nameless, and rustc only numbers its impl blocks.
+    is_vague = any(not name or "{impl#" in name for name in names)
+    if is_vague and linkage_name(die) != die.name:
+        return demangle(linkage_name(die))
+    return "::".join(name for name in reversed(names) if name)
 
 
 def _own_name(die: Die) -> str:
-    name = die.qualified_name if die.name else ""
-    # rustc numbers its impl blocks, and only the symbol says which type one is for.
-    if (not name or "{impl#" in name) and linkage_name(die) != die.name:
-        return demangle(linkage_name(die))
-    return name
+    return die.qualified_name if die.name else ""
 
 
 def _owning_function(die: Die) -> Die | None:
@@ -40,4 +41,4 @@ def _owning_function(die: Die) -> Die | None:
         return None
     while scope and scope.tag != Tag.SUBPROGRAM:
         scope = scope.parent
-    return scope if scope and scope.name else None
+    return scope

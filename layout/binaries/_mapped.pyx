@@ -1,0 +1,29 @@
+"""A mapped file that keeps no descriptor, as Python's `mmap` does before 3.13.
+
+One program can have more `.dwo` files than a process may hold open.
+"""
+
+import os
+
+from cpython.buffer cimport PyBuffer_FillInfo
+from libc.errno cimport errno
+from posix.mman cimport MAP_FAILED, MAP_PRIVATE, PROT_READ, mmap, munmap
+
+
+cdef class MappedFile:
+    cdef void *start
+    cdef size_t size
+
+    def __cinit__(self, int descriptor, size_t size):
+        cdef void *start = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0)
+        cdef int error = errno
+        if start == MAP_FAILED:
+            raise OSError(error, os.strerror(error))
+        self.start, self.size = start, size
+
+    def __getbuffer__(self, Py_buffer *view, int flags):
+        PyBuffer_FillInfo(view, self, self.start, self.size, 1, flags)
+
+    def __dealloc__(self):
+        if self.start:
+            munmap(self.start, self.size)
