@@ -1,0 +1,63 @@
+"""Profiles as JSON files."""
+
+import codecs
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from structprof.c2c.profile.model import VERSION, Profile
+from structprof.errors import StructprofError
+
+_REMEDY = "make one with 'structprof c2c report -o FILE'"
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+class _Head(msgspec.Struct):
+    version: int
+
+
+def is_profile(path: str) -> bool:
+    """Whether the file looks like JSON, as no recording does."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        start = file.read(256)
+    return start.startswith(_WIDE_MARKS) or start.lstrip(codecs.BOM_UTF8 + b" \t\r\n")[:1] == b"{"
+
+
+def to_json(profile: Profile) -> str:
+    # Unlike msgspec, json can write a name that was not valid UTF-8.
+    return json.dumps(msgspec.to_builtins(profile), indent=2) + "\n"
+
+
+def read_profile(path: str) -> Profile:
+    try:
+        data = json.loads(Path(path).read_bytes())
+        version = msgspec.convert(data, _Head).version
+        if version > VERSION:
+            raise StructprofError(
+                f"{path} is a version {version} profile, and this structprof reads up to "
+                f"version {VERSION}; upgrade structprof"
+            )
+        return msgspec.convert(data, Profile)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise StructprofError(f"{path} is not a profile ({error}); {_REMEDY}") from None
+
+
+def write_profile(profile: Profile, path: str) -> None:
+    """Replace the file in one step, so that a failure leaves the old one whole."""
+    text = to_json(profile)
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout
+            Path(path).write_text(text)
+            return
+        target = Path(path).resolve()
+        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+            draft = Path(folder, target.name)
+            draft.write_text(text)
+            draft.replace(target)
+    except OSError as error:
+        raise StructprofError(f"cannot write {path}: {error.strerror}; choose another -o") from None

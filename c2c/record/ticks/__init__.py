@@ -1,0 +1,1 @@
+"""Turning timer ticks, which have registers, into accesses, which have addresses."""

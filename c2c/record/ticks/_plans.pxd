@@ -1,0 +1,65 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+cdef enum:
+    MOST_INPUTS = 64
+    MOST_TERMS = 4
+    MOST_ACCESSES = 8
+    IMAGE = 32
+
+cdef enum Trust:
+    UNKNOWN
+    REMEMBERED
+    EXACT
+
+cdef struct Formula:
+    int count  # -1 if there is no formula
+    uint64_t constant
+    int inputs[MOST_TERMS]
+    uint64_t factors[MOST_TERMS]
+
+# As c2c/perfdata/ticks.py reads it.
+cdef packed struct Access:
+    uint64_t address
+    uint64_t base
+    int32_t ip_offset
+    uint16_t width
+    uint8_t flags
+    uint8_t outcome
+
+cdef struct Step:
+    int action
+    int output
+    Formula first
+    Formula second
+    Access access
+
+cdef struct Tick:
+    uint64_t ip
+    uint64_t time
+    uint32_t tid
+    const uint8_t *stack
+    uint64_t stack_start
+    uint64_t stack_size
+    uint64_t values[MOST_INPUTS]
+    Trust trust[MOST_INPUTS]
+
+cdef struct Memo:
+    uint64_t key
+    uint64_t value
+    uint64_t time
+    uint32_t tid
+    uint32_t streak
+
+cdef bint read_stack(const Tick *tick, uint64_t address, uint64_t *value) noexcept
+
+cdef class Memory:
+    cdef Memo *memos
+    cdef Memo *place(self, uint32_t tid, uint64_t key) noexcept
+    cdef void learn(self, const Tick *tick, uint64_t key, uint64_t value) noexcept
+    cdef Trust recall(self, const Tick *tick, uint64_t key, uint64_t *value) noexcept
+
+cdef class Plan:
+    cdef Step *steps
+    cdef int count
+    cdef uint64_t address
+    cdef int run(self, Tick *tick, Memory memory, Access *accesses) noexcept

@@ -1,0 +1,144 @@
+"""Runs the steps of steps.py on a tick."""
+
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.string cimport memcpy
+
+from structprof.c2c.perfdata.ticks import Flag
+from structprof.c2c.record.ticks.steps import Action
+
+cdef int FETCH = Action.FETCH, LEARN = Action.LEARN, ACCESS = Action.ACCESS
+cdef int SIGN_EXTEND = Action.SIGN_EXTEND, REMEMBERED_FLAG = Flag.REMEMBERED
+
+cdef enum:
+    MEMO_BITS = 16
+    # A value is trusted once a thread has shown it this many times running, and only so long.
+    STEADY = 3
+    FRESH_NANOSECONDS = 100_000_000
+
+
+cdef class Memory:
+    """What each thread's ticks last showed: a word by its address, an address by its instruction.
+
+    This recovers what a tick cannot show, such as the locals of a leaf function, which lie below
+    the stack pointer, where the kernel does not copy.
+    """
+
+    def __cinit__(self):
+        self.memos = <Memo *>PyMem_Calloc(1 << MEMO_BITS, sizeof(Memo))
+        if not self.memos:
+            raise MemoryError
+
+    def __dealloc__(self):
+        PyMem_Free(self.memos)
+
+    cdef Memo *place(self, uint32_t tid, uint64_t key) noexcept:
+        cdef uint64_t mixed = (key ^ <uint64_t>tid << 40) * <uint64_t>0x9E3779B97F4A7C15ULL
+        return &self.memos[mixed >> (64 - MEMO_BITS)]
+
+    cdef void learn(self, const Tick *tick, uint64_t key, uint64_t value) noexcept:
+        cdef Memo *memo = self.place(tick.tid, key)
+        if memo.key != key or memo.tid != tick.tid or memo.value != value:
+            memo.key, memo.tid, memo.value, memo.streak = key, tick.tid, value, 0
+        memo.streak += memo.streak < STEADY
+        memo.time = tick.time
+
+    cdef Trust recall(self, const Tick *tick, uint64_t key, uint64_t *value) noexcept:
+        cdef Memo *memo = self.place(tick.tid, key)
+        if memo.key != key or memo.tid != tick.tid or memo.streak < STEADY:
+            return UNKNOWN
+        value[0] = memo.value
+        return REMEMBERED if tick.time - memo.time < FRESH_NANOSECONDS else UNKNOWN
+
+
+cdef bint read_stack(const Tick *tick, uint64_t address, uint64_t *value) noexcept:
+    cdef uint64_t offset = address - tick.stack_start
+    if tick.stack_size < 8 or offset > tick.stack_size - 8:
+        return False
+    memcpy(value, tick.stack + offset, 8)
+    return True
+
+
+cdef Trust compute(const Formula *formula, const Tick *tick, uint64_t *value) noexcept:
+    cdef Trust trust = UNKNOWN if formula.count < 0 else EXACT
+    cdef int term
+    value[0] = formula.constant
+    for term in range(formula.count):
+        value[0] += tick.values[formula.inputs[term]] * formula.factors[term]
+        trust = min(trust, tick.trust[formula.inputs[term]])
+    return trust
+
+
+cdef int compile_formula(Formula *compiled, formula) except -1:
+    compiled.count = -1
+    if formula is None:
+        return 0
+    if len(formula.terms) > MOST_TERMS or any(
+        not 0 <= number < MOST_INPUTS for number, _ in formula.terms
+    ):
+        raise ValueError(f"cannot run {formula}")
+    compiled.count, compiled.constant = len(formula.terms), <int64_t>formula.constant
+    for term, (number, factor) in enumerate(formula.terms):
+        compiled.inputs[term], compiled.factors[term] = number, <int64_t>factor
+    return 0
+
+
+cdef class Plan:
+    def __cinit__(self, steps, address):
+        cdef Step *compiled
+        self.address = address
+        self.steps = <Step *>PyMem_Calloc(len(steps), sizeof(Step))
+        if not self.steps:
+            raise MemoryError
+        if not 0 < sum(step.action == ACCESS for step in steps) <= MOST_ACCESSES or any(
+            not 0 <= step.output < MOST_INPUTS for step in steps
+        ):
+            raise ValueError(f"cannot run {steps}")
+        for step in steps:
+            compiled = &self.steps[self.count]
+            compiled.action, compiled.output = step.action, step.output
+            compile_formula(&compiled.first, step.first)
+            compile_formula(&compiled.second, step.second)
+            compiled.access = Access(0, 0, step.ip_offset, step.width, step.flags, step.failure)
+            self.count += 1
+
+    def __dealloc__(self):
+        PyMem_Free(self.steps)
+
+    cdef int run(self, Tick *tick, Memory memory, Access *accesses) noexcept:
+        """Fill `accesses`, and return how many there are: at least one."""
+        cdef Step *step
+        cdef Trust trust
+        cdef uint64_t first, second, instruction
+        cdef int number, count = 0
+        tick.values[<int>IMAGE], tick.trust[<int>IMAGE] = tick.ip - self.address, EXACT
+        for number in range(self.count):
+            step = &self.steps[number]
+            trust = compute(&step.first, tick, &first)
+            if step.action == LEARN:
+                if trust == EXACT and compute(&step.second, tick, &second) == EXACT:
+                    memory.learn(tick, first, second)
+            elif step.action == ACCESS:
+                instruction = tick.ip + step.access.ip_offset
+                if trust == EXACT:
+                    memory.learn(tick, instruction, first)
+                elif trust == UNKNOWN and count == 0 and step.access.width:
+                    trust = memory.recall(tick, instruction, &first)
+                if trust == UNKNOWN and count:
+                    continue
+                accesses[count] = step.access
+                if trust != UNKNOWN:
+                    accesses[count].address, accesses[count].outcome = first, 0
+                    if compute(&step.second, tick, &second) != UNKNOWN:
+                        accesses[count].base = second
+                    if trust == REMEMBERED:
+                        accesses[count].flags |= REMEMBERED_FLAG
+                count += 1
+            else:
+                if step.action != FETCH:
+                    second = <uint32_t>first
+                    if step.action == SIGN_EXTEND:
+                        second = <int64_t><int32_t>first
+                elif trust != UNKNOWN and not read_stack(tick, first, &second):
+                    trust = memory.recall(tick, first, &second)
+                tick.values[step.output], tick.trust[step.output] = second, trust
+        return count

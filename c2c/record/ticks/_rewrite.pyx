@@ -1,0 +1,189 @@
+"""Rewrites the timer's samples: registers and stack in, accesses and callers out."""
+
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from structprof.c2c.record.ticks._plans cimport (
+    EXACT, MOST_ACCESSES, Access, Memory, Plan, Tick, read_stack,
+)
+
+from structprof.c2c.perfdata.ticks import VERSION, Flag
+
+cdef enum:
+    SAMPLE = 9
+    CPUMODE = 7
+    USER_MODE = 2
+    REGISTERS_64 = 2
+    MOST_CALLERS = 6
+    CONTEXT_KERNEL = -128
+    CONTEXT_USER = -512
+    LARGEST_STORED = 512
+
+cdef uint32_t PAYLOAD_VERSION = VERSION
+cdef int WRITES = Flag.WRITES, LOCKED = Flag.LOCKED
+# perf's data_src with level, snoop and TLB "not available": the timer measures none of them.
+cdef uint64_t NOT_MEASURED = 1 << 5 | 1 << 19 | 1 << 26
+# Pointer authentication signs a return address in its top bits.
+cdef uint64_t USER_ADDRESS = (<uint64_t>1 << 48) - 1
+
+cdef packed struct Header:
+    uint32_t type
+    uint16_t misc
+    uint16_t size
+
+cdef packed struct Head:
+    Header header
+    uint64_t id
+    uint64_t ip
+    uint32_t pid
+    uint32_t tid
+    uint64_t time
+
+cdef packed struct Live:
+    Head head
+    uint64_t cpu
+    uint64_t period
+    uint64_t stack_room
+
+
+def split(const uint8_t[::1] records, ids):
+    cdef Py_ssize_t at = 0, size = records.shape[0]
+    cdef const Head *head
+    kept, others, ticks = bytearray(), [], []
+    while at + <Py_ssize_t>sizeof(Header) <= size:
+        head = <const Head *>&records[at]
+        if head.header.size < sizeof(Header) or at + head.header.size > size:
+            raise ValueError("a record runs past the end of its round")
+        if head.header.type == SAMPLE and head.header.size >= sizeof(Live) and head.id in ids:
+            ticks.append(at)
+        else:
+            record = (<const char *>head)[:head.header.size]
+            kept += record
+            if head.header.type != SAMPLE:
+                others.append(record)
+        at += head.header.size
+    return kept, others, ticks
+
+
+cdef class Unwind:
+    cdef int frame_register, return_register
+    cdef int64_t frame_offset, return_offset, pointer_offset
+    cdef bint return_saved, pointer_saved
+
+    def __cinit__(self, rule, int frame_pointer):
+        self.frame_register, self.frame_offset = rule.cfa_register, rule.cfa_offset
+        self.return_register = rule.return_register
+        self.return_saved = rule.return_register in rule.saved
+        self.return_offset = rule.saved.get(rule.return_register, 0)
+        self.pointer_saved = frame_pointer in rule.saved
+        self.pointer_offset = rule.saved.get(frame_pointer, 0)
+
+
+cdef class Rewriter:
+    cdef Memory memory
+    cdef object code_of
+    cdef int order[32]
+    cdef int register_count, stack_pointer, frame_pointer
+
+    def __cinit__(self, code_of, order, int stack_pointer, int frame_pointer):
+        if len(order) > 32 or not all(0 <= n < 32 for n in [*order, stack_pointer, frame_pointer]):
+            raise ValueError("register numbers are out of range")
+        self.memory, self.code_of = Memory(), code_of
+        self.register_count = len(order)
+        self.stack_pointer, self.frame_pointer = stack_pointer, frame_pointer
+        for place, number in enumerate(order):
+            self.order[place] = number
+
+    def rewrite(self, const uint8_t[::1] records, const int64_t[::1] ticks):
+        cdef uint8_t stored[LARGEST_STORED]
+        cdef const Live *live
+        cdef Py_ssize_t number, at, size = records.shape[0]
+        output = bytearray()
+        for number in range(ticks.shape[0]):
+            at = ticks[number]
+            if at < 0 or at + <Py_ssize_t>sizeof(Live) > size:
+                raise ValueError("a tick lies outside its round")
+            live = <const Live *>&records[at]
+            if live.head.header.size < sizeof(Live) or at + live.head.header.size > size:
+                raise ValueError("a tick runs past the end of its round")
+            output += (<char *>stored)[:self.store(live, stored)]
+        return output
+
+    cdef void unpack(self, const Live *live, Tick *tick) noexcept:
+        cdef const uint64_t *words = <const uint64_t *>(live + 1)
+        cdef uint64_t left = (live.head.header.size - sizeof(Live)) // 8
+        cdef uint64_t stack_words = live.stack_room // 8 + (live.stack_room != 0)
+        cdef int place
+        memset(tick.trust, 0, sizeof(tick.trust))
+        tick.ip, tick.tid, tick.time = live.head.ip, live.head.tid, live.head.time
+        tick.stack, tick.stack_start, tick.stack_size = <const uint8_t *>words, 0, 0
+        if stack_words + 1 + self.register_count > left or words[stack_words] != REGISTERS_64:
+            return
+        for place in range(self.register_count):
+            tick.values[self.order[place]] = words[stack_words + 1 + place]
+            tick.trust[self.order[place]] = EXACT
+        if stack_words and live.head.header.misc & CPUMODE == USER_MODE:
+            tick.stack_start = tick.values[self.stack_pointer]
+            tick.stack_size = min(words[stack_words - 1], live.stack_room)
+
+    cdef int store(self, const Live *live, uint8_t *stored) except -1:
+        """Write the stored form of a sample, and return its size."""
+        cdef Tick tick
+        cdef Access accesses[MOST_ACCESSES]
+        cdef uint64_t *words = <uint64_t *>(stored + sizeof(Head))
+        cdef bint in_user = live.head.header.misc & CPUMODE == USER_MODE
+        self.unpack(live, &tick)
+        code = self.code_of(live.head.pid if in_user else -1)
+        cdef int count = (<Plan?>code.plans[tick.ip]).run(&tick, self.memory, accesses)
+
+        memcpy(stored, live, sizeof(Head))
+        words[0], words[1], words[2] = accesses[0].address, live.cpu, live.period
+        words[4], words[5] = <int64_t>(CONTEXT_USER if in_user else CONTEXT_KERNEL), tick.ip
+        words[3] = 2 + self.unwind(code.unwinds, &tick, words + 6)
+        words += 4 + words[3]
+        (<uint32_t *>words)[0] = sizeof(PAYLOAD_VERSION) + count * sizeof(Access)
+        (<uint32_t *>words)[1] = PAYLOAD_VERSION
+        memcpy(words + 1, accesses, count * sizeof(Access))
+        words += 1 + count * sizeof(Access) // 8
+        words[0] = data_source(&accesses[0])
+        (<Header *>stored).size = <uint8_t *>(words + 1) - stored
+        return (<Header *>stored).size
+
+    cdef int unwind(self, unwinds, const Tick *tick, uint64_t *callers) except -1:
+        """Find the return addresses that the copied stack holds, and return how many."""
+        cdef Unwind rule
+        cdef uint64_t frame, pc = tick.ip
+        cdef uint64_t stack = tick.stack_start, pointer = tick.values[self.frame_pointer]
+        cdef int depth = 0
+        while depth < MOST_CALLERS and tick.stack_size:
+            # A return address may be the first byte of the next function.
+            rule = unwinds[pc - (depth > 0)]
+            if rule is None:
+                break
+            if rule.frame_register not in (self.stack_pointer, self.frame_pointer):
+                break
+            frame = stack if rule.frame_register == self.stack_pointer else pointer
+            frame += rule.frame_offset
+            if rule.return_saved:
+                if not read_stack(tick, frame + rule.return_offset, &pc):
+                    break
+            elif depth == 0 and 0 <= rule.return_register < self.register_count:
+                pc = tick.values[rule.return_register]
+            else:
+                break
+            # Below the stack pointer, an epilogue has already restored it.
+            if rule.pointer_saved and frame + rule.pointer_offset >= stack:
+                if not read_stack(tick, frame + rule.pointer_offset, &pointer):
+                    pointer = 0
+            stack, pc = frame, pc & USER_ADDRESS
+            if not pc:
+                break
+            callers[depth] = pc
+            depth += 1
+        return depth
+
+
+cdef uint64_t data_source(const Access *access) noexcept:
+    if access.outcome:
+        return NOT_MEASURED | 1 | 1 << 24
+    return NOT_MEASURED | (4 if access.flags & WRITES else 2) | (2 if access.flags & LOCKED else 1) << 24

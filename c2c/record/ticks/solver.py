@@ -1,0 +1,69 @@
+"""Expressing earlier values through those that a tick still shows."""
+
+from structprof.c2c.record.ticks.steps import (
+    FIRST_TEMPORARY,
+    MOST_INPUTS,
+    MOST_TERMS,
+    Action,
+    Formula,
+    Step,
+)
+from structprof.layout.machine.instruction import IMAGE, Extend
+from structprof.layout.machine.symbolic import IMAGE_BASE, Atom, Linear, Origin
+
+
+class Solver:
+    """Gaussian elimination over integers, which also notes the steps that its formulas need."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._equations: list[tuple[Atom, int, Linear]] = []  # a pivot, its factor, a sum that is 0
+        self._next_input = FIRST_TEMPORARY
+        self.give(IMAGE_BASE, IMAGE)
+
+    def give(self, value: Linear, number: int) -> None:
+        """Say that the input of this number holds `value`."""
+        zero = self._reduce(value.plus(Linear.of(Atom(Origin.KNOWN, number)), -1))
+        unknown = [term for term in zero.terms if term[0].origin is not Origin.KNOWN]
+        if unknown:
+            pivot, factor = min(unknown, key=lambda term: (abs(term[1]), repr(term[0])))
+            self._equations.append((pivot, factor, zero))
+
+    def give_memory(self, address: Linear, value: Linear) -> None:
+        """Say that memory holds `value`: a way to find it or, if it is known, a thing to learn."""
+        where = self.formula(address)
+        if where is None:
+            return
+        known = self.formula(value)
+        if known is None:
+            self._compute(Action.FETCH, where, value)
+        else:
+            self.steps.append(Step(Action.LEARN, where, known))
+
+    def formula(self, value: Linear | None) -> Formula | None:
+        if value is None:
+            return None
+        for atom, _ in self._reduce(value).terms:
+            if atom.origin is Origin.EXTENDED and isinstance(atom.detail, tuple):
+                whole, extend = atom.detail
+                if (source := self.formula(whole)) is not None:
+                    signed = extend is Extend.SIGNED_32
+                    action = Action.SIGN_EXTEND if signed else Action.ZERO_EXTEND
+                    self._compute(action, source, Linear.of(atom))
+        terms, constant = self._reduce(value)
+        if len(terms) > MOST_TERMS or any(atom.origin is not Origin.KNOWN for atom, _ in terms):
+            return None
+        return Formula(constant, tuple((atom.address, factor) for atom, factor in terms))
+
+    def _compute(self, action: Action, source: Formula, value: Linear) -> None:
+        if self._next_input < MOST_INPUTS:
+            self.steps.append(Step(action, source, output=self._next_input))
+            self.give(value, self._next_input)
+            self._next_input += 1
+
+    def _reduce(self, value: Linear) -> Linear:
+        for pivot, factor, zero in self._equations:
+            times = dict(value.terms).get(pivot, 0)
+            if times and times % factor == 0:
+                value = value.plus(zero, -(times // factor))
+        return value

@@ -1,0 +1,182 @@
+"""AArch64, through Capstone. Its read and write flags are wrong for atomics, so mnemonics decide."""
+
+import re
+from typing import Any
+
+import capstone
+from capstone import arm64_const as arm
+
+from structprof.layout.machine.instruction import (
+    IMAGE,
+    Effects,
+    Extend,
+    Flow,
+    Operand,
+    Outline,
+    Sum,
+    signed,
+)
+
+_SP = 31
+_WHOLE = {getattr(arm, f"ARM64_REG_X{n}"): n for n in range(31)} | {arm.ARM64_REG_SP: _SP}
+_ANY = _WHOLE | {getattr(arm, f"ARM64_REG_W{n}"): n for n in range(31)} | {arm.ARM64_REG_WSP: _SP}
+_CALLER_SAVED = frozenset([*range(19), 30])
+_EXTENDS = {
+    arm.ARM64_EXT_INVALID: Extend.NONE,
+    arm.ARM64_EXT_UXTX: Extend.NONE,
+    arm.ARM64_EXT_SXTX: Extend.NONE,
+    arm.ARM64_EXT_UXTW: Extend.UNSIGNED_32,
+    arm.ARM64_EXT_SXTW: Extend.SIGNED_32,
+}
+_REGISTER_BYTES = {"b": 1, "h": 2, "s": 4, "w": 4, "d": 8, "x": 8, "q": 16}
+
+_OPERATIONS = "add|clr|eor|set|[su]max|[su]min"
+_ATOMIC = re.compile(rf"(?P<kind>ld|st)(?:{_OPERATIONS})|swp|casp?")
+_EXCLUSIVE_STORE = re.compile(r"stl?x[rp]")
+_PLAIN_LOAD = re.compile(r"ld(u?r|n?p|ar|apu?r)$")
+_PLAIN_STORE = re.compile(r"st(u?r|n?p|lu?r)$")
+_VECTOR = re.compile(r"v\d+\.(\d*)([bhsd])")
+_WRITES_NO_OPERAND = re.compile(r"c?cm[pn]$|tst$|[ct]bn?z$|br|ret|prf")
+_FLOWS = [
+    (re.compile(r"b\.|[ct]bn?z$"), Flow.BRANCH),
+    (re.compile(r"b$|br(a[ab]z?)?$"), Flow.JUMP),
+    (re.compile(r"bl(r(a[ab]z?)?)?$|svc$"), Flow.CALL),
+    (re.compile(r"e?ret|brk$|udf$|hlt$"), Flow.STOP),
+    (re.compile(r"nop$"), Flow.PADDING),
+]
+
+
+class Arm64:
+    stack_pointer = _SP
+    frame_pointer = 29
+    registers = range(32)
+    arguments = tuple(range(8))
+    result = 0
+    entry_depth = 0
+
+    def __init__(self) -> None:
+        self._brief = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
+        self._brief.skipdata = True
+        self._full = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
+        self._full.detail = True
+
+    def outline(self, code: bytes, address: int) -> list[Outline]:
+        outlines = []
+        for at, size, mnemonic, operands in self._brief.disasm_lite(code, address):
+            flow, last = _flow(mnemonic), operands.rpartition(" ")[2]
+            direct = flow in (Flow.BRANCH, Flow.JUMP, Flow.CALL) and mnemonic != "svc"
+            target = int(last[1:], 0) if direct and last.startswith("#") else None
+            outlines.append(Outline(at, at + size, flow, target))
+        return outlines
+
+    def effects(self, code: bytes, address: int) -> Effects:
+        instruction = next(self._full.disasm(code[:4], address), None)
+        if instruction is None:  # newer than Capstone: it may have changed anything
+            return Effects(written=frozenset(range(_SP)))
+        mnemonic, operands = instruction.mnemonic, instruction.operands
+        first = operands[0].reg if operands and operands[0].type == arm.ARM64_OP_REG else None
+        flow = _flow(mnemonic)
+        if flow in (Flow.CALL, Flow.JUMP):
+            written = _CALLER_SAVED if flow is Flow.CALL else frozenset()
+            return Effects(written=written, jumps_to=_WHOLE.get(first))
+        if mnemonic.startswith(("ld", "st", "cas", "swp")):
+            return _transfer(instruction)
+        if first not in _ANY or _WRITES_NO_OPERAND.match(mnemonic):
+            return Effects()
+        value = _value(mnemonic, operands[1:]) if first in _WHOLE else None
+        assigns = () if value is None else ((_WHOLE[first], value),)
+        return Effects(assigns=assigns, written=frozenset({_ANY[first]}))
+
+
+def _flow(mnemonic: str) -> Flow:
+    return next((flow for pattern, flow in _FLOWS if pattern.match(mnemonic)), Flow.NEXT)
+
+
+def _value(mnemonic: str, sources: list[Any]) -> Sum | None:
+    """What an instruction without a memory operand puts in its 64-bit destination."""
+    if not sources:
+        return None
+    source, last = sources[0], sources[-1]
+    if source.type == arm.ARM64_OP_IMM:
+        return Sum(IMAGE, signed(source.imm)) if mnemonic in ("adr", "adrp") else None
+    if source.type != arm.ARM64_OP_REG or source.reg not in _WHOLE:
+        return None
+    base = _WHOLE[source.reg]
+    if mnemonic == "mov":
+        return Sum(base)
+    if mnemonic == "lsl" and last.type == arm.ARM64_OP_IMM:
+        return Sum(indexed=base, scale=1 << last.imm)
+    if mnemonic not in ("add", "adds", "sub", "subs"):
+        return None
+    sign = 1 if mnemonic.startswith("add") else -1
+    if last.type == arm.ARM64_OP_IMM:
+        return Sum(base, sign * last.imm << last.shift.value)
+    return _indexed(base, last.reg, last, sign)
+
+
+def _indexed(base: int, register: int, operand: Any, sign: int = 1) -> Sum | None:
+    shifts_left = operand.shift.type in (arm.ARM64_SFT_INVALID, arm.ARM64_SFT_LSL)
+    if register not in _ANY or operand.ext not in _EXTENDS or not shifts_left:
+        return None
+    return Sum(base, 0, _ANY[register], sign << operand.shift.value, _EXTENDS[operand.ext])
+
+
+def _transfer(instruction: Any) -> Effects:
+    mnemonic = instruction.mnemonic
+    data = [one.reg for one in instruction.operands[:4] if one.type == arm.ARM64_OP_REG]
+    atomic, exclusive = _ATOMIC.match(mnemonic), _EXCLUSIVE_STORE.match(mnemonic)
+    if atomic:
+        moved = data[: 2 if atomic[0] == "casp" else 1]
+        changed = moved if atomic[0].startswith("cas") else data[1:]
+    elif exclusive:
+        changed, moved = data[:1], data[1:]
+    else:
+        changed, moved = data if mnemonic.startswith("ld") else [], data
+    address, assigns, updated = _addressing(instruction)
+    writes = bool(atomic) or mnemonic.startswith("st")
+    reads = bool(atomic) or not writes
+    width = _width(instruction, moved)
+    whole = tuple((_WHOLE[reg], 8 * place) for place, reg in enumerate(moved) if reg in _WHOLE)
+    return Effects(
+        Operand(address, width, reads, writes, locked=bool(atomic or exclusive)),
+        assigns,
+        loads=whole if _PLAIN_LOAD.match(mnemonic) else (),
+        stores=whole if _PLAIN_STORE.match(mnemonic) else (),
+        written=frozenset(_ANY[register] for register in changed if register in _ANY) | updated,
+    )
+
+
+def _addressing(instruction: Any) -> tuple[Sum | None, tuple[tuple[int, Sum], ...], set[int]]:
+    """The address, the base register's new value, and the base register if it changes."""
+    last = instruction.operands[-1]
+    memory = next((one for one in instruction.operands if one.type == arm.ARM64_OP_MEM), None)
+    if memory is None:  # a literal
+        return Sum(IMAGE, last.imm) if last.type == arm.ARM64_OP_IMM else None, (), set()
+    base = _WHOLE.get(memory.mem.base)
+    if base is None or "mul vl" in instruction.op_str:  # SVE
+        return None, (), set()
+    step = instruction.op_str.partition("], ")[2]
+    if step:
+        after = ((base, Sum(base, int(step[1:], 0))),) if step.startswith("#") else ()
+        return Sum(base), after, {base}
+    if memory.mem.index:
+        return _indexed(base, memory.mem.index, memory), (), set()
+    address = Sum(base, memory.mem.disp)
+    if instruction.op_str.endswith("!"):
+        return address, ((base, address),), {base}
+    return address, (), set()
+
+
+def _width(instruction: Any, registers: list[int]) -> int:
+    mnemonic = instruction.mnemonic
+    if vectors := _VECTOR.findall(instruction.op_str):
+        one_lane = mnemonic.endswith("r")  # ld1r loads one element and repeats it
+        return sum(
+            _REGISTER_BYTES[unit] * (1 if one_lane else int(lanes or 1)) for lanes, unit in vectors
+        )
+    if mnemonic.endswith("sw"):
+        return 4 * len(registers)
+    if mnemonic[-1] in "bh":
+        return _REGISTER_BYTES[mnemonic[-1]]
+    # Capstone calls x29 and x30 "fp" and "lr".
+    return sum(_REGISTER_BYTES.get(instruction.reg_name(one)[0], 8) for one in registers) or 1

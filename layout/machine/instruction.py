@@ -1,0 +1,102 @@
+"""Instructions, reduced to what matters for addresses. Registers have their DWARF numbers."""
+
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+# A pseudo-register that holds the load bias, so that `IMAGE + link-time address` is where a
+# pc-relative operand points.
+IMAGE = 32
+
+
+class Flow(Enum):
+    NEXT = auto()
+    PADDING = auto()  # a no-op
+    BRANCH = auto()
+    JUMP = auto()
+    CALL = auto()
+    STOP = auto()  # a return or a trap
+
+
+class Extend(Enum):
+    """How much of an index register counts."""
+
+    NONE = auto()
+    UNSIGNED_32 = auto()
+    SIGNED_32 = auto()
+
+
+class Sum(NamedTuple):
+    """`base + indexed * scale + offset`, over the registers before the instruction runs."""
+
+    base: int | None = None
+    offset: int = 0
+    indexed: int | None = None
+    scale: int = 1
+    extend: Extend = Extend.NONE
+
+    @property
+    def registers(self) -> tuple[int, ...]:
+        return tuple(register for register in (self.base, self.indexed) if register is not None)
+
+
+class Operand(NamedTuple):
+    """The memory that an instruction uses, pushes and pops aside."""
+
+    address: Sum | None  # None where general registers do not give it
+    width: int
+    reads: bool
+    writes: bool
+    locked: bool = False
+    thread_local: bool = False
+
+
+class Outline(NamedTuple):
+    """Where an instruction lies and where it leads: far cheaper to find than what it does."""
+
+    address: int
+    end: int
+    flow: Flow
+    target: int | None  # None if it is computed
+
+
+class Effects(NamedTuple):
+    memory: Operand | None = None
+    assigns: tuple[tuple[int, Sum], ...] = ()
+    # Whole registers moved from or to `memory`, each with its offset there.
+    loads: tuple[tuple[int, int], ...] = ()
+    stores: tuple[tuple[int, int], ...] = ()
+    written: frozenset[int] = frozenset()  # every register that changes, in whatever way
+    jumps_to: int | None = None  # the register that holds a computed target
+
+
+class Machine(Protocol):
+    """One architecture and its calling convention."""
+
+    @property
+    def stack_pointer(self) -> int: ...
+
+    @property
+    def frame_pointer(self) -> int: ...
+
+    @property
+    def registers(self) -> range: ...
+
+    @property
+    def arguments(self) -> tuple[int, ...]: ...
+
+    @property
+    def result(self) -> int: ...
+
+    @property
+    def entry_depth(self) -> int:
+        """How far below the canonical frame address the stack pointer is on entry."""
+
+    def outline(self, code: bytes, address: int) -> list[Outline]: ...
+
+    def effects(self, code: bytes, address: int) -> Effects:
+        """Of the first instruction in `code`. A call's include all that the callee may change."""
+
+
+def signed(value: int) -> int:
+    """Wrap to 64 bits, as address arithmetic does."""
+    return (value + (1 << 63)) % (1 << 64) - (1 << 63)

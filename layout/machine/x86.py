@@ -1,0 +1,183 @@
+"""x86-64, through iced-x86: Capstone takes several kinds of store for loads."""
+
+from iced_x86 import (
+    Decoder,
+    FlowControl,
+    Instruction,
+    InstructionInfo,
+    InstructionInfoFactory,
+    MemorySizeExt,
+    Mnemonic,
+    OpAccess,
+    OpKind,
+    Register,
+    RegisterExt,
+)
+
+from structprof.layout.machine.instruction import (
+    IMAGE,
+    Effects,
+    Flow,
+    Operand,
+    Outline,
+    Sum,
+    signed,
+)
+
+_NAMES = ["RAX", "RDX", "RCX", "RBX", "RSI", "RDI", "RBP", "RSP", *(f"R{n}" for n in range(8, 16))]
+_WHOLE = {getattr(Register, name): number for number, name in enumerate(_NAMES)}
+_RBP, _RSP = 6, 7
+_CALLER_SAVED = frozenset({0, 1, 2, 4, 5, 8, 9, 10, 11})
+
+_READS = {OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
+_WRITES = {OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
+_IMMEDIATES = {
+    OpKind.IMMEDIATE8,
+    OpKind.IMMEDIATE32,
+    OpKind.IMMEDIATE64,
+    OpKind.IMMEDIATE8TO64,
+    OpKind.IMMEDIATE32TO64,
+}
+_STRING_REGISTERS = {OpKind.MEMORY_ESRDI: 5, OpKind.MEMORY_SEG_RSI: 4}
+_FLOWS = {
+    FlowControl.NEXT: Flow.NEXT,
+    FlowControl.XBEGIN_XABORT_XEND: Flow.NEXT,
+    FlowControl.CONDITIONAL_BRANCH: Flow.BRANCH,
+    FlowControl.UNCONDITIONAL_BRANCH: Flow.JUMP,
+    FlowControl.INDIRECT_BRANCH: Flow.JUMP,
+    FlowControl.CALL: Flow.CALL,
+    FlowControl.INDIRECT_CALL: Flow.CALL,
+}
+
+
+class X86:
+    stack_pointer = _RSP
+    frame_pointer = _RBP
+    registers = range(16)
+    arguments = (5, 4, 1, 2, 8, 9)
+    result = 0
+    entry_depth = 8
+
+    def __init__(self) -> None:
+        self._infos = InstructionInfoFactory()
+
+    def outline(self, code: bytes, address: int) -> list[Outline]:
+        return [
+            Outline(one.ip, one.next_ip, _flow(one), one.near_branch_target or None)
+            for one in Decoder(64, code, ip=address)
+        ]
+
+    def effects(self, code: bytes, address: int) -> Effects:
+        instruction = Decoder(64, code, ip=address).decode()
+        info = self._infos.info(instruction)
+        memory = _operand(instruction, info)
+        first, second = _whole(instruction, 0), _whole(instruction, 1)
+        flow = _flow(instruction)
+        if flow is Flow.CALL:
+            return Effects(memory, written=_CALLER_SAVED, jumps_to=first)
+        if flow is Flow.JUMP:
+            return Effects(memory, jumps_to=first)
+        changed = (used.register for used in info.used_registers() if used.access in _WRITES)
+        whole = (RegisterExt.full_register(register) for register in changed)
+        written = frozenset(_WHOLE[register] for register in whole if register in _WHOLE)
+        if memory and instruction.mnemonic == Mnemonic.MOV:
+            loads = () if first is None else ((first, 0),)
+            stores = () if second is None else ((second, 0),)
+            return Effects(memory, (), loads, stores, written)
+        return Effects(memory, _assigns(instruction, first, second), written=written)
+
+
+def _flow(instruction: Instruction) -> Flow:
+    if instruction.mnemonic == Mnemonic.NOP:
+        return Flow.PADDING
+    return _FLOWS.get(instruction.flow_control, Flow.STOP)
+
+
+def _whole(instruction: Instruction, operand: int) -> int | None:
+    """The operand's number, if it is a 64-bit general register."""
+    if operand >= instruction.op_count or instruction.op_kind(operand) != OpKind.REGISTER:
+        return None
+    return _WHOLE.get(instruction.op_register(operand))
+
+
+def _operand(instruction: Instruction, info: InstructionInfo) -> Operand | None:
+    for operand in range(instruction.op_count):
+        kind, access = instruction.op_kind(operand), info.op_access(operand)
+        reads, writes = access in _READS, access in _WRITES
+        if not (reads or writes) or (kind != OpKind.MEMORY and kind not in _STRING_REGISTERS):
+            continue
+        thread_local = instruction.memory_segment in (Register.FS, Register.GS)
+        if thread_local:
+            address = None
+        else:
+            address = _sum(instruction) if kind == OpKind.MEMORY else Sum(_STRING_REGISTERS[kind])
+        width = MemorySizeExt.size(instruction.memory_size) or 1
+        locked = instruction.has_lock_prefix or instruction.mnemonic == Mnemonic.XCHG
+        return Operand(address, width, reads, writes, locked, thread_local)
+    return None
+
+
+def _sum(instruction: Instruction) -> Sum | None:
+    base, indexed = instruction.memory_base, instruction.memory_index
+    offset = signed(instruction.memory_displacement)
+    if base == Register.RIP:
+        return Sum(IMAGE, offset)
+    if any(part != Register.NONE and part not in _WHOLE for part in (base, indexed)):
+        return None  # a gather, or 32-bit addressing
+    return Sum(_WHOLE.get(base), offset, _WHOLE.get(indexed), instruction.memory_index_scale)
+
+
+def _assigns(
+    instruction: Instruction, first: int | None, second: int | None
+) -> tuple[tuple[int, Sum], ...]:
+    mnemonic = instruction.mnemonic
+    if mnemonic == Mnemonic.LEAVE:
+        return ((_RSP, Sum(_RBP, 8)),)
+    if instruction.stack_pointer_increment:
+        return ((_RSP, Sum(_RSP, instruction.stack_pointer_increment)),)
+    last = instruction.op_count - 1
+    has_constant = last > 0 and instruction.op_kind(last) in _IMMEDIATES
+    constant = signed(instruction.immediate(last)) if has_constant else None
+    if first is None:
+        # Code that is not position independent takes an address with `mov $address, %edi`.
+        target = instruction.op0_register
+        if mnemonic == Mnemonic.MOV and constant is not None and RegisterExt.is_gpr32(target):
+            return ((_WHOLE[RegisterExt.full_register(target)], Sum(None, constant)),)
+        return ()
+    if mnemonic == Mnemonic.LEA:
+        value = _sum(instruction)
+    elif constant is not None:
+        value = _with_constant(mnemonic, first, second, constant)
+    else:
+        value = _with_register(mnemonic, first, second)
+    return () if value is None else ((first, value),)
+
+
+def _with_constant(mnemonic: int, first: int, second: int | None, constant: int) -> Sum | None:
+    match mnemonic:
+        case Mnemonic.MOV:
+            return Sum(None, constant)
+        case Mnemonic.ADD:
+            return Sum(first, constant)
+        case Mnemonic.SUB:
+            return Sum(first, -constant)
+        case Mnemonic.SHL:
+            return Sum(indexed=first, scale=1 << (constant & 63))
+        case Mnemonic.IMUL if second is not None:
+            return Sum(indexed=second, scale=constant)
+    return None
+
+
+def _with_register(mnemonic: int, first: int, second: int | None) -> Sum | None:
+    match mnemonic:
+        case Mnemonic.INC:
+            return Sum(first, 1)
+        case Mnemonic.DEC:
+            return Sum(first, -1)
+        case Mnemonic.MOV if second is not None:
+            return Sum(second)
+        case Mnemonic.ADD if second is not None:
+            return Sum(first, indexed=second)
+        case Mnemonic.SUB if second is not None:
+            return Sum(first, indexed=second, scale=-1)
+    return None
