@@ -3,7 +3,9 @@
 
 from array import array
 
+from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t, uint32_t
+from libc.string cimport strlen
 
 cdef enum:
     HEAD = 3
@@ -67,7 +69,25 @@ def index(const uint32_t[::1] words, const unsigned char[::1] strings, dict shap
 
     if highest >= count:
         raise ValueError(f"type {highest} is referred to, but the last is {count - 1}")
-    return starts[:count], bytes(kinds[:count])
+    return starts, bytes(kinds[:count])
+
+
+def select(const unsigned char[::1] kinds, bytes wanted):
+    """The ids of the entries of the wanted kinds."""
+    cdef bint is_wanted[256]
+    cdef Py_ssize_t id_
+    cdef int kind
+    for kind in range(256):
+        is_wanted[kind] = kind in list(wanted)
+    return [id_ for id_ in range(kinds.shape[0]) if is_wanted[kinds[id_]]]
+
+
+cpdef str string_at(bytes strings, Py_ssize_t offset):
+    if not 0 <= offset <= len(strings):
+        raise IndexError(offset)
+    cdef const char *start = <const char *>strings + offset
+    # CPython ends every bytes object with a NUL.
+    return PyUnicode_DecodeUTF8(start, strlen(start), "backslashreplace")
 
 
 cdef inline int _check_name(const unsigned char[::1] strings, int64_t offset, bint strict,

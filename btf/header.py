@@ -20,7 +20,7 @@ class BtfError(StructprofError):
 
 class Sections(NamedTuple):
     big_endian: bool
-    words: "array[int]"  # the type section, in this machine's byte order
+    types: memoryview  # in this machine's byte order
     strings: bytes
     shapes: dict[int, Shape]
     end: int  # of the blob
@@ -53,13 +53,14 @@ def read_sections(data: bytes | memoryview) -> Sections:
     if len(types) % 4 or (strings and strings[-1]):
         raise BtfError("corrupt BTF: a section ends in the middle of an entry")
 
-    words = array("I")
-    words.frombytes(types)
     big_endian = order == ">"
     if big_endian != (sys.byteorder == "big"):
-        words.byteswap()
+        swapped = array("I")
+        swapped.frombytes(types)
+        swapped.byteswap()
+        types = memoryview(swapped).cast("B")
     stated = _stated_shapes(shapes[0]) if shapes else {}
-    return Sections(big_endian, words, bytes(strings), stated | SHAPES, end)
+    return Sections(big_endian, types, bytes(strings), stated | SHAPES, end)
 
 
 def _stated_shapes(section: memoryview) -> dict[int, Shape]:

@@ -4,17 +4,16 @@ Opening one only indexes and checks it. An entry is decoded when it is asked for
 fail, though entries may still refer to each other in a circle.
 """
 
-from array import array
 from collections.abc import Iterator
-from itertools import compress, count
 from typing import NamedTuple
 
-from structprof.btf._index import index
+from structprof.btf._index import index, select, string_at
 from structprof.btf.header import BtfError, read_sections
 from structprof.btf.kinds import SHAPES, BtfKind, Shape
 
 _HEAD = 3
 _EXTERN = 2
+_ARRAY = BtfKind.ARRAY.value
 
 
 class MissingBaseError(BtfError):
@@ -42,11 +41,14 @@ class Btf:
         self.base = base
         self.big_endian = sections.big_endian
         self.length = sections.end
-        self._words: array[int] = base._words + sections.words if base else sections.words
+        self._types: memoryview = sections.types
+        if base:
+            self._types = memoryview(b"".join([base._types, sections.types]))
+        self._words = self._types.cast("I")
         self._strings: bytes = base._strings + sections.strings if base else sections.strings
         self._shapes: dict[int, Shape] = base._shapes | sections.shapes if base else sections.shapes
         # A wrong base shows in names that begin in the middle of its strings.
-        strict_from = len(base._words if base else self._words)
+        strict_from = len(base._types if base else self._types) // 4
         try:
             self._starts, self.kinds = index(self._words, self._strings, self._shapes, strict_from)
         except ValueError as error:
@@ -54,14 +56,18 @@ class Btf:
                 raise BtfError(f"corrupt BTF: {error}") from None
             raise MissingBaseError(f"this split BTF does not fit its base ({error})") from None
 
-    def ids(self, *kinds: BtfKind) -> Iterator[int]:
+    def ids(self, *kinds: BtfKind) -> list[int]:
         """The entries of these kinds, in order."""
-        wanted = bytes(kind in kinds for kind in range(256))
-        return compress(count(), self.kinds.translate(wanted))
+        return select(self.kinds, bytes(kinds))
+
+    def named(self, name: str, *kinds: BtfKind) -> list[int]:
+        """The entries of these kinds that have this name."""
+        wanted = name.encode("utf-8", "surrogateescape") + b"\0"
+        ids = self.ids(*kinds) if name else []
+        return [i for i in ids if self._strings.startswith(wanted, self._words[self._starts[i]])]
 
     def string(self, offset: int) -> str:
-        strings = self._strings
-        return strings[offset : strings.index(0, offset)].decode("utf-8", "backslashreplace")
+        return string_at(self._strings, offset)
 
     def name(self, id_: int) -> str:
         return self.string(self._words[self._starts[id_]])
@@ -72,7 +78,7 @@ class Btf:
 
     def target(self, id_: int) -> int:
         """What the entry points to, qualifies, names, tags, returns or is an array of."""
-        return self._words[self._starts[id_] + SHAPES[self.kinds[id_]].type_at]
+        return self._words[self._starts[id_] + (_HEAD if self.kinds[id_] == _ARRAY else 2)]
 
     def flag(self, id_: int) -> bool:
         """Set on a signed enum, the declaration of a union, and a record that states widths."""
@@ -95,10 +101,18 @@ class Btf:
 
     def members(self, id_: int) -> list[tuple[str, int, int, int]]:
         """Each member's name, type, offset in bits, and width if it is a bit-field, else 0."""
-        string, items = self.string, self._items(id_)
-        if self.flag(id_):
-            return [(string(name), type_, at & 0xFFFFFF, at >> 24) for name, type_, at in items]
-        return [(string(name), type_, at, 0) for name, type_, at in items]
+        words, states_widths, found = self._words, self.flag(id_), []
+        start = self._starts[id_] + _HEAD
+        for at in range(start, start + 3 * self.item_count(id_), 3):
+            offset, width = words[at + 2], 0
+            if states_widths:
+                offset, width = offset & 0xFFFFFF, offset >> 24
+            found.append((self.string(words[at]), words[at + 1], offset, width))
+        return found
+
+    def member_types(self, id_: int) -> list[int]:
+        start = self._starts[id_] + _HEAD
+        return [self._words[start + 3 * item + 1] for item in range(self.item_count(id_))]
 
     def enumerators(self, id_: int) -> list[tuple[str, int]]:
         bits = 64 if self.kinds[id_] == BtfKind.ENUM64 else 32
@@ -111,7 +125,13 @@ class Btf:
 
     def parameters(self, id_: int) -> list[tuple[str, int]]:
         """Each parameter's name and type. A last one of type 0 stands for `...`."""
-        return [(self.string(name), type_) for name, type_ in self._items(id_)]
+        words, start = self._words, self._starts[id_] + _HEAD
+        places = range(start, start + 2 * self.item_count(id_), 2)
+        return [(self.string(words[at]), words[at + 1]) for at in places]
+
+    def is_variadic(self, id_: int) -> bool:
+        count = self.item_count(id_)
+        return count > 0 and not self._words[self._starts[id_] + _HEAD + 2 * count - 1]
 
     def placements(self, section: int) -> list[Placement]:
         """A data section's variables. It may also list extern functions, which lie nowhere."""

@@ -1,13 +1,12 @@
 """The parts of a record that no member uses."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from structprof.layout.limits import Budget
 from structprof.layout.model import Kind, Member, Role, Type, underlying
 from structprof.layout.records import BASES, has_variants
 
-_FIELD = Role.FIELD
+_FIELD, _UNION = Role.FIELD, Kind.UNION
 
 
 class Gap(NamedTuple):
@@ -22,11 +21,16 @@ class Gap(NamedTuple):
         return self.bits + 8 * self.bytes
 
 
-class Occupancy(NamedTuple):
-    # In the order of their offsets. One that lends its padding to others is cut down to its data.
-    members: Sequence[Member]
-    holes: dict[int, Gap]  # by the index of the member that follows
-    padding: Gap
+_NO_GAP = Gap(0, 0, 0)
+
+
+class Occupancy:
+    def __init__(self, members: list[Member], holes: dict[int, Gap], padding: Gap) -> None:
+        # In the order of their offsets. One that lends its padding out is cut down to its data.
+        self.members = members
+        self.holes = holes  # by the index of the member that follows
+        self.padding = padding
+        self.is_overlaid = False  # as a union's members are, and a Rust enum's variants
 
     @property
     def byte_holes(self) -> list[int]:
@@ -40,25 +44,35 @@ class Occupancy(NamedTuple):
 def occupancy(record: Type) -> Occupancy:
     """Where a record's members, holes and padding lie."""
     size = 8 * (record.size or 0)
-    members = record.members
-    if record.kind is Kind.UNION or has_variants(record):
-        end = 8 * max((member.end for member in members), default=0)
-        is_known = all(member.type.size is not None for member in members)
-        return Occupancy(members, {}, Gap(end, 0, max(size - end, 0) // 8 if is_known else 0))
+    members = list(record.members)
+    if record.kind is _UNION or has_variants(record):
+        overlaid = Occupancy(members, {}, _union_padding(members, size))
+        overlaid.is_overlaid = True
+        return overlaid
     if not _is_plain(members):
         members = _untangle(members, size)
 
-    holes = {}
+    gaps = {}
     end = unit_end = 0
     for index, member in enumerate(members):
         start, bits = member.bit_offset, member.bit_size
         unit = 8 * (member.type.size or 1) if member.is_bitfield else 0
         if start > end:
-            holes[index] = _gap(end, unit_end, start - start % unit if unit else start, start)
+            gaps[index] = _gap(end, unit_end, start - start % unit if unit else start, start)
         if start + bits >= end:
             end = start + bits
             unit_end = max(unit_end, end + -end % unit) if unit else 0
-    return Occupancy(members, holes, _gap(end, unit_end, size, max(size, end)))
+    return Occupancy(members, gaps, _gap(end, unit_end, size, size) if size > end else _NO_GAP)
+
+
+def holes(record: Type) -> list[Gap]:
+    """The gaps before and between a record's members."""
+    return list(occupancy(underlying(record)).holes.values())
+
+
+def padding(record: Type) -> Gap:
+    """The gap after a record's last member; it may be empty."""
+    return occupancy(underlying(record)).padding
 
 
 def storage_unit(member: Member) -> tuple[int, int]:
@@ -69,12 +83,18 @@ def storage_unit(member: Member) -> tuple[int, int]:
     return member.bit_offset // (8 * size) * size, size
 
 
+def _union_padding(members: list[Member], size: int) -> Gap:
+    ends = [size if member.type.size is None else 8 * member.end for member in members]
+    end = max(ends, default=0)
+    return Gap(end, 0, max(size - end, 0) // 8)
+
+
 def _gap(start: int, last_unit_end: int, next_unit_start: int, stop: int) -> Gap:
     whole_bytes = max(next_unit_start - max(start, last_unit_end), 0) // 8
     return Gap(start, stop - start - 8 * whole_bytes, whole_bytes)
 
 
-def _is_plain(members: Sequence[Member]) -> bool:
+def _is_plain(members: list[Member]) -> bool:
     """Whether these are fields of known size, each after the last, as in C."""
     end = 0
     for member in members:
@@ -85,7 +105,7 @@ def _is_plain(members: Sequence[Member]) -> bool:
     return True
 
 
-def _untangle(members: Sequence[Member], size: int) -> list[Member]:
+def _untangle(members: list[Member], size: int) -> list[Member]:
     """Sort members, and give each the room that it really takes."""
     ordered = sorted(members, key=lambda member: member.bit_offset)
     data = [_data_bits(member, Budget()) for member in ordered]

@@ -8,7 +8,7 @@ _MAX_MEMBERS = 1_000_000
 
 class CorruptTypeError(StructprofError):
     def __init__(self) -> None:
-        super().__init__("its debug info is corrupt: a type holds itself, or has no end")
+        super().__init__("its debug info is corrupt: a type holds itself, or is impossibly large")
 
 
 class Budget:

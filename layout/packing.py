@@ -16,43 +16,45 @@ from structprof.layout.model import (
 )
 
 _WRAPPERS = QUALIFIERS | {Kind.TYPEDEF, Kind.ARRAY}
+_FIELD = Role.FIELD
 
 
-class NaturalAlignments(dict[Type, int]):
-    """For each type, the alignment of the widest scalar in it."""
-
+class Packing:
     def __init__(self) -> None:
-        super().__init__()
-        self._depth = 0
-
-    def __missing__(self, type_: Type) -> int:
-        align = self[type_] = 1  # the answer that a type which holds itself gets
-        if self._depth < MAX_DEPTH:
-            self._depth += 1
-            if type_.kind in RECORDS:
-                align = max([self[member.type] for member in type_.members], default=1)
-            else:
-                align = self[type_.target] if type_.kind in _WRAPPERS else type_.align or 1
-            self._depth -= 1
-        self[type_] = align
-        return align
+        self._natural: dict[Type, int] = {}
 
     def is_packed(self, record: Type, used: Occupancy) -> bool:
         if used.padding.bytes or (used.holes and used.byte_holes):
             return False
-        widest, field = 1, Role.FIELD
+        widest = 1
         for member in used.members:
-            align = self[member.type] if member.role is field else 1
+            align = self._natural_align(member.type, 0) if member.role is _FIELD else 1
             if member.bit_offset % (8 * align) and not member.is_bitfield:
                 return True
-            if align > widest:
-                widest = align
+            widest = max(widest, align)
         return widest > 1 and ((record.size or 0) % widest != 0 or record.forced_align == 1)
 
     def is_misaligned(self, record: Type, member: Member, inner: Type) -> bool:
         """Whether the struct `inner` must be packed to lie where `member` of `record` has it."""
-        if inner is not underlying(member.type):
+        if member.role is not _FIELD or inner is not underlying(member.type):
             return False
+        align = self._natural_align(inner, 0)
         if record.kind is Kind.UNION:
-            return (record.size or 0) % self[inner] != 0
-        return member.offset % self[inner] != 0 and not self.is_packed(record, occupancy(record))
+            return (record.size or 0) % align != 0
+        return member.offset % align != 0 and not self.is_packed(record, occupancy(record))
+
+    def _natural_align(self, type_: Type, depth: int) -> int:
+        """The alignment of the widest scalar in a type."""
+        known = self._natural.get(type_)
+        if known is not None or depth > MAX_DEPTH:
+            return known or 1
+        align = self._natural[type_] = 1  # the answer that a type which holds itself gets
+        if type_.kind in RECORDS:
+            for member in type_.members:
+                align = max(align, self._natural_align(member.type, depth + 1))
+        elif type_.kind in _WRAPPERS:
+            align = self._natural_align(type_.target, depth + 1)
+        else:
+            align = type_.align or 1
+        self._natural[type_] = align
+        return align

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from structprof.layout.model import RECORDS, Member, Role, SourceLine, Type, underlying
 
 BASES = frozenset({Role.BASE, Role.VIRTUAL_BASE})
+_VARIANT = Role.VARIANT
 
 # The way to a nested member: each record passed, from the outermost, with the member taken.
 Path = tuple[tuple[Type, Member], ...]
@@ -55,7 +56,7 @@ def outline(type_: Type) -> tuple[object, ...]:
 def has_variants(record: Type) -> bool:
     """Whether this is a Rust enum."""
     members = record.members
-    return bool(members) and Role.VARIANT in (members[0].role, members[-1].role)
+    return bool(members) and (members[0].role is _VARIANT or members[-1].role is _VARIANT)
 
 
 def is_opaque(record: Type) -> bool:

@@ -43,6 +43,7 @@ class _Piece(NamedTuple):
 
 def reorganize(record: Type) -> Type:
     """The struct with as many of its holes filled as single moves can fill."""
+    record = underlying(record)
     for move in moves(record):
         record = move.result
     return record

@@ -27,6 +27,10 @@ class UnknownNameError(StructprofError):
         super().__init__(f"no {what} is named '{name}'; {hint}")
 
 
+class AmbiguousNameError(StructprofError):
+    """One type was asked for, and several have the name."""
+
+
 class Filter(NamedTuple):
     """What a record must be like to be listed."""
 
@@ -70,6 +74,16 @@ def find(types: Types, name: str) -> list[Type]:
     ]
 
 
+def find_type(types: Types, name: str) -> Type:
+    """The one type of this name, from behind any typedef."""
+    found = [underlying(type_) for type_ in find(types, name)]
+    if len(found) > 1:
+        places = [f"{t.declared.file}:{t.declared.line}" for t in found if t.declared]
+        where = f" ({', '.join(places)})" if places else ""
+        raise AmbiguousNameError(f"{len(found)} different types are named '{name}'{where}")
+    return found[0]
+
+
 def nearest(name: str, known: Iterable[str]) -> list[str]:
     """The few names most like this one, whatever their case, namespace or template arguments."""
     from difflib import get_close_matches
@@ -107,9 +121,19 @@ def named(what: str, things: Iterable[_Named], names: list[str]) -> Iterable[_Na
     return [thing for name in names for thing in by_name[name]]
 
 
+def namesakes(types: Iterable[Type]) -> set[Type]:
+    """Those that share their name with another."""
+    first: dict[str, Type] = {}
+    found = set()
+    for type_ in types:
+        if (name := known_name(type_)) and first.setdefault(name, type_) is not type_:
+            found |= {first[name], type_}
+    return found
+
+
 def packed_size(type_: Type) -> int | None:
     """The size that a type has once it is reorganized."""
-    return reorganize(underlying(type_)).size
+    return reorganize(type_).size
 
 
 def holding(record: Type, wanted: list[Type]) -> list[Member]:

@@ -1,7 +1,5 @@
 """Types as C spells them."""
 
-from typing import NamedTuple
-
 from structprof.layout.limits import CorruptTypeError
 from structprof.layout.model import MAX_DEPTH, Kind, Type
 
@@ -16,22 +14,36 @@ _SIGILS = {
     Kind.POINTER: "*",
     Kind.REFERENCE: "&",
     Kind.RVALUE_REFERENCE: "&&",
-    Kind.MEMBER_POINTER: "::*",
+    Kind.MEMBER_POINTER: "",
 }
+_ARRAY, _FUNCTION = Kind.ARRAY, Kind.FUNCTION
 _MAX_PARAMETERS_LENGTH = 1 << 20
 
 
-class Declarator(NamedTuple):
+class Declarator:
     """A declaration reads `left prefix NAME suffix`: `char *`, `(*`, NAME, `)(int)`."""
 
-    left: str
-    prefix: str
-    suffix: str
-    core: Type  # the type that `left` names
+    def __init__(self, left: str, prefix: str, suffix: str, core: Type) -> None:
+        self.left = left
+        self.prefix = prefix
+        self.suffix = suffix
+        self.core = core  # the type that `left` names
 
-    def around(self, name: str = "") -> str:
+    def around(self, name: str) -> str:
         rest = f"{self.prefix}{name}{self.suffix}"
         return f"{self.left} {rest}" if rest else self.left
+
+    def followed_by(self, brackets: str) -> "Declarator":
+        """An array of this, or a function that returns it."""
+        return Declarator(self.left, self.prefix, brackets + self.suffix, self.core)
+
+    def behind(self, sigil: str) -> "Declarator":
+        """A pointer or a reference to this."""
+        if not self.suffix:
+            return Declarator(f"{self.left} {sigil.rstrip()}", "", "", self.core)
+        if self.suffix.startswith(")"):
+            return Declarator(self.left, self.prefix + sigil, self.suffix, self.core)
+        return Declarator(self.left, f"{self.prefix}({sigil}", f"){self.suffix}", self.core)
 
 
 class Speller:
@@ -43,54 +55,43 @@ class Speller:
     def declarator(self, type_: Type, depth: int = 0) -> Declarator:
         found = self._known.get(type_)
         if found is None:
-            found = self._known[type_] = self._spell(type_, "", depth)
+            found = self._known[type_] = self._spell(type_, "", depth + 1)
         return found
 
     def prototype(self, function: Type) -> str:
         """A function's declaration, with the names of its parameters."""
-        left, prefix, suffix, _ = self.declarator(function.target)
-        return f"{left} {prefix}{function.name}{self._parameters(function, 0)}{suffix}"
+        result = self.declarator(function.target)
+        return result.around(function.name + self._parameters(function, 0))
 
     def _spell(self, type_: Type, qualifiers: str, depth: int) -> Declarator:
         if depth > MAX_DEPTH:
             raise CorruptTypeError
         kind = type_.kind
+        if kind in _SIGILS and not type_.name:  # Rust names its pointers: `&str`
+            sigil = _SIGILS[kind] or f"{type_.owner.name}::*"
+            target = self.declarator(type_.target, depth + 1)
+            return target.behind(f"{sigil} {qualifiers}" if qualifiers else sigil)
         if kind in _QUALIFIERS:
-            # gcc qualifies both an array and its elements.
-            if _QUALIFIERS[kind] not in qualifiers:
+            if _QUALIFIERS[kind] not in qualifiers:  # gcc qualifies an array and its elements
                 qualifiers += f"{_QUALIFIERS[kind]} "
             return self._spell(type_.target, qualifiers, depth + 1)
-        if kind is Kind.ARRAY:
-            left, prefix, suffix, core = self._spell(type_.target, qualifiers, depth + 1)
-            return Declarator(left, prefix, dimension(type_) + suffix, core)
-        if kind is Kind.FUNCTION:
-            left, prefix, suffix, core = self.declarator(type_.target, depth + 2)
-            return Declarator(left, prefix, self._parameters(type_, depth) + suffix, core)
-        # Rust names its pointers: `&str`.
-        if kind in _SIGILS and not type_.name:
-            return self._pointer(type_, qualifiers, depth)
+        if kind is _ARRAY:
+            return self._spell(type_.target, qualifiers, depth + 1).followed_by(dimension(type_))
+        if kind is _FUNCTION:
+            result = self.declarator(type_.target, depth + 1)
+            return result.followed_by(self._parameters(type_, depth + 1))
         name = specifier(type_)
         return Declarator(f"{qualifiers}{name} " if qualifiers else name, "", "", type_)
 
-    def _pointer(self, type_: Type, qualifiers: str, depth: int) -> Declarator:
-        left, prefix, suffix, core = self.declarator(type_.target, depth + 3)
-        sigil = type_.owner.name + _SIGILS[type_.kind]
-        if qualifiers:
-            sigil += f" {qualifiers}"
-        if not suffix:
-            return Declarator(f"{left} {sigil.rstrip()}", "", "", core)
-        if suffix[0] == ")":
-            return Declarator(left, prefix + sigil, suffix, core)
-        return Declarator(left, f"{prefix}({sigil}", f"){suffix}", core)
-
     def _parameters(self, function: Type, depth: int) -> str:
-        spelt = [
-            self.declarator(type_, depth + 4).around(name) for name, type_ in function.parameters
-        ]
+        spelt, length = [], 0
+        for name, type_ in function.parameters:
+            spelt.append(self.declarator(type_, depth + 1).around(name))
+            length += len(spelt[-1])
+            if length > _MAX_PARAMETERS_LENGTH:
+                raise CorruptTypeError
         if spelt and function.is_variadic:
             spelt.append("...")
-        if sum(map(len, spelt)) > _MAX_PARAMETERS_LENGTH:
-            raise CorruptTypeError
         return f"({', '.join(spelt) or 'void'})"
 
 
@@ -115,7 +116,7 @@ def type_name(type_: Type) -> str:
 
 def tidy(declarator: Declarator) -> str:
     """A type's name without pahole's spare spaces."""
-    text = " ".join(declarator.around().split())
+    text = " ".join(declarator.around("").split())
     for loose in ("* *", "* *", " )", " ,"):
         text = text.replace(loose, loose.replace(" ", ""))
     return text if declarator.prefix else text.replace(" [", "[")

@@ -1,3 +1,62 @@
-"""Data-structure layouts and false sharing."""
+"""Data-structure layouts and false sharing.
+
+The names in `__all__` are the Python API, described in docs/python.md. Each is imported when it is
+first used, since every command pays for what is imported here.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from structprof.cli.views.layout.text import format_type
+    from structprof.errors import StructprofError, StructprofWarning
+    from structprof.layout.holes import holes, padding
+    from structprof.layout.model import Member, Type, Types, underlying
+    from structprof.layout.offsets import fields_at
+    from structprof.layout.readers import open_types
+    from structprof.layout.reorder import reorganize
+    from structprof.layout.selection import find_type
+    from structprof.layout.spelling import type_name
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "Member",
+    "StructprofError",
+    "StructprofWarning",
+    "Type",
+    "Types",
+    "fields_at",
+    "find_type",
+    "format_type",
+    "holes",
+    "open_types",
+    "padding",
+    "reorganize",
+    "type_name",
+    "underlying",
+]
+
+_HOMES = {
+    "cli.views.layout.text": ("format_type",),
+    "errors": ("StructprofError", "StructprofWarning"),
+    "layout.holes": ("holes", "padding"),
+    "layout.model": ("Member", "Type", "Types", "underlying"),
+    "layout.offsets": ("fields_at",),
+    "layout.readers": ("open_types",),
+    "layout.reorder": ("reorganize",),
+    "layout.selection": ("find_type",),
+    "layout.spelling": ("type_name",),
+}
+
+if not TYPE_CHECKING:  # so that a type checker still rejects a misspelt name
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

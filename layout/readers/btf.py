@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 from structprof.btf.distilled import stand_ins
@@ -48,57 +47,59 @@ class BtfTypes:
             self._replace_stand_ins(kernel)
 
     def find(self, name: str) -> list[Type]:
-        return list(self._different(self._named.get(name, ())))
+        return list(self._different(self._btf.named(name, *_NAMED)))
 
     def records(self) -> Iterator[Type]:
         return self._different(self._btf.ids(*_RECORDS))
 
     def names(self) -> Iterator[str]:
-        return iter(self._named)
+        ids = (id_ for id_ in self._btf.ids(*_NAMED) if id_ not in self._stand_ins)
+        return filter(None, dict.fromkeys(map(self._btf.name, ids)))
 
     def functions(self) -> Iterator[Type]:
-        ids = self._btf.ids(BtfKind.FUNC)
-        return (self._types[id_] for id_ in ids if not self._btf.is_extern(id_))
+        btf = self._btf
+        for id_ in btf.ids(BtfKind.FUNC):
+            if not btf.is_extern(id_) and btf.kinds[btf.target(id_)] == BtfKind.FUNC_PROTO:
+                yield self._types.renamed(btf.target(id_), btf.name(id_))
 
     def variables(self) -> Iterator[Variable]:
         btf = self._btf
         for section in btf.ids(BtfKind.DATASEC):
             for id_, offset, size in btf.placements(section):
-                type_ = self._types[btf.target(id_)]
+                type_ = self._types.get(btf.target(id_))
                 yield Variable(btf.name(id_), type_, btf.name(section), offset, size)
 
-    @cached_property
-    def _named(self) -> dict[str, list[int]]:
-        named: dict[str, list[int]] = {}
-        for id_ in self._btf.ids(*_NAMED):
-            if id_ not in self._stand_ins:
-                named.setdefault(self._btf.name(id_), []).append(id_)
-        named.pop("", None)
-        return named
-
     def _different(self, ids: Iterable[int]) -> Iterator[Type]:
-        """Leave out the copies that the kernel's build failed to merge."""
-        seen = set()
+        """Without the copies that the kernel's build failed to merge.
+
+        Where it merged the unnamed records of several typedefs, each is listed again.
+        """
+        seen: dict[str, Type] = {}
+        outlines = set()
         for id_ in ids:
             if id_ in self._stand_ins:
                 continue
-            type_ = self._types[id_]
-            if len(self._named.get(type_.name, ())) > 1:
-                if (key := outline(type_)) in seen:
-                    continue
-                seen.add(key)
-            yield type_
+            type_ = self._types.get(id_)
+            if not type_.name:
+                yield type_
+                for name in self._types.typedef_names(id_)[1:]:
+                    yield self._types.renamed(id_, name)
+            elif (first := seen.setdefault(type_.name, type_)) is type_:
+                yield type_
+            elif (key := outline(type_)) not in outlines and key != outline(first):
+                outlines.add(key)
+                yield type_
 
     def _replace_stand_ins(self, kernel: "BtfTypes") -> None:
         for id_ in self._stand_ins:
-            stand_in = self._types[id_]
+            stand_in = self._types.get(id_)
             fitting = [
                 found
                 for found in kernel.find(stand_in.name)
                 if (found.kind, found.size) == (stand_in.kind, stand_in.size)
             ]
             if len(fitting) == 1:
-                self._types[id_] = fitting[0]
+                self._types.made[id_] = fitting[0]
 
 
 def open_btf(path: str, elf: ElfFile | None = None, base: str | None = None) -> BtfTypes:

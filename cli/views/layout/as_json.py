@@ -1,6 +1,5 @@
 """Types as JSON."""
 
-import json
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -23,6 +22,8 @@ VERSION = 1
 
 def document(key: str, entries: Iterable[Json]) -> Iterator[str]:
     """The text in pieces, an entry a line, so that a kernel's types are never all in memory."""
+    import json
+
     yield f'{{"version": {VERSION}, "{key}": ['
     separator = "\n"
     for entry in entries:

@@ -1,7 +1,6 @@
 """A record drawn a character to a byte, and a row to a cacheline."""
 
 from collections.abc import Iterator
-from string import ascii_letters
 
 from structprof.cli.terminal import plain
 from structprof.cli.views.layout.comments import counted
@@ -10,6 +9,7 @@ from structprof.layout.cachelines import Span, line_contents
 from structprof.layout.model import Type
 from structprof.layout.records import known_name
 
+_LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _UNUSED, _SEVERAL = ".", "*"
 _COLORS = ("30;46", "30;42", "30;43", "97;44", "30;47", "97;45")
 _UNUSED_COLOR, _SEVERAL_COLOR = "1;31", "7"
@@ -42,7 +42,7 @@ def _cell(spans: list[Span], offset: int, color: bool) -> str:
 
 
 def _letter(span: Span, color: bool) -> str:
-    letter = ascii_letters[span.number % len(ascii_letters)]
+    letter = _LETTERS[span.number % len(_LETTERS)]
     return paint(letter, _COLORS[span.number % len(_COLORS)]) if color else letter
 
 

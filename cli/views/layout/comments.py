@@ -1,9 +1,11 @@
 """The comments between and after a struct's members, in pahole's words."""
 
-from collections.abc import Iterator
-
 from structprof.layout.holes import Gap, Occupancy, storage_unit
 from structprof.layout.model import Member, Role
+
+UNKNOWN_SIZE = "/* size unknown, at most that: this file only declares the type */"
+NEXT_UNIT = "/* Force alignment to the next boundary: */"
+FORCED_PADDING = "/* Force padding: */"
 
 
 def counted(count: int, noun: str) -> str:
@@ -16,11 +18,17 @@ def boundary(offset: int, line_size: int) -> str:
     return f"/* --- cacheline {line} boundary ({offset - past} bytes){ago} --- */"
 
 
-def hole(gap: Gap) -> Iterator[str]:
-    if gap.bits:
-        yield f"/* XXX {counted(gap.bits, 'bit')} hole, try to pack */"
-    if gap.bytes:
-        yield f"/* XXX {counted(gap.bytes, 'byte')} hole, try to pack */"
+def hole(gap: Gap) -> list[str]:
+    sizes = (gap.bits, "bit"), (gap.bytes, "byte")
+    return [f"/* XXX {counted(size, unit)} hole, try to pack */" for size, unit in sizes if size]
+
+
+def unused(size: int) -> str:
+    return f"/* XXX {counted(size, 'byte')} unused */"
+
+
+def cut_short(taken: int, size: int) -> str:
+    return f"/* takes only {taken} of its {counted(size, 'byte')} here */"
 
 
 def inner_padding(size: int) -> str:
@@ -29,6 +37,8 @@ def inner_padding(size: int) -> str:
 
 def shared_unit(last: Member, member: Member) -> str:
     """A remark if the storage unit of a bit-field overlaps its neighbour; else nothing."""
+    if not last.is_bitfield and not member.is_bitfield:
+        return ""
     last_offset, last_size = storage_unit(last)
     offset, _ = storage_unit(member)
     if not last_size:
@@ -40,44 +50,50 @@ def shared_unit(last: Member, member: Member) -> str:
     return ""
 
 
-def totals(size: int, line_size: int, count: int, noun: str = "members") -> str:
-    return f"/* size: {size}, cachelines: {-(-size // line_size)}, {noun}: {count} */"
-
-
-def summary(size: int, used: Occupancy, paddings: list[int], line_size: int) -> Iterator[str]:
+def summary(size: int, used: Occupancy, paddings: list[int], line_size: int) -> str:
     """The lines that end a struct. `paddings` are those of the structs in it."""
-    yield totals(size, line_size, len(used.members))
+    lines = [_totals(size, line_size, "members", len(used.members))]
     if used.holes:
-        yield from _sums(used)
+        lines += _sums(used)
     if used.padding.bytes:
-        yield f"/* padding: {used.padding.bytes} */"
+        lines.append(f"padding: {used.padding.bytes}")
     if paddings:
-        yield f"/* paddings: {len(paddings)}, sum paddings: {sum(paddings)} */"
+        lines.append(f"paddings: {len(paddings)}, sum paddings: {sum(paddings)}")
     if used.padding.bits:
-        yield f"/* bit_padding: {used.padding.bits} bits */"
+        lines.append(f"bit_padding: {used.padding.bits} bits")
     if forced := [index for index, member in enumerate(used.members) if member.forced_align]:
-        yield _forced(forced, used)
+        lines.append(_forced(forced, used))
     if size % line_size:
-        yield f"/* last cacheline: {size % line_size} bytes */"
+        lines.append(f"last cacheline: {size % line_size} bytes")
+    return "\t/* " + " */\n\t/* ".join(lines) + " */"
 
 
 def enum_summary(size: int, used: Occupancy, line_size: int) -> str:
-    count = sum(member.role is Role.VARIANT for member in used.members)
-    return totals(size, line_size, count, "variants")
+    count = len([member for member in used.members if member.role is Role.VARIANT])
+    return f"\t/* {_totals(size, line_size, 'variants', count)} */"
 
 
-def _sums(used: Occupancy) -> Iterator[str]:
+def _totals(size: int, line_size: int, noun: str, count: int) -> str:
+    return f"size: {size}, cachelines: {-(-size // line_size)}, {noun}: {count}"
+
+
+def _sums(used: Occupancy) -> list[str]:
+    lines = []
     if whole := sum([member.bit_size for member in used.members if not member.is_bitfield]) // 8:
         holes = used.byte_holes
         more = f", holes: {len(holes)}, sum holes: {sum(holes)}" if holes else ""
-        yield f"/* sum members: {whole}{more} */"
+        lines.append(f"sum members: {whole}{more}")
     if bits := sum([member.bit_size for member in used.members if member.is_bitfield]):
         holes = used.bit_holes
         more = f", bit holes: {len(holes)}, sum bit holes: {sum(holes)} bits"
-        yield f"/* sum bitfield members: {bits} bits{more if holes else f' ({bits // 8} bytes)'} */"
+        lines.append(
+            f"sum bitfield members: {bits} bits{more if holes else f' ({bits // 8} bytes)'}"
+        )
+    return lines
 
 
 def _forced(indexes: list[int], used: Occupancy) -> str:
-    holes = [gap.bytes for index in indexes if (gap := used.holes.get(index)) and gap.bytes]
-    more = f", forced holes: {len(holes)}, sum forced holes: {sum(holes)}" if holes else ""
-    return f"/* forced alignments: {len(indexes)}{more} */"
+    holes = [used.holes[index].bytes for index in indexes if index in used.holes]
+    count = len(holes) - holes.count(0)
+    more = f", forced holes: {count}, sum forced holes: {sum(holes)}" if count else ""
+    return f"forced alignments: {len(indexes)}{more}"

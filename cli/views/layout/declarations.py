@@ -1,7 +1,5 @@
 """The C text that declares a member, a typedef or an enum."""
 
-from typing import NamedTuple
-
 from structprof.cli.terminal import plain
 from structprof.layout.limits import CorruptTypeError
 from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, Type
@@ -12,37 +10,50 @@ _PLAIN_ENUM_SIZE = 4
 PACKED = " __attribute__((__packed__))"
 
 
-class Form(NamedTuple):
+class Form:
     """How members of one type are declared: `lead left prefix NAME suffix`."""
 
-    lead: str
-    left: str
-    prefix: str
-    suffix: str
-    body: Type | None  # a record or enum that is written out in place of `left`
-    is_pointee: bool = False  # the member only points to that body
+    def __init__(self, lead: str, left: str, prefix: str, suffix: str) -> None:
+        self.lead = lead
+        self.left = left
+        self.prefix = prefix
+        self.suffix = self.flexible_suffix = suffix
+        # pahole writes an array of no elements by where it lies, not as it was declared.
+        if suffix.startswith(("[]", "[0]")):
+            rest = suffix.partition("]")[2]
+            self.suffix, self.flexible_suffix = f"[0]{rest}", f"[]{rest}"
+        self.body: Type | None = None  # a record or enum that is written out in place of `left`
+        self.is_pointee = False  # the member only points to that body
 
 
-class Forms(dict[Type, Form]):
+class Forms:
     """With `expand`, typedefs give way to their types, and named records are written out too."""
 
     def __init__(self, expand: bool) -> None:
-        super().__init__()
         self._expand = expand
         self._speller = Speller()
+        self._known: dict[Type, Form] = {}
 
-    def __missing__(self, type_: Type) -> Form:
-        lead, bare, dimensions = _expanded(type_) if self._expand else ("", type_, "")
-        left, prefix, suffix, core = self._speller.declarator(bare)
-        form = Form(plain(lead), plain(left.rstrip()), prefix, dimensions + plain(suffix), None)
-        if (not core.name or self._expand) and not prefix and _has_body(core):
-            qualifiers, _, sigils = left.partition(specifier(core))
+    def of(self, type_: Type) -> Form:
+        form = self._known.get(type_)
+        if form is None:
+            form = self._known[type_] = self._make(type_)
+        return form
+
+    def _make(self, type_: Type) -> Form:
+        lead = dimensions = ""
+        if self._expand:
+            lead, type_, dimensions = _expanded(type_)
+        spelt = self._speller.declarator(type_, 0)
+        core, suffix = spelt.core, dimensions + plain(spelt.suffix)
+        if (self._expand or not core.name) and not spelt.prefix and _has_body(core):
+            qualifiers, _, sigils = spelt.left.partition(specifier(core))
             sigils = sigils.strip()
             if not core.name or (core.kind in RECORDS and not sigils):
-                prefix = f"{sigils} " if sigils else ""
-                form = Form(form.lead + qualifiers, "", prefix, form.suffix, core, bool(sigils))
-        self[type_] = form
-        return form
+                form = Form(lead + qualifiers, "", plain(sigils and f"{sigils} "), suffix)
+                form.body, form.is_pointee = core, bool(sigils)
+                return form
+        return Form(lead, plain(spelt.left.rstrip()), plain(spelt.prefix), suffix)
 
 
 def aligned(align: int | None) -> str:
@@ -76,7 +87,7 @@ def _expanded(type_: Type) -> tuple[str, Type, str]:
     comments, dimensions, names = "", "", []
     for _ in range(MAX_DEPTH):
         if type_.kind is Kind.TYPEDEF:
-            names.append(type_.name)
+            names.append(plain(type_.name))
         else:
             if names:
                 comments += f"/* typedef {' -> '.join(names)} */ "

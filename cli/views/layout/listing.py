@@ -1,8 +1,8 @@
 """Turn the chosen types into the report that was asked for."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from structprof.cli.terminal import plain
@@ -11,18 +11,21 @@ from structprof.cli.views.layout.byte_map import byte_map
 from structprof.cli.views.layout.notes import CachelineNotes, HeatNotes
 from structprof.cli.views.layout.text import Annotator, Printer
 from structprof.errors import StructprofError, warn
-from structprof.layout.model import RECORDS, Kind, Member, Type, underlying
+from structprof.layout.limits import CorruptTypeError
+from structprof.layout.model import RECORDS, Member, Type, underlying
 from structprof.layout.offsets import Place, fields_at
 from structprof.layout.readers.btf import Variable
 from structprof.layout.records import known_name
 from structprof.layout.reorder import obstacle_to_reordering, reorganize
-from structprof.layout.selection import Filter, holding, packed_size, pointing_to
+from structprof.layout.selection import Filter, holding, namesakes, packed_size, pointing_to
 from structprof.layout.spelling import Speller
 
 if TYPE_CHECKING:
     from structprof.c2c.profile.heat import Heat
 
 T = TypeVar("T")
+
+_BATCH = 64
 
 
 class Report(StrEnum):
@@ -68,7 +71,7 @@ class Listing:
         self._options = options
         self._wanted = wanted
         self._is_strict = False
-        self._namesakes: set[str] = set()
+        self._namesakes: set[Type] = set()
         annotators: list[Annotator] = []
         if options.cachelines:
             annotators.append(CachelineNotes(options.line_size, options.in_hex, options.color))
@@ -80,10 +83,9 @@ class Listing:
 
     def types(self, chosen: list[Type], are_named: bool) -> Iterator[str]:
         self._is_strict = are_named and len(chosen) == 1
-        counts = Counter(map(known_name, chosen))
-        self._namesakes = {name for name, count in counts.items() if name and count > 1}
+        self._namesakes = namesakes(chosen)
         if not self._options.as_json:
-            return _lines(self._each(chosen, self._text))
+            return _lines(self._each(chosen, self._renderer()))
         if self._options.report is Report.PLACES:
             places = self._each(chosen, self._places)
             return as_json.document("fields", map(as_json.place, places))
@@ -117,49 +119,55 @@ class Listing:
             return as_json.document("variables", map(as_json.variable, chosen))
         return _lines(reports.variable(each, self._options.in_hex) for each in chosen)
 
-    def _each(self, types: Iterable[Type], render: Callable[[Type], Iterable[T]]) -> Iterator[T]:
+    def _each(self, types: Iterable[Type], render: Callable[[Type], list[T]]) -> Iterator[T]:
         """One bad type does not keep the others from being shown."""
+        admits_all = self._wanted == Filter()
         for type_ in types:
             try:
-                results = list(render(type_)) if self._wanted.admits(type_) else []
-            except StructprofError as error:
-                message = f"{known_name(type_) or 'an unnamed type'}: {error}"
+                results = render(type_) if admits_all or self._wanted.admits(type_) else []
+            except (StructprofError, OverflowError, RecursionError) as error:
+                cause = error if isinstance(error, StructprofError) else CorruptTypeError()
+                message = f"{known_name(type_) or 'an unnamed type'}: {cause}"
                 if self._is_strict:
                     raise StructprofError(message) from None
                 warn(message)
             else:
                 yield from results
 
-    def _text(self, type_: Type) -> Iterator[str]:
-        options = self._options
-        if options.report in _ROWS:
-            yield _ROWS[options.report](type_)
-            return
-        if options.origins:
-            yield from reports.origin(type_)
-        elif known_name(type_) in self._namesakes:
-            yield from reports.declaration(type_)
-        if options.report is Report.PLACES:
-            for place in self._places(type_):
-                yield reports.place(place, options.offset, options.in_hex)
-        elif options.report is Report.MAP:
-            yield from byte_map(_record_of(type_), options.line_size, options.color)
-            yield ""
-        else:
-            yield from self._definition(type_)
+    def _renderer(self) -> Callable[[Type], list[str]]:
+        report = self._options.report
+        if report in _ROWS:
+            return lambda type_: [_ROWS[report](type_)]
+        body = {Report.PLACES: self._place_rows, Report.MAP: self._map}.get(
+            report, self._definition
+        )
+        return lambda type_: self._heading(type_) + body(type_)
 
-    def _definition(self, type_: Type) -> Iterator[str]:
-        options, inner = self._options, underlying(type_)
-        if type_.kind is Kind.TYPEDEF and self._follows_typedefs and inner.members:
-            if known_name(inner) != type_.name:
-                yield self._printer.text(type_)
+    def _heading(self, type_: Type) -> list[str]:
+        if self._options.origins:
+            return reports.origin(type_)
+        return reports.declaration(type_) if type_ in self._namesakes else []
+
+    def _place_rows(self, type_: Type) -> list[str]:
+        options = self._options
+        return [reports.place(each, options.offset, options.in_hex) for each in self._places(type_)]
+
+    def _map(self, type_: Type) -> list[str]:
+        return [*byte_map(_record_of(type_), self._options.line_size, self._options.color), ""]
+
+    def _definition(self, type_: Type) -> list[str]:
+        options, printer, rows = self._options, self._printer, []
+        if self._follows_typedefs and (inner := underlying(type_)) is not type_ and inner.members:
+            if inner.name and inner.name != type_.name:
+                rows.append(printer.text(type_))
             type_ = inner
         if options.reorganize and _can_reorganize(type_):
-            yield from reports.reorganized(type_, self._printer, options.line_size, options.steps)
+            rows += reports.reorganized(type_, printer, options.line_size, options.steps)
         else:
-            yield self._printer.text(type_)
+            rows.append(printer.text(type_))
+        return rows
 
-    def _json(self, type_: Type) -> Iterator[as_json.Json]:
+    def _json(self, type_: Type) -> list[as_json.Json]:
         inner = underlying(type_)
         if self._options.reorganize and _can_reorganize(inner):
             entry = self._describer.describe(reorganize(inner)) | {"name": known_name(type_)}
@@ -167,7 +175,7 @@ class Listing:
             entry = self._describer.describe(type_)
         if self._options.report is Report.SAVINGS:
             entry["packed_size"] = packed_size(inner)
-        yield entry
+        return [entry]
 
     def _places(self, type_: Type) -> list[Place]:
         places = fields_at(type_, self._options.offset)
@@ -193,4 +201,7 @@ def _can_reorganize(record: Type) -> bool:
 
 
 def _lines(lines: Iterable[str]) -> Iterator[str]:
-    return (f"{line}\n" for line in lines)
+    """In batches, for standard output may be unbuffered."""
+    rest = iter(lines)
+    while batch := list(islice(rest, _BATCH)):
+        yield "\n".join([*batch, ""])

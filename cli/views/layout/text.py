@@ -1,7 +1,6 @@
 """Types as pahole prints them, down to the spacing."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from structprof.cli.terminal import plain
 from structprof.cli.views.layout import comments
@@ -10,35 +9,39 @@ from structprof.layout.cachelines import DEFAULT_SIZE
 from structprof.layout.holes import Gap, Occupancy, occupancy, storage_unit
 from structprof.layout.limits import Budget
 from structprof.layout.model import Kind, Member, Role, Type
-from structprof.layout.packing import NaturalAlignments
-from structprof.layout.records import BASES, Path, has_variants, inner_record, is_opaque
+from structprof.layout.packing import Packing
+from structprof.layout.records import BASES, Path, inner_record, is_opaque
 
 # Rewrites a member's line, given the way to that member.
 Annotator = Callable[[Path, str], str]
 
-_TYPE_WIDTH = 26
-_TAB_WIDTH = 8
-_STRUCTS = (Kind.STRUCT, Kind.CLASS)
-_FIELD = Role.FIELD
+_TYPE_WIDTH, _TAB_WIDTH = 26, 8
+_SPACES = tuple(" " * count for count in range(128))
+_MOST_FORCED_PADDING = 4096
 _UNNAMED = {Role.BASE: "<ancestor>", Role.VIRTUAL_BASE: "<virtual ancestor>", Role.TAG: "<tag>"}
+# Looking a member up in its enum costs as much as formatting a number.
+_FIELD, _STRUCT, _CLASS, _UNION = Role.FIELD, Kind.STRUCT, Kind.CLASS, Kind.UNION
+_ENUM, _TYPEDEF = Kind.ENUM, Kind.TYPEDEF
 
 
-class _Level(NamedTuple):
+class _Level:
     """Where the members of one record are printed."""
 
-    depth: int
-    path: Path = ()  # to the member that is this record
-    base: int = 0  # the record's offset in the outermost one
-    in_union: bool = False
-    is_pointee: bool = False  # so it is no part of the outermost one
-
-    @property
-    def tabs(self) -> str:
-        return "\t" * self.depth
-
-    @property
-    def is_variant(self) -> bool:
-        return bool(self.path) and self.path[-1][1].role is Role.VARIANT
+    def __init__(self, record: Type, outer: "_Level | None", member: Member | None) -> None:
+        self.record = record
+        self.path: Path = ()  # to the member that this record is
+        self.base = 0  # its offset in the outermost record
+        self.in_union = record.kind is _UNION
+        self.is_variant = False
+        self.is_pointee = False  # then it is no part of the outermost record
+        if outer and member:
+            self.path = (*outer.path, (outer.record, member))
+            self.base = outer.base + member.offset
+            self.in_union |= outer.in_union
+            self.is_variant = member.role is Role.VARIANT
+            self.is_pointee = outer.is_pointee
+        self.tabs = "\t" * (len(self.path) + 1)
+        self.type_width = max(_TYPE_WIDTH - _TAB_WIDTH * len(self.path), 0)
 
 
 class Printer:
@@ -52,224 +55,214 @@ class Printer:
         self._line_size = line_size
         self._expand = expand
         self._in_hex = in_hex
-        self._annotators = annotators
+        self._annotators = list(annotators)
         self._forms = Forms(expand)
-        self._natural = NaturalAlignments()
+        self._packing = Packing()
         self._paddings: dict[Type, int] = {}
 
     def text(self, type_: Type) -> str:
         """The definition of a record, an enum or a typedef, up to its semicolon."""
-        if type_.kind is Kind.TYPEDEF:
-            form = Forms(expand=False)[type_.target]
+        if type_.kind is _TYPEDEF:
+            form = Forms(expand=False).of(type_.target)
             name = f"{form.prefix}{plain(type_.name)}{form.suffix}"
             if form.body is None:
                 return f"typedef {form.left} {name};"
             return f"typedef {form.lead}{self._definition(form.body, name)};"
-        if type_.typedef_name:
+        if not type_.name and type_.typedef_name:
             return f"typedef {self._definition(type_, plain(type_.typedef_name))};"
         return f"{self._definition(type_, '')};"
 
     def _definition(self, type_: Type, name: str) -> str:
         self._budget = Budget()
         self._line = 0
-        self._name_width = 55 if self._expand else 21 if type_.kind is Kind.UNION else 23
-        return self._body(type_, _Level(1), name)
+        name_width = 55 if self._expand else 21 if type_.kind is _UNION else 23
+        self._comment_column = _TYPE_WIDTH + name_width - 1
+        return self._body(_Level(type_, None, None), name, False)
 
-    def _body(self, type_: Type, level: _Level, name: str, is_misaligned: bool = False) -> str:
+    def _body(self, level: _Level, name: str, is_misaligned: bool) -> str:
         """From the keyword to the closing brace, then `name` and the attributes."""
-        outer_tabs, name = level.tabs[1:], name and f" {name}"
-        if type_.kind is Kind.ENUM:
-            return enum_body(type_, outer_tabs, self._in_hex) + name
-        used = occupancy(type_)
-        self._budget.spend(len(used.members), level.depth)
-        if type_.kind is Kind.UNION or has_variants(type_):
-            keyword = "union" if type_.kind is Kind.UNION else "enum"
-            rows = self._alternatives(type_, used, level)
+        record, outer_tabs = level.record, level.tabs[1:]
+        kind, end = record.kind, f" {name}" if name else ""
+        if kind is _ENUM:
+            return enum_body(record, outer_tabs, self._in_hex) + end
+        used = occupancy(record)
+        if level.path:
+            self._budget.spend(len(used.members), len(level.path))
+        title = f" {plain(record.name)}" if record.name and not level.is_variant else ""
+        if used.is_overlaid:
+            rows = [f"{'union' if kind is _UNION else 'enum'}{title} {{"]
+            self._alternatives(rows, used, level)
         else:
-            keyword = type_.kind
-            rows = self._sequence(type_, used, level)
-            is_packed = is_misaligned or self._natural.is_packed(type_, used)
-            name = PACKED + name if is_packed else name + aligned(type_.forced_align)
-        head = f"{keyword} {plain(type_.name)}".rstrip() + _base_list(used.members)
-        if level.is_variant:
-            head, name = keyword, ""
-        return "\n".join([f"{head} {{", *rows, f"{outer_tabs}}}{name}"])
+            rows = [f"{'struct' if kind is _STRUCT else 'class'}{title}{_bases(used.members)} {{"]
+            self._sequence(rows, used, level)
+            if level.is_variant:
+                pass
+            elif is_misaligned or self._packing.is_packed(record, used):
+                end = PACKED + end
+            elif align := record.forced_align:
+                end += aligned(align)
+        rows.append(f"{outer_tabs}}}{end}")
+        return "\n".join(rows)
 
-    def _alternatives(self, record: Type, used: Occupancy, level: _Level) -> list[str]:
-        rows: list[str] = []
-        first_line, level = self._line, level._replace(in_union=record.kind is Kind.UNION)
-        is_enum = record.kind is not Kind.UNION
+    def _alternatives(self, rows: list[str], used: Occupancy, level: _Level) -> None:
+        first_line = self._line
         for member in used.members:
             if member.role is not Role.TAG:  # each variant shows it
-                self._member(rows, record, member, level)
+                self._member(rows, member, level, False)
                 self._line = first_line
-        if is_enum and level.depth == 1:
-            rows += "", "\t" + comments.enum_summary(record.size or 0, used, self._line_size)
-        return rows
+        if not level.path and level.record.kind is not _UNION:
+            rows += "", comments.enum_summary(level.record.size or 0, used, self._line_size)
 
-    def _sequence(self, record: Type, used: Occupancy, level: _Level) -> list[str]:
-        rows: list[str] = []
+    def _sequence(self, rows: list[str], used: Occupancy, level: _Level) -> None:
         paddings: list[int] = []
-        tabs, members, holes = level.tabs, used.members, used.holes
-        last, remarks = None, list[str]()
-        for index, member in enumerate(members):
-            gap = holes.get(index)
-            if gap or remarks or member.is_bitfield or (last and last.is_bitfield):
-                rows += self._between(last, member, gap, remarks, level)
-                remarks = []
-            self._member(rows, record, member, level, 0 < index == len(members) - 1)
-            if member.type.kind in _STRUCTS or member.bit_size != 8 * (member.type.size or -1):
-                remarks = self._remarks(member, paddings)
+        last: Member | None = None
+        remark, count = "", len(used.members)
+        for index, member in enumerate(used.members):
+            gap = used.holes.get(index) if used.holes else None
+            if gap or remark or member.is_bitfield or (last and last.is_bitfield):
+                self._between(rows, last, member, gap, remark, level)
+            self._member(rows, member, level, 0 < index == count - 1)
+            remark = self._remark(member, paddings)
             last = member
-        if remarks:
-            rows += "", *(tabs + remark for remark in remarks)
+        if remark:
+            rows += "", level.tabs + remark
         if last and used.padding.bytes:
-            rows += self._tail(record, last, used.padding, level)
-        if level.depth == 1:
-            summary = comments.summary(record.size or 0, used, paddings, self._line_size)
-            rows += "", *(tabs + line for line in summary)
-        return rows
+            self._tail(rows, last, used.padding.bytes, level)
+        if not level.path:
+            rows += "", comments.summary(level.record.size or 0, used, paddings, self._line_size)
 
-    def _member(
-        self, rows: list[str], record: Type, member: Member, level: _Level, is_last: bool = False
-    ) -> None:
-        tabs = "\t" * level.depth
+    def _member(self, rows: list[str], member: Member, level: _Level, is_last: bool) -> None:
         offset, size = storage_unit(member)
         first_bit = member.bit_offset - 8 * offset
         offset += level.base
         if offset // self._line_size > self._line and not level.is_pointee:
             self._line = offset // self._line_size
-            rows.append(tabs + comments.boundary(offset, self._line_size))
+            rows.append(level.tabs + comments.boundary(offset, self._line_size))
 
-        form = self._forms[member.type]
-        if form.suffix[:3] in ("[0]", "[]", "[]["):
-            is_flexible = is_last and not level.in_union
-            rest = form.suffix.partition("]")[2]
-            form = form._replace(suffix=("[]" if is_flexible else "[0]") + rest)
-        name = plain(member.name)
-        after = f":{member.bit_size}" if member.is_bitfield else ""
-        if member.forced_align:
-            after += aligned(member.forced_align)
-        type_width = _TYPE_WIDTH + _TAB_WIDTH * (1 - level.depth)
-        width = type_width + self._name_width - 1
-        if form.body is None and member.role is _FIELD:
-            left = form.left.ljust(type_width)
-            code = f"{form.lead}{left} {form.prefix}{name}{form.suffix}{after};".ljust(width)
+        code = self._declaration(member, level, is_last and not level.in_union)
+        if self._in_hex or member.is_bitfield:
+            start, length = number(offset, self._in_hex), number(size, self._in_hex)
+            bit = f":{number(first_bit, self._in_hex):>2}" if member.is_bitfield else ""
+            row = f"{level.tabs}{code} /* {start:>5}{bit} {length:>{5 - len(bit[:3])}} */"
         else:
-            code = self._compound(record, member, form, level, after, type_width)
-
-        if self._in_hex or member.is_bitfield or not size:
-            place = self._place(member, offset, first_bit, size)
-        else:
-            place = f"{offset:5} {size:5}"
-        row = f"{tabs}{code} /* {place} */"
+            row = f"{level.tabs}{code} /* {offset:5} {size:5} */"
         if self._annotators and not level.is_pointee:
             for annotate in self._annotators:
-                row = annotate((*level.path, (record, member)), row)
+                row = annotate((*level.path, (level.record, member)), row)
         rows.append(row)
 
-    def _compound(
-        self, record: Type, member: Member, form: Form, level: _Level, after: str, type_width: int
-    ) -> str:
-        """The declaration of what is not a mere field, or has its type written out."""
-        width = type_width + self._name_width - 1
-        name = _UNNAMED.get(member.role) or plain(member.name)
-        body = form.body
-        if member.role is Role.VARIANT:
-            body, after = inner_record(record, member), ""
-        elif body and member.role in BASES:
-            body = inner_record(record, member)
-        if body is None:
-            code = f"{form.lead}{form.left:<{max(type_width, 0)}} {name}{form.suffix}{after};"
-            return (f"/* {code} */" if member.role in BASES else code).ljust(width)
+    def _declaration(self, member: Member, level: _Level, may_be_flexible: bool) -> str:
+        form = self._forms.of(member.type)
+        after = form.flexible_suffix if may_be_flexible else form.suffix
+        if member.is_bitfield:
+            after += f":{member.bit_size}"
+        if member.forced_align:
+            after += aligned(member.forced_align)
+        name, role = member.name, member.role
+        if not name.isprintable():
+            name = plain(name)
+        if role is not _FIELD:
+            name = _UNNAMED.get(role, name)
+        width = self._comment_column - _TAB_WIDTH * len(level.path)
+        if form.body is not None or (role is not _FIELD and role is Role.VARIANT):
+            return self._written_out(member, form, level, name, f"{after};", width)
+        space = _spaces(level.type_width - len(form.left))
+        code = f"{form.lead}{form.left}{space} {form.prefix}{name}{after};"
+        if role is not _FIELD and role in BASES:
+            code = f"/* {code} */"
+        return code + _spaces(width - len(code))
 
-        base = 0 if form.is_pointee else level.base + member.offset
-        path, is_pointee = (*level.path, (record, member)), form.is_pointee or level.is_pointee
-        inner = _Level(level.depth + 1, path, base, level.in_union, is_pointee)
-        is_misaligned = not form.is_pointee and self._natural.is_misaligned(record, member, body)
-        if form.body is not member.type and member.role is _FIELD:
-            text = self._body(body, inner, form.prefix + name, is_misaligned)
-            return f"{form.lead}{text}{form.suffix}{after};"
-        text = self._body(body, inner, "", is_misaligned)
-        if body.name and not inner.is_variant:
-            return f"{text}{name}{after};"
-        text, brace, end = f"{text}{name and ' '}{name}{after};".rpartition("}")
+    def _written_out(
+        self, member: Member, form: Form, outer: _Level, name: str, after: str, width: int
+    ) -> str:
+        """The declaration of a member with the whole body of its type."""
+        body = form.body if member.role is _FIELD else inner_record(outer.record, member)
+        level = _Level(body or member.type, outer, member)
+        if form.is_pointee:
+            level.base, level.is_pointee = 0, True
+        is_misaligned = self._packing.is_misaligned(outer.record, member, level.record)
+        if level.record is not member.type and member.role is _FIELD:
+            return form.lead + self._body(level, form.prefix + name, is_misaligned) + after
+        text = self._body(level, "", is_misaligned)
+        if level.record.name and not level.is_variant:
+            return text + name + after
+        text, brace, end = f"{text}{' ' if name else ''}{name}{after}".rpartition("}")
         return text + (brace + end).ljust(width)
 
-    def _place(self, member: Member, offset: int, first_bit: int, size: int) -> str:
-        start, length = number(offset, self._in_hex), number(size, self._in_hex)
-        if member.is_bitfield:
-            return f"{start:>5}:{number(first_bit, self._in_hex):>2} {length:>2}"
-        return f"{start:>5} {length:>5}"
-
-    def _remarks(self, member: Member, paddings: list[int]) -> list[str]:
+    def _remark(self, member: Member, paddings: list[int]) -> str:
         """What there is to say about a member's own padding, which is added to `paddings`."""
         type_ = member.type
-        if type_.size is None:
-            return ["/* size unknown: this file only declares that type */"]
-        if member.is_bitfield or (member.role in BASES and not member.bit_size):
-            return []
-        if spare := type_.size - member.bit_size // 8:
-            return [f"/* {comments.counted(spare, 'byte')} of its {type_.size} shared */"]
-        if type_.kind not in _STRUCTS:
-            return []
+        size, kind = type_.size, type_.kind
+        if size is None:
+            return comments.UNKNOWN_SIZE
+        if member.bit_size != 8 * size and not member.is_bitfield:
+            is_empty_base = member.role in BASES and not member.bit_size
+            return "" if is_empty_base else comments.cut_short(member.bit_size // 8, size)
+        if kind is not _STRUCT and kind is not _CLASS:
+            return ""
         if type_ not in self._paddings:
-            self._paddings[type_] = 0 if is_opaque(type_) else occupancy(type_).padding.bytes
+            used = occupancy(type_)
+            is_told = not used.is_overlaid and not is_opaque(type_)
+            self._paddings[type_] = used.padding.bytes if is_told else 0
         if padding := self._paddings[type_]:
             paddings.append(padding)
-            return [comments.inner_padding(padding)]
-        return []
+            return comments.inner_padding(padding)
+        return ""
 
     def _between(
         self,
+        rows: list[str],
         last: Member | None,
         member: Member,
         gap: Gap | None,
-        remarks: list[str],
+        remark: str,
         level: _Level,
-    ) -> list[str]:
-        tabs = level.tabs
+    ) -> None:
+        lines = [remark] if remark else []
         if gap:
-            remarks = [*remarks, *comments.hole(gap)]
-        rows = ["", *remarks] if remarks else []
+            lines += comments.hole(gap)
         if last and gap and gap.bits and member.is_bitfield and last.bit_size:
             if storage_unit(last)[0] == storage_unit(member)[0]:
-                rows.append(self._filler(member.type, gap.bits, level))
+                lines.append(self._filler(member.type, gap.bits, level))
             else:
-                rows += "", "/* Force alignment to the next boundary: */"
-                rows.append(self._filler(member.type, 0, level))
-        is_bits = last and (last.is_bitfield or member.is_bitfield)
-        if last and is_bits and (shared := comments.shared_unit(last, member)):
-            rows += [shared] if rows else ["", shared]
-        return [*(row and tabs + row for row in rows), ""] if rows else []
+                lines += "", comments.NEXT_UNIT, self._filler(member.type, 0, level)
+        if last and (shared := comments.shared_unit(last, member)):
+            lines.append(shared)
+        if lines:
+            rows += "", *[line and level.tabs + line for line in lines], ""
 
-    def _tail(self, record: Type, last: Member, padding: Gap, level: _Level) -> list[str]:
-        """Padding that no alignment explains is put down to unnamed bit-fields."""
+    def _tail(self, rows: list[str], last: Member, padding: int, level: _Level) -> None:
         if level.is_variant:
-            return ["", f"{level.tabs}/* XXX {comments.counted(padding.bytes, 'byte')} unused */"]
-        size = last.type.size or 0
-        if record.forced_align or size.bit_count() != 1 or not 8 < padding.bytes <= _MAX_FILLED:
-            return []
-        if padding.bytes < (record.align or 1):
-            return []
-        filler = level.tabs + self._filler(last.type, 8 * size, level)
-        return ["", f"{level.tabs}/* Force padding: */", *[filler] * -(-padding.bytes // size)]
+            rows += "", level.tabs + comments.unused(padding)
+        elif 8 < padding <= _MOST_FORCED_PADDING and not level.record.forced_align:
+            # Padding that no alignment explains is put down to unnamed bit-fields.
+            size = last.type.size or 0
+            if size.bit_count() == 1 and padding >= (level.record.align or 1):
+                rows += "", level.tabs + comments.FORCED_PADDING
+                rows += [level.tabs + self._filler(last.type, 8 * size, level)] * -(
+                    -padding // size
+                )
 
     def _filler(self, type_: Type, bits: int, level: _Level) -> str:
-        form = self._forms[type_]
-        type_width = _TYPE_WIDTH + _TAB_WIDTH * (1 - level.depth)
-        return f"{form.lead}{(form.left or 'int').ljust(type_width)} :{bits};"
+        form = self._forms.of(type_)
+        return f"{form.lead}{(form.left or 'int').ljust(level.type_width)} :{bits};"
 
 
-_MAX_FILLED = 4096
+def format_type(
+    type_: Type, *, cacheline_size: int = DEFAULT_SIZE, expand: bool = False, in_hex: bool = False
+) -> str:
+    """A type's definition as `structprof layout` prints it."""
+    return Printer(cacheline_size, expand, in_hex).text(type_)
 
 
-def _base_list(members: Sequence[Member]) -> str:
-    if not members or members[0].role is _FIELD is members[-1].role:
-        return ""
+def _spaces(count: int) -> str:
+    return _SPACES[max(count, 0)]
+
+
+def _bases(members: Sequence[Member]) -> str:
     bases = [
         ("virtual " if member.role is Role.VIRTUAL_BASE else "") + plain(member.type.name)
         for member in members
-        if member.role in BASES
+        if member.role is not _FIELD and member.role in BASES
     ]
     return f" : {', '.join(bases)}" if bases else ""

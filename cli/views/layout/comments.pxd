@@ -1,0 +1,14 @@
+from structprof.layout.holes cimport Occupancy, storage_unit
+
+cpdef str counted(count, str noun)
+cpdef str boundary(long long offset, long long line_size)
+cpdef list hole(gap)
+cpdef str unused(size)
+cpdef str cut_short(taken, size)
+cpdef str inner_padding(size)
+cpdef str shared_unit(last, member)
+cpdef str summary(long long size, Occupancy used, list paddings, long long line_size)
+cpdef str enum_summary(size, Occupancy used, line_size)
+cdef str _totals(long long size, long long line_size, str noun, long long count)
+cdef list _sums(Occupancy used)
+cdef str _forced(list indexes, Occupancy used)

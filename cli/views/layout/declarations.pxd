@@ -1,0 +1,22 @@
+cimport cython
+
+from structprof.layout.spelling cimport Declarator, Speller
+
+
+@cython.final
+cdef class Form:
+    cdef readonly str lead, left, prefix, suffix, flexible_suffix
+    cdef readonly object body
+    cdef readonly bint is_pointee
+
+
+@cython.final
+cdef class Forms:
+    cdef bint _expand
+    cdef Speller _speller
+    cdef dict _known
+
+    cpdef Form of(self, type_)
+
+    @cython.locals(spelt=Declarator, form=Form)
+    cdef Form _make(self, type_)

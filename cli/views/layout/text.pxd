@@ -1,0 +1,64 @@
+cimport cython
+
+from structprof.cli.views.layout.declarations cimport Form, Forms
+from structprof.layout.holes cimport Occupancy, occupancy, storage_unit
+from structprof.layout.packing cimport Packing
+
+cdef tuple _SPACES
+cdef int _TYPE_WIDTH, _TAB_WIDTH
+cdef object _FIELD, _STRUCT, _CLASS, _UNION, _ENUM, _TYPEDEF
+
+
+@cython.final
+cdef class _Level:
+    cdef readonly object record
+    cdef readonly tuple path
+    cdef readonly str tabs
+    cdef readonly long long base
+    cdef readonly int type_width
+    cdef readonly bint in_union, is_variant, is_pointee
+
+
+@cython.final
+cdef class Printer:
+    cdef long long _line_size, _line
+    cdef int _comment_column
+    cdef bint _expand, _in_hex
+    cdef list _annotators
+    cdef dict _paddings
+    cdef Forms _forms
+    cdef Packing _packing
+    cdef object _budget
+
+    cdef str _definition(self, type_, str name)
+
+    @cython.locals(used=Occupancy, rows=list, end=str, outer_tabs=str)
+    cdef str _body(self, _Level level, str name, bint is_misaligned)
+
+    cdef _alternatives(self, list rows, Occupancy used, _Level level)
+
+    @cython.locals(index=cython.Py_ssize_t, count=cython.Py_ssize_t, remark=str)
+    cdef _sequence(self, list rows, Occupancy used, _Level level)
+
+    @cython.locals(offset=cython.longlong, size=cython.longlong, code=str)
+    cdef _member(self, list rows, member, _Level level, bint is_last)
+
+    @cython.locals(form=Form, after=str, name=str, code=str, width=int)
+    cdef str _declaration(self, member, _Level level, bint may_be_flexible)
+
+    @cython.locals(level=_Level)
+    cdef str _written_out(self, member, Form form, _Level outer, str name, str after, int width)
+
+    @cython.locals(used=Occupancy)
+    cdef str _remark(self, member, list paddings)
+
+    cdef _between(self, list rows, last, member, gap, str remark, _Level level)
+
+    cdef _tail(self, list rows, last, padding, _Level level)
+
+    @cython.locals(form=Form)
+    cdef str _filler(self, type_, bits, _Level level)
+
+
+cdef str _spaces(Py_ssize_t count)
+cdef str _bases(members)
