@@ -128,7 +128,7 @@ class Binaries:
             return _Identity(path, build_ids.pop())
         if path in self._stamps:
             return _Identity(path, stamp=self._stamps[path])
-        return _Identity(path, inode=mapping.inode, generation=getattr(mapping, "generation", 0))
+        return _Identity(path, inode=mapping.inode, generation=mapping.generation)
 
     def _find(self, identity: _Identity) -> ElfFile | None:
         for elf in self._named:

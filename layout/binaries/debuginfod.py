@@ -39,11 +39,9 @@ def _try_server(server: str, build_id: bytes, artifact: Artifact, path: str) -> 
     import tempfile
     from http.client import HTTPException
     from urllib.error import HTTPError, URLError
-    from urllib.request import urlopen
 
-    url = f"{server.rstrip('/')}/buildid/{build_id.hex()}/{artifact}"
     try:
-        with urlopen(url, timeout=_setting("DEBUGINFOD_TIMEOUT") or _DEFAULT_TIMEOUT) as response:
+        with _open(server, f"buildid/{build_id.hex()}/{artifact}") as response:
             os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as scratch:
                 partial = os.path.join(scratch, artifact)
@@ -59,8 +57,23 @@ def _try_server(server: str, build_id: bytes, artifact: Artifact, path: str) -> 
         if not is_missing and not isinstance(reason, FileNotFoundError):
             if not isinstance(error, ValueError):
                 _failed_servers.add(server)
-            warn(f"nothing taken from debuginfod server {_without_password(server)}: {reason}")
+            warn(f"nothing taken from debuginfod server {_split_login(server)[0]}: {reason}")
         return False
+
+
+def _open(server: str, resource: str) -> IO[bytes]:
+    from base64 import b64encode
+    from urllib.parse import unquote_to_bytes
+    from urllib.request import Request, urlopen
+
+    address, login = _split_login(server)
+    request = Request(f"{address.rstrip('/')}/{resource}")
+    if login:
+        token = b64encode(unquote_to_bytes(login)).decode()
+        request.add_unredirected_header("Authorization", f"Basic {token}")
+    timeout = _setting("DEBUGINFOD_TIMEOUT") or _DEFAULT_TIMEOUT
+    response: IO[bytes] = urlopen(request, timeout=timeout)
+    return response
 
 
 def _download(response: IO[bytes], file: IO[bytes]) -> None:
@@ -94,6 +107,9 @@ def _setting(name: str) -> int:
     return int(value) if value.isdecimal() else 0
 
 
-def _without_password(server: str) -> str:
+def _split_login(server: str) -> tuple[str, str]:
+    """The URL without its `user:password@`, and that."""
     scheme, _, rest = server.partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2]}"
+    authority, slash, path = rest.partition("/")
+    login, _, host = authority.rpartition("@")
+    return f"{scheme}://{host}{slash}{path}", login

@@ -31,11 +31,19 @@ class FunctionIndex:
     def function_at(self, pc: int) -> Function | None:
         # Every unit that had a copy of an inline function may claim it. The linker kept the first.
         for unit in self._units.at(pc):
-            for die in self._functions_of(unit).at(pc):
+            if claims := self._functions_of(unit).at(pc):
+                die = claims[0]
+                if len(claims) > 1:
+                    die = next((each for each in claims if self._fits_symbol(each, pc)), die)
                 if die not in self._functions:
                     self._functions[die] = self._function(die)
                 return self._functions[die]
         return None
+
+    def _fits_symbol(self, die: Die, pc: int) -> bool:
+        """gold leaves a discarded function its offset, which may be another's address."""
+        symbol = self._symbols.function_at(pc)
+        return symbol is not None and any(symbol.address == start for start, _ in code_ranges(die))
 
     def line_at(self, pc: int) -> SourceLine | None:
         lines = (self._dwarf.lines(unit).find(pc) for unit in self._units.at(pc))

@@ -51,16 +51,16 @@ class GlobalIndex:
     def _by_location(self, address: int, symbol: Symbol | None) -> Global | None:
         after = bisect_right(self._starts, address)
         nearest = self._starts[max(after - 1, 0) : after]
-        # The symbol's start comes first: a local constant may be said to lie inside a global.
         for start in [symbol.address, *nearest] if symbol else nearest:
             # Aliases, and variables of no size, share an address. The symbol tells which is meant.
             candidates = self._starting_at.get(start, [])
             for die, piece in sorted(candidates, key=lambda each: not _is_named(each[0], symbol)):
                 found = self._describe(die, start - piece.piece_offset)
-                size = piece.piece_size or found.type.size or 0
+                end = start + (piece.piece_size or found.type.size or 0)
                 if symbol and symbol.address == start and _is_named(die, symbol):
-                    size = max(size, symbol.size)  # a flexible array has its length only here
-                if address < start + size:
+                    return found  # even beyond `end`, in a flexible array
+                # gold leaves a discarded variable its offset, which may be another's address.
+                if address < end and (symbol is None or _agrees(symbol, start, end)):
                     return found
         return None
 
@@ -101,6 +101,12 @@ def _fixed_pieces(die: Die) -> list[Location]:
     expression = die.get(At.LOCATION)
     pieces = decode(expression, die.unit) if isinstance(expression, bytes) else []
     return [each for each in pieces if each.kind is PlaceKind.MEMORY and each.register is None]
+
+
+def _agrees(symbol: Symbol, start: int, end: int) -> bool:
+    """Whether these bytes are the symbol's, or those of a variable that LLVM merged into it."""
+    is_exact = (start, end) == (symbol.address, symbol.address + symbol.size)
+    return is_exact or "_MergedGlobals" in symbol.name
 
 
 def _is_named(die: Die, symbol: Symbol | None) -> bool:

@@ -27,12 +27,12 @@ def stripped(tmp_path):
 
 @contextlib.contextmanager
 def serving(body, status=200, length=None):
-    """A server that gives one answer to everything. Yields its URL and the paths asked for."""
+    """A server that gives one answer to everything. Yields its URL and what it was asked."""
     asked = []
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            asked.append(self.path)
+            asked.append((self.path, self.headers["Authorization"]))
             self.send_response(status)
             self.send_header("Content-Length", str(length or len(body)))
             self.end_headers()
@@ -71,7 +71,7 @@ def test_the_next_server_is_tried_and_the_answer_is_cached(tmp_path, monkeypatch
         monkeypatch.setenv("DEBUGINFOD_URLS", f"{empty} ima:ignore {full}/")
         for _ in range(2):
             assert DebugSearch().debug_file(stripped).data == debug
-    assert asked == [f"/buildid/{build_id_of(stripped.path)}/debuginfo"]
+    assert asked == [(f"/buildid/{build_id_of(stripped.path)}/debuginfo", None)]
 
     monkeypatch.delenv("DEBUGINFOD_URLS")
     assert DebugSearch().debug_file(stripped) is None
@@ -89,6 +89,14 @@ def test_a_bad_answer_is_neither_used_nor_kept(tmp_path, monkeypatch, stripped, 
         with pytest.warns(StructprofWarning, match=fault):
             assert DebugSearch().debug_file(stripped) is None
     assert not [path for path in (tmp_path / "debuginfod-cache").rglob("*") if path.is_file()]
+
+
+def test_a_login_is_sent_and_never_shown(monkeypatch, stripped):
+    with serving(b"", 403) as (url, asked):
+        monkeypatch.setenv("DEBUGINFOD_URLS", url.replace("//", "//Aladdin:open%20sesame@"))
+        with pytest.warns(StructprofWarning, match=f"server {url}: Forbidden"):
+            assert DebugSearch().debug_file(stripped) is None
+    assert asked[0][1] == "Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ=="  # the example in RFC 7617
 
 
 def test_a_dead_server_is_reported_once(monkeypatch, stripped):

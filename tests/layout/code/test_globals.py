@@ -24,7 +24,20 @@ def test_every_byte_of_a_global_finds_it(orders):
 def test_discarded_and_thread_local_variables_never_match(orders):
     program = Program(ElfFile.open(orders))
     found = {program.global_at(address) for address in range(0, 0x9000, 8)} - {None}
-    assert {each.name for each in found} <= {"book", "flexible", "fill::fills"}
+    assert {each.name for each in found} <= {"book", "flexible", "fill::fills", "stderr"}
+
+
+def test_a_variable_that_gold_discarded_does_not_take_the_place_of_another(tmp_path):
+    ghosts = "".join(f"char ghost{number}[4096];" for number in range(8))
+    unused = build(tmp_path / "unused.o", "-c", source=ghosts)
+    real = build(tmp_path / "real.o", "-c", "-g0", source="long real[4] = { 1 };")
+    source = "extern long real[]; int main(void) { return real[1]; }"
+    flags = (unused, real, "-pie", "-fuse-ld=gold", "-Wl,--gc-sections")
+    path = build(tmp_path / "a", *flags, source=source)
+    address, _ = symbols_of(path)["real"]
+
+    assert address < 8 * 4096
+    assert Program(ElfFile.open(path)).global_at(address) is None
 
 
 def test_a_struct_that_clang_split_up_keeps_its_offsets(tmp_path):
