@@ -148,6 +148,8 @@ def _summarize(outcome: "Outcome", report: str) -> None:
             f"{outcome.path} ends early ({outcome.write_error.strerror}) and lacks "
             f"{totals.unwritten:,} samples; make room, or name another file with -o"
         )
+    elif not (totals.samples or totals.trace_bytes):
+        warn("nothing was sampled: the target was idle or too brief, or it changed its user id")
     amount = f"{totals.samples:,} samples"
     if totals.trace_bytes:
         amount = f"{totals.trace_bytes / 1e6:.1f} MB of trace"

@@ -1,7 +1,6 @@
 """Point a collector at processes, threads, cgroups or CPUs that are already running."""
 
 import os
-import resource
 import struct
 import time
 from collections.abc import Iterable
@@ -17,7 +16,6 @@ from structprof.c2c.record.options import Target
 from structprof.c2c.record.sysfs import numbered, read_fields, read_text
 from structprof.errors import StructprofError, warn
 
-_SPARE_DESCRIPTORS = 64  # for the output, and the binaries that are read meanwhile
 _MOST_RESCANS = 20
 _FORK_SECONDS = 0.005  # a thread shows in /proc just before its fork is reported
 
@@ -48,7 +46,7 @@ def attach_cpus(collector: Collector, target: Target, proc: Path) -> Attached:
 def attach_tasks(collector: Collector, target: Target, proc: Path) -> Attached:
     whole = {_process_of(pid, proc) for pid in target.pids}
     attached = Attached(whole | {_process_of(tid, proc) for tid in target.tids})
-    room = _descriptors_left(proc) // (collector.descriptors_per_scope or 1)
+    room = collector.room
     covered: set[int] = set()
     sampled = left_out = 0
 
@@ -71,7 +69,7 @@ def attach_tasks(collector: Collector, target: Target, proc: Path) -> Attached:
         for tid in new:
             in_whole = found[tid] in whole
             scope = Scope(tid, sampled=in_whole or tid in target.tids, with_children=in_whole)
-            if room <= 0 and sampled:
+            if not room:
                 left_out += scope.sampled
             elif collector.add(scope):
                 room -= 1
@@ -92,11 +90,6 @@ def _process_of(task: int, proc: Path) -> int:
     if pid is None:
         raise StructprofError(f"there is no process or thread {task}")
     return int(pid)
-
-
-def _descriptors_left(proc: Path) -> int:
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return limit - len(numbered(proc / "self/fd")) - _SPARE_DESCRIPTORS
 
 
 def _cpu_time(proc: Path, pid: int, tid: int) -> int:

@@ -3,6 +3,7 @@
 import errno
 import mmap
 import os
+import resource
 import select
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,11 +13,14 @@ from structprof.c2c.record import refusals
 from structprof.c2c.record.events import Plan
 from structprof.c2c.record.machine import Machine
 from structprof.c2c.record.ring import Ring
+from structprof.c2c.record.sysfs import numbered
 from structprof.errors import StructprofError
 
-_LARGEST_RING = 8 << 20
-_ALL_RINGS = 512 << 20
+_LARGEST_RING = 4 << 20
+_ALL_RINGS = 256 << 20
 _SMALLEST_RING = max(32 << 10, 2 * mmap.PAGESIZE)
+_SPARE_DESCRIPTORS = 32  # for the binaries that are read meanwhile
+_ENDED = select.POLLHUP | select.POLLERR
 
 
 @dataclass(frozen=True)
@@ -50,10 +54,7 @@ class Collector:
         self._poll = select.poll()
         self._watched: dict[int, _Open] = {}
         self._unwatched: dict[int, list[_Open]] = {}
-
-    @property
-    def descriptors_per_scope(self) -> int:
-        return sum(len(event.cpus or ()) for event in self.events)
+        self.room = self._count_room()  # for how many scopes there are descriptors
 
     @property
     def has_targets(self) -> bool:
@@ -100,7 +101,7 @@ class Collector:
     def wait(self, seconds: float) -> None:
         """Until a ring is half full or a target ends, or for so long."""
         ready = self._poll.poll(seconds * 1000)
-        while ended := [fd for fd, why in ready if why & select.POLLHUP and fd in self._watched]:
+        while ended := [fd for fd, why in ready if why & _ENDED and fd in self._watched]:
             for descriptor in ended:
                 self._poll.unregister(descriptor)
                 self._watch_next(self._watched.pop(descriptor).cpu)
@@ -120,6 +121,18 @@ class Collector:
             self.rings.popitem()[1].close()
         while self._open:
             os.close(self._open.pop().descriptor)
+
+    def _count_room(self) -> int:
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        # Python keeps a descriptor for each mapping of a ring.
+        taken = len(numbered("/proc/self/fd")) + 2 * len(self._machine.online_cpus)
+        each = sum(len(event.cpus or ()) for event in self.events)
+        if taken + each + _SPARE_DESCRIPTORS > limit:
+            raise StructprofError(
+                f"recording needs {taken + each + _SPARE_DESCRIPTORS} descriptors, "
+                f"and {limit} are allowed; raise 'ulimit -n'"
+            )
+        return (limit - taken - _SPARE_DESCRIPTORS) // each
 
     def _open_on(self, cpu: int, scope: Scope) -> Iterator[_Open]:
         leader = -1

@@ -20,12 +20,14 @@ from structprof.c2c.record.sysfs import (
 def describe_machine(machine: Machine, events: Sequence[Event]) -> dict[int, bytes]:
     present = parse_ranges(read_text(machine.cpu_folder / "present")) | machine.online_cpus
     cpu_count = max(present) + 1
+    # On Arm the model says how data sources are read, so it must be that of a sampled core.
+    midr = machine.midr(min(events[0].cpus or machine.online_cpus))
     sections = {
         Feature.OSRELEASE: pack_string(machine.release),
         Feature.ARCH: pack_string(machine.architecture),
         Feature.NRCPUS: struct.pack("<II", cpu_count, len(machine.online_cpus)),
         Feature.CPUDESC: pack_string(machine.cpuinfo.get("model name", "")),
-        Feature.CPUID: pack_string(_cpu_id(machine, events[0].cpus or machine.online_cpus)),
+        Feature.CPUID: pack_string(midr or machine.cpuid),
         Feature.CPU_TOPOLOGY: _cpu_topology(machine, cpu_count),
         Feature.NUMA_TOPOLOGY: _nodes(machine),
         Feature.PMU_MAPPINGS: _counted(
@@ -41,12 +43,6 @@ def describe_machine(machine: Machine, events: Sequence[Event]) -> dict[int, byt
 def _counted(items: Iterable[bytes]) -> bytes:
     listed = list(items)
     return struct.pack("<I", len(listed)) + b"".join(listed)
-
-
-def _cpu_id(machine: Machine, sampled: frozenset[int]) -> str:
-    # On Arm this chooses how data sources are read, so it must be that of a sampled core.
-    fields = ("vendor_id", "cpu family", "model", "stepping")
-    return machine.midr(min(sampled)) or ",".join(machine.cpuinfo.get(name, "") for name in fields)
 
 
 def _cpu_topology(machine: Machine, cpu_count: int) -> bytes:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from structprof.c2c.perfdata.machine import is_zen3
 from structprof.c2c.record.events import Event, Planning, UnavailableError, with_memory_fields
 from structprof.c2c.record.machine import Machine
 from structprof.c2c.record.pmu import Pmu
@@ -21,12 +22,7 @@ def owns(pmu: Pmu) -> bool:
 
 
 def blind_spot(pmus: list[Pmu], machine: Machine) -> str | None:
-    model = machine.cpuinfo.get("model", "")
-    if (
-        not pmus[0].capability("zen4_ibs_extensions")
-        and machine.cpuinfo.get("cpu family") == _ZEN3_FAMILY
-        and model in map(str, _ZEN3_MODELS)
-    ):
+    if is_zen3(machine.cpuid) and not pmus[0].capability("zen4_ibs_extensions"):
         return "Zen 3 never reports that another core had modified a line"
     return None
 

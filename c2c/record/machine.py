@@ -55,6 +55,12 @@ class Machine:
         return read_fields(self.proc / "cpuinfo")
 
     @property
+    def cpuid(self) -> str:
+        """The model of an x86 CPU, as perf spells it."""
+        fields = ("vendor_id", "cpu family", "model", "stepping")
+        return ",".join(self.cpuinfo.get(name, "") for name in fields)
+
+    @property
     def is_virtual(self) -> bool:
         """False too where there is no telling, as on Arm."""
         return "hypervisor" in self.cpuinfo.get("flags", "").split()

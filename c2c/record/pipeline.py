@@ -121,10 +121,13 @@ class Pipeline:
     def _follow(self, records: bytes) -> tuple[int, dict[int, int]]:
         """Act on the side band. Returns how many samples there are, and each process's first."""
         samples, first_times, others = survey(records, _FOLLOWED)
+        others = [
+            each for each in others if each[0] != Record.MMAP2 or not each[1] & Misc.MMAP_DATA
+        ]
         mappings = []
         full_traces = set()
         for kind, misc, body in sorted(others, key=lambda record: trailer_of(record[2]).time):
-            if kind == Record.MMAP2 and not misc & Misc.MMAP_DATA:
+            if kind == Record.MMAP2:
                 mappings.append(Mapping.unpack(body))
             elif kind == Record.COMM and misc & Misc.COMM_EXEC:
                 self._described.add(struct.unpack_from("<i", body)[0])

@@ -19,7 +19,6 @@ def default_event(planning: Planning) -> Event:
     ignored = {
         "--ldlat": sampling.min_latency is not None,
         "--type": not (sampling.loads and sampling.stores),
-        "-g": sampling.callers,
     }
     if flags := [flag for flag, given in ignored.items() if given]:
         planning.notes.append(f"the timer ignores {' and '.join(flags)}")

@@ -1,0 +1,157 @@
+"""Recording what already runs."""
+
+import os
+import re
+import resource
+import signal
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.c2c.record.harness import A_BURN, ask, burns, finish, perf, wait_until
+from tests.support import lacking
+
+
+@pytest.fixture
+def cgroup(processes):
+    mounts = re.findall(r"^\S+ (\S+) cgroup2 ", Path("/proc/mounts").read_text(), re.MULTILINE)
+    try:
+        folder = Path(mounts[0], f"structprof-test-{os.getpid()}")
+        (folder / "inner").mkdir(parents=True)
+    except (IndexError, OSError):
+        lacking("permission to make a cgroup")
+    yield folder
+    processes.close()
+    wait_until(lambda: "populated 0" in (folder / "cgroup.events").read_text())
+    (folder / "inner").rmdir()
+    folder.rmdir()
+
+
+def ready(processes, *command):
+    process = processes.start(*command)
+    ask(process, "p")
+    return process
+
+
+def interrupt(recorder):
+    recorder.send_signal(signal.SIGINT)
+    recorder.wait(120)
+    return finish(recorder)
+
+
+def test_a_process_is_recorded_until_it_ends(processes, workload):
+    target = ready(processes, workload)
+    recorder = processes.record("-p", target.pid)
+    threads = [ask(target, letter) for letter in "mtf"]
+    finish(target)
+    finish(recorder)
+    found = burns(processes.output)
+    assert found.keys() == set(threads)
+    assert min(found.values()) > A_BURN
+
+
+def test_a_killed_process_ends_the_command_that_set_the_duration(processes, workload):
+    target = ready(processes, workload)
+    recorder = processes.record("-p", target.pid, "sleep", "600")
+    ask(target, "m")
+    target.kill()
+    finish(recorder)
+    assert burns(processes.output)[target.pid] > A_BURN
+
+
+def test_a_thread_is_recorded_alone(processes, workload):
+    target = ready(processes, workload, 2)
+    recorder = processes.record("-t", target.pid)
+    for letter in "mtf":
+        ask(target, letter)
+    interrupt(recorder)
+    assert burns(processes.output).keys() == {target.pid}
+    assert target.poll() is None
+
+
+def test_earlier_and_later_shared_memory_has_its_device_and_inode(processes, workload):
+    target = ready(processes, workload)
+    addresses = [ask(target, "s")]
+    recorder = processes.record("-p", target.pid)
+    addresses.append(ask(target, "s"))
+    interrupt(recorder)
+    maps = Path(f"/proc/{target.pid}/maps").read_text()
+    shown = perf(processes.output, "script", "--show-mmap-events", "-F", "pid")
+    for address in addresses:
+        identity = re.search(rf"^{address:x}-\w+ rw-s 0+ (\S+ \d+)", maps, re.MULTILINE)[1]
+        assert re.search(rf"\[{address:#x}\(0x1000\) @ 0 {identity} \d+\]: rw-s", shown)
+
+
+def test_threads_born_while_we_attach_are_each_held_once(processes, workload):
+    target = ready(processes, workload, 100)
+    ask(target, "<")
+    recorder = processes.record("-p", target.pid)
+    born = ask(target, ">")
+    interrupt(recorder)
+    shown = perf(processes.output, "script", "--show-mmap-events", "-F", "pid")
+    reports = Counter(re.findall(r"MMAP2 \d+/(\d+): .* r--s /dev/zero", shown))
+    # One born within the microseconds between the opening of its parent's CPUs may lack some.
+    assert born - 1 <= len(reports) <= born
+    assert set(reports.values()) == {1}
+
+
+def test_thousands_of_threads_outgrow_the_soft_limit(processes, workload):
+    needed = 2000 * 2 * os.cpu_count() + 200
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < needed:
+        lacking(f"a limit of {needed} descriptors")
+    target = ready(processes, workload, 2000)
+    recorder = processes.record(
+        "-p",
+        target.pid,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (99, needed)),
+    )
+    thread = ask(target, "t")
+    finish(target)
+    assert "busiest" not in finish(recorder)
+    assert burns(processes.output)[thread] > A_BURN
+
+
+def test_too_few_descriptors_go_to_the_busiest_threads(processes, workload):
+    target = ready(processes, workload, 300)
+    ask(target, "m")
+    limit = 60 + 10 * os.cpu_count()
+    recorder = processes.record(
+        "-p",
+        target.pid,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (limit,) * 2),
+    )
+    ask(target, "m")
+    assert re.search(r"busiest of 301 threads; raise 'ulimit -n'", interrupt(recorder))
+    assert burns(processes.output)[target.pid] > A_BURN
+
+
+def test_a_cgroup_with_its_descendants_and_late_comers(processes, workload, cgroup):
+    early, late, outside = (ready(processes, workload) for _ in range(3))
+    (cgroup / "inner/cgroup.procs").write_text(str(early.pid))
+    recorder = processes.record("-a", "--cgroup", f"{cgroup.name},{cgroup.name}/inner")
+    (cgroup / "cgroup.procs").write_text(str(late.pid))
+    for process in (early, late, outside):
+        ask(process, "m")
+    interrupt(recorder)
+
+    found = burns(processes.output)
+    assert found.keys() == {early.pid, late.pid}
+    assert all(A_BURN < count < 600 for count in found.values())
+    shown = perf(processes.output, "script", "--show-mmap-events", "-F", "pid")
+    assert set(map(int, re.findall(r"MMAP2 (\d+)/", shown))) == {early.pid, late.pid}
+
+
+def test_chosen_cpus(processes, workload, cgroup):
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    if len(cpus) < 2:
+        lacking("two CPUs")
+    targets = [ready(processes, workload) for _ in cpus]
+    for target, cpu in zip(targets, cpus, strict=True):
+        os.sched_setaffinity(target.pid, {cpu})
+        (cgroup / "cgroup.procs").write_text(str(target.pid))
+    recorder = processes.record("-C", cpus[1], "-G", cgroup, "cat")
+    for target in targets:
+        ask(target, "m")
+    finish(recorder)
+    assert burns(processes.output).keys() == {targets[1].pid}

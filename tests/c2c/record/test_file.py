@@ -1,0 +1,177 @@
+"""What the file holds, as perf sees it, and what is left of it when things go wrong."""
+
+import os
+import platform
+import re
+import resource
+import shutil
+import signal
+import struct
+from pathlib import Path
+
+import pytest
+
+from structprof.c2c.perfdata.extras import MATCHES_NOTHING, Stamp
+from structprof.c2c.perfdata.recording import Recording
+from structprof.c2c.record.machine import Machine
+from structprof.errors import StructprofWarning
+from tests.c2c.record.harness import (
+    A_BURN,
+    RECORD,
+    any_perf,
+    ask,
+    burns,
+    finish,
+    lost,
+    perf,
+    wait_until,
+)
+from tests.support import lacking, refusal, run, structprof, tool
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory, workload):
+    path = tmp_path_factory.mktemp("recorded") / "perf.data"
+    done = structprof(*RECORD, "-o", path, workload, input="mt")
+    return path, number(r"wrote ([\d,]+) samples", done.stderr)
+
+
+def number(pattern, text):
+    return int(re.search(pattern, text)[1].replace(",", ""))
+
+
+def extras(path):
+    with Recording.open(path) as recording:
+        return recording.extras
+
+
+@pytest.mark.parametrize("program", [any_perf, lambda: tool("perf")], ids=["chosen", "installed"])
+def test_perf_opens_it(recorded, program):
+    path, samples = recorded
+    assert "burn" in run(program(), "report", "--stdio", "-i", path).stdout
+    script = run(program(), "script", "-G", "-F", "tid", "-i", path).stdout
+    assert len(script.splitlines()) == samples
+    stats = run(program(), "c2c", "report", "--stats", "-i", path).stdout
+    assert number(r"Total records +: +(\d+)", stats) == samples
+
+
+def test_the_machine_is_described_as_perf_describes_it(recorded, tmp_path):
+    def description(path):
+        lines = perf(path, "report", "--header-only", "-I").splitlines()
+        wanted = (
+            r"# (os release|arch|nrcpus|cpuid|sibling (sockets|threads)|node\d+ cpu| +L\d| +\d+ \[)"
+        )
+        cores = {re.sub(r"Die ID -?\d+, ", "", line) for line in lines if "Core ID" in line}
+        return {line for line in lines if re.match(wanted, line)} | cores
+
+    run(any_perf(), "record", "-N", "-e", "cpu-clock", "-o", tmp_path / "theirs", "true")
+    assert description(recorded[0]) == description(tmp_path / "theirs")
+
+
+def test_it_holds_no_registers_and_no_host_name(recorded):
+    listed = perf(recorded[0], "evlist", "-v")
+    assert "cpu-clock" in listed
+    assert not re.search("REGS|STACK", listed)
+    assert "hostname" not in perf(recorded[0], "report", "--header-only")
+
+
+def test_binaries_are_identified(recorded, workload):
+    build_id = re.search(r"Build ID: (\w+)", run(tool("readelf"), "-n", workload).stdout)[1]
+    assert f"{build_id} {workload}\n" in perf(recorded[0], "buildid-list")
+    status = workload.stat()
+    assert extras(recorded[0]).binaries[str(workload)] == (status.st_size, status.st_mtime_ns)
+
+
+def test_a_binary_is_identified_before_it_changes(processes, workload, tmp_path):
+    program = Path(shutil.copy(workload, tmp_path / "program"))
+    stamp = Stamp.of(program.stat())
+    recorder = processes.record(program)
+    with pytest.warns(StructprofWarning, match="unfinished"):
+        wait_until(lambda: str(program) in extras(processes.output).binaries)
+    program.unlink()
+    shutil.copy(tool("true"), program)
+    finish(recorder)
+    assert extras(processes.output).binaries[str(program)] == stamp
+
+
+def test_a_path_that_held_two_binaries_vouches_for_neither(tmp_path, workload):
+    script = f"cp {workload} program; echo m | ./program; cp {tool('true')} program; ./program"
+    script = script.replace("; cp", "; sleep 2; cp")
+    structprof(*RECORD, "sh", "-c", script, cwd=tmp_path)
+    assert extras(tmp_path / "perf.data").binaries[str(tmp_path / "program")] == MATCHES_NOTHING
+    assert str(tmp_path / "program") not in perf(tmp_path / "perf.data", "buildid-list")
+
+
+@pytest.mark.parametrize(("flag", "mark"), [("-k", "[k]"), ("-u", "[.]")])
+def test_privilege_levels(tmp_path, flag, mark):
+    if not Machine().may_sample_kernel:
+        lacking("permission to sample the kernel")
+    copy = ["dd", "if=/dev/zero", "of=/dev/null", "bs=64", "count=300000"]
+    structprof(*RECORD, flag, *copy, cwd=tmp_path)
+    report = perf(tmp_path / "perf.data", "report", "--stdio", "-g", "none", "--no-children")
+    assert set(re.findall(r"\[[k.]\]", report)) == {mark}
+    if flag == "-k":
+        assert re.search(r"\[k\] [a-z_]{4}", report)
+        assert run(any_perf(), "buildid-list", "-k").stdout.strip() in perf(
+            tmp_path / "perf.data", "buildid-list"
+        )
+
+
+def test_a_killed_recorder_leaves_its_rounds_and_the_command(processes, workload):
+    recorder = processes.record(workload)
+    thread = ask(recorder, "m")
+    wait_until(lambda: processes.output.stat().st_size > 40_000)
+    ask(recorder, "m")
+    ask(recorder, "m")
+    recorder.kill()
+    recorder.wait()
+    assert ask(recorder, "p") == thread
+    with pytest.warns(StructprofWarning, match="unfinished"):
+        assert extras(processes.output).backend == "timer"
+    assert burns(processes.output)[thread] > 0
+
+
+def test_a_recorder_killed_in_mid_write_leaves_a_file_too(recorded, tmp_path):
+    torn = bytearray(recorded[0].read_bytes())
+    torn[72:104] = bytes(32)  # the features are disowned while their table is overwritten
+    data_end = sum(struct.unpack_from("<QQ", torn, 40))
+    torn[data_end:] = b"\x09\0\0\0\x02\0\xf0\0half a sample"
+    (tmp_path / "torn").write_bytes(torn)
+    assert burns(tmp_path / "torn") == burns(recorded[0])
+    with pytest.warns(StructprofWarning, match="unfinished"):
+        assert extras(tmp_path / "torn").backend == "timer"
+
+
+def test_a_full_disk_costs_only_what_did_not_fit(processes, workload, recorded):
+    room = recorded[0].stat().st_size + 100_000
+    recorder = processes.record(
+        workload, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+    )
+    for _ in range(12):
+        ask(recorder, "m")
+    errors = finish(recorder)
+    assert extras(processes.output).finished
+    written = len(perf(processes.output, "script", "-G", "-F", "tid").splitlines())
+    assert written == number(r"wrote ([\d,]+)", errors)
+    assert lost(processes.output) == number(r"ends early .* lacks ([\d,]+)", errors) > A_BURN
+
+
+def test_a_disk_that_is_full_from_the_start_is_refused(tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    assert "cannot write" in refusal(*RECORD, "touch", "ran", cwd=tmp_path, preexec_fn=limit)
+    assert not os.listdir(tmp_path)
+
+
+def test_samples_lost_to_a_full_ring_are_counted(processes, workload):
+    if tuple(map(int, platform.release().split(".")[:1])) < (6,):
+        lacking("Linux 6.0, to count losses that no later record reports")
+    recorder = processes.record("-F", "30000", workload)
+    os.sched_setaffinity(ask(recorder, "p"), {min(os.sched_getaffinity(0))})
+    recorder.send_signal(signal.SIGSTOP)
+    for _ in range(15):
+        ask(recorder, "m")
+    recorder.send_signal(signal.SIGCONT)
+    errors = finish(recorder)
+    assert lost(processes.output) == number(r"([\d,]+) records were lost", errors) > 0

@@ -1,0 +1,210 @@
+"""Whole recordings on made-up machines. Their PMUs are silent, but for a trace that we feed in."""
+
+import errno
+import os
+import struct
+import sys
+from dataclasses import replace
+
+import pytest
+
+from structprof.c2c.perfdata.recording import Recording
+from structprof.c2c.record.checkup import examine
+from structprof.c2c.record.choice import settled_plan
+from structprof.c2c.record.collector import Collector, Scope
+from structprof.c2c.record.options import Sampling, Target
+from structprof.c2c.record.pipeline import Pipeline
+from structprof.c2c.record.session import record
+from structprof.errors import StructprofError
+from tests.c2c.record.harness import perf
+from tests.c2c.record.machines import make_machine, write_tree
+from tests.support import run, structprof, tool
+
+BUSY = Target(command=(sys.executable, "-S", "-c", "sum(range(5_000_000))"))
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "names"),
+    [
+        (
+            "alder-lake",
+            "pebs",
+            [
+                "cpu_atom/mem-loads,ldlat=30/P",
+                "cpu_atom/mem-stores/P",
+                "{cpu_core/mem-loads-aux/P,cpu_core/mem-loads,ldlat=30/P}",
+                "cpu_core/mem-stores/P",
+                "cpu-clock",
+            ],
+        ),
+        ("zen4", "ibs", ["ibs_op//"]),
+        (
+            "neoverse-n1",
+            "spe",
+            [
+                "arm_spe_0/ts_enable=1,pa_enable=1,load_filter=1,store_filter=1,min_latency=30/",
+                "cpu-clock",
+            ],
+        ),
+    ],
+)
+def test_the_file_describes_the_events(tmp_path, name, source, names):
+    path = str(tmp_path / "perf.data")
+    outcome = record(BUSY, Sampling(), path, make_machine(tmp_path, name))
+    assert (outcome.backend, outcome.status) == (source, 0)
+    assert (outcome.totals.samples > 0) == ("cpu-clock" in names)
+    assert perf(path, "evlist", "-g").split()[: len(names) + 1] == [*names, "dummy:u"]
+    with Recording.open(path) as recording:
+        assert recording.source == source
+
+
+class Tracing:
+    """A collector on a machine with SPE, in whose AUX ring a test plays the hardware."""
+
+    def __init__(self, folder):
+        machine = make_machine(folder, "neoverse-n1")
+        self.kernel = machine.kernel
+        self.collector = Collector(machine, settled_plan(BUSY, Sampling(min_latency=0), machine))
+        self.collector.add(Scope(os.getpid(), on_exec=True))
+        self.path = folder / "perf.data"
+        self.descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT)
+        self.pipeline = Pipeline(self.descriptor, "spe", self.collector, machine)
+        self.owner = self.collector.rings[1].owner
+
+    def produce(self, data, at):
+        ring, page = self.kernel.traces[self.owner], self.kernel.rings[self.owner]
+        for index, byte in enumerate(data):
+            ring[(at + index) % len(ring)] = byte
+        struct.pack_into("QQ", page, 1056, at + len(data), at)
+
+
+@pytest.fixture
+def tracing(tmp_path):
+    made = Tracing(tmp_path)
+    yield made
+    made.collector.close()
+    os.close(made.descriptor)
+
+
+def spe_load(address):
+    """The packets of one load: PC, class, events, data address, source, end."""
+    return struct.pack(
+        "<BQBBBBBQBBB", 0xB0, 1 << 63 | 0x1000, 0x49, 0, 0x42, 6, 0xB2, address, 0x43, 9, 1
+    )
+
+
+def test_a_trace_is_copied_across_the_end_of_its_ring(tracing):
+    addresses = [0x5000 + 8 * index for index in range(9)]
+    start = len(tracing.kernel.traces[tracing.owner]) - 60
+    for part in (addresses[:5], addresses[5:]):
+        data = b"".join(map(spe_load, part))
+        tracing.produce(data, start)
+        tracing.pipeline.drain()
+        start += len(data)
+        assert struct.unpack_from("Q", tracing.kernel.rings[tracing.owner], 1064) == (start,)
+    tracing.pipeline.finish()
+
+    with Recording.open(tracing.path) as recording:
+        (samples,) = recording.batches()
+    assert sorted(samples.address.tolist()) == addresses
+    assert set(samples.cpu.tolist()) == {1}
+    dumped = perf(tracing.path, "report", "-D")
+    assert all(f"VA {address:#x}" in dumped for address in addresses)
+
+
+def test_a_trace_that_filled_its_ring_is_resumed(tracing):
+    trailer = struct.pack("<iiQI4xQ", 1, 1, 5, 1, tracing.collector.ids[0][1])
+    for flags in (0, 1):
+        tracing.pipeline.add(struct.pack("<IHHQQQ", 11, 0, 64, 0, 0, flags) + trailer)
+        assert tracing.kernel.enabled == [tracing.owner] * flags
+    assert tracing.pipeline.totals.trace_gaps == 1
+
+
+def test_rings_shrink_to_the_allowance_of_locked_memory(tmp_path):
+    machine = make_machine(tmp_path, "neoverse-n1")
+    kernel, real_map = machine.kernel, machine.kernel.map
+
+    def map_within(allowance):
+        def limited(event, size, offset=0):
+            maps = [*kernel.rings.values(), *kernel.traces.values()]
+            if size + sum(len(each) for each in maps if not each.closed) > allowance:
+                raise OSError(errno.EPERM, "")
+            return real_map(event, size, offset)
+
+        return limited
+
+    kernel.map = map_within(4 * 516 << 10)
+    assert record(BUSY, Sampling(), str(tmp_path / "fits"), machine).status == 0
+    kernel.map = map_within(0)
+    with pytest.raises(StructprofError, match="perf_event_mlock_kb"):
+        record(BUSY, Sampling(), str(tmp_path / "refused"), machine)
+
+
+@pytest.mark.parametrize(
+    ("paranoid", "target", "sampling", "setting"),
+    [
+        (4, BUSY, Sampling(), 2),
+        (2, BUSY, Sampling(only_kernel=True), 1),
+        (1, replace(BUSY, all_cpus=True), Sampling(), 0),
+    ],
+)
+def test_a_refusal_names_the_level_that_would_do(tmp_path, paranoid, target, sampling, setting):
+    machine = make_machine(tmp_path, "skylake", paranoid=paranoid)
+    remedy = f"is {paranoid}; run 'sudo sysctl kernel.perf_event_paranoid={setting}'"
+    with pytest.raises(StructprofError, match=remedy):
+        record(target, sampling, str(tmp_path / "perf.data"), machine)
+
+
+@pytest.mark.parametrize(
+    ("code", "files", "words"),
+    [
+        (errno.EPERM, {"proc/self/status": "Seccomp: 2"}, "--cap-add PERFMON"),
+        (errno.EPERM, {"sys/kernel/security/lockdown": "none [confidentiality]"}, "lockdown="),
+        (errno.EACCES, {}, "security module"),
+        (errno.ENOSYS, {}, "CONFIG_PERF_EVENTS"),
+        (errno.EMFILE, {}, "ulimit -n"),
+    ],
+)
+def test_other_refusals(tmp_path, code, files, words):
+    def refuse(*_):
+        raise OSError(code, "")
+
+    machine = make_machine(tmp_path, "bare-guest")
+    write_tree(tmp_path, files)
+    machine.kernel.open = refuse
+    with pytest.raises(StructprofError, match=words):
+        record(BUSY, Sampling(), str(tmp_path / "perf.data"), machine)
+
+
+def failures(checkup):
+    return {check.subject: check.detail for check in checkup.checks if not check.passed}
+
+
+def test_doctor_gives_the_remedy_for_each_lack(tmp_path):
+    machine = make_machine(tmp_path, "zen4", paranoid=2)
+    write_tree(machine.proc, {"kallsyms": "0000000000000000 T _text\n0000000000000000 T _etext"})
+    checkup = examine(machine, [])
+    found = failures(checkup)
+    assert checkup.backend == "timer"
+    assert "your own programs" not in found
+    assert "paranoid=1" in found["the kernel"]
+    assert "paranoid=1" in found["AMD IBS"]
+    assert "paranoid=0" in found["whole CPUs and cgroups"]
+    assert "kptr_restrict=0" in found["kernel addresses"]
+    assert examine(make_machine(tmp_path, "zen4", paranoid=3), []).backend is None
+
+
+def test_doctor_on_this_machine(workload, tmp_path):
+    stripped = tmp_path / "stripped"
+    run(tool("strip"), "-o", stripped, workload)
+    lines = structprof("doctor", workload, stripped).stdout.splitlines()
+    marks = {line.split()[1]: line.split()[0] for line in lines if line.startswith(("ok", "miss"))}
+    assert (marks["your"], marks[str(workload)], marks[str(stripped)]) == ("ok", "ok", "missing")
+    assert lines[-1].startswith("  perf ")
+
+
+def test_mem_record_takes_a_type(tmp_path):
+    environment = {**os.environ, "SYSFS_PATH": str(make_machine(tmp_path, "skylake").sysfs)}
+    shown = structprof("mem", "record", "--dry-run", "-t", "load", "-l", "99", env=environment)
+    names = [part.split("\n")[0] for part in shown.stdout.split("\n\n")]
+    assert names == ["back end: pebs", "cpu/mem-loads,ldlat=99/P", "dummy:u"]

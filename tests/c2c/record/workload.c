@@ -1,0 +1,120 @@
+/* Does what each letter on its standard input says, then prints the id of the thread that did it.
+ * Its argument is a number of threads to start first, which only sleep. */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static volatile long counter;
+static volatile sig_atomic_t interrupts;
+
+static long cpu_milliseconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+__attribute__((noinline)) static void *burn(void *unused)
+{
+	for (long end = cpu_milliseconds() + 100; cpu_milliseconds() < end;)
+		for (int i = 0; i < 200000; i++)
+			counter++;
+	return (void *)(long)gettid();
+}
+
+static void *sleep_for_ever(void *unused)
+{
+	for (;;)
+		pause();
+}
+
+static void start(void *(*work)(void *))
+{
+	pthread_attr_t small;
+	pthread_t thread;
+
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, 256 << 10);
+	if (pthread_create(&thread, &small, work, NULL))
+		abort();
+}
+
+static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+static volatile int spawning = 1;
+static int spawned, released;
+
+/* Once let through, maps one page: the kernel reports that once for each event on the thread. */
+static void *map_when_released(void *unused)
+{
+	pthread_mutex_lock(&gate);
+	mmap(NULL, 4096, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	released++;
+	pthread_mutex_unlock(&gate);
+	return NULL;
+}
+
+static void *keep_spawning(void *unused)
+{
+	for (; spawning; usleep(2000), spawned++)
+		start(map_when_released);
+	return NULL;
+}
+
+static void count_interrupt(int number)
+{
+	interrupts++;
+}
+
+static long obey(int letter)
+{
+	static pthread_t spawner;
+	struct sigaction action = { .sa_handler = count_interrupt, .sa_flags = SA_RESTART };
+	pthread_t thread;
+	void *result;
+	pid_t child;
+
+	switch (letter) {
+	case 'm':
+		return (long)burn(NULL);
+	case 't':
+		pthread_create(&thread, NULL, burn, NULL);
+		pthread_join(thread, &result);
+		return (long)result;
+	case 'f':
+		if (!(child = fork()))
+			_exit(!burn(NULL));
+		return waitpid(child, NULL, 0);
+	case 's':
+		return (long)mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	case '<':
+		pthread_mutex_lock(&gate);
+		return pthread_create(&spawner, NULL, keep_spawning, NULL);
+	case '>':
+		spawning = 0;
+		pthread_join(spawner, NULL);
+		pthread_mutex_unlock(&gate);
+		while (__atomic_load_n(&released, __ATOMIC_ACQUIRE) < spawned)
+			usleep(1000);
+		return spawned;
+	case 'i':
+		sigaction(SIGINT, &action, NULL);
+		return interrupts;
+	}
+	return getpid();
+}
+
+int main(int argc, char **argv)
+{
+	for (int sleepers = argc > 1 ? atoi(argv[1]) : 0; sleepers; sleepers--)
+		start(sleep_for_ever);
+	for (int letter; (letter = getchar()) != EOF; fflush(stdout))
+		printf("%ld\n", obey(letter));
+	return 0;
+}
