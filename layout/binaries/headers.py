@@ -12,7 +12,6 @@ PT_NOTE = 4
 PT_GNU_EH_FRAME = 0x6474E550
 
 PF_X = 1
-PF_W = 2
 
 SHT_SYMTAB = 2
 SHT_RELA = 4
@@ -57,10 +56,6 @@ class Segment(NamedTuple):
     @property
     def is_executable(self) -> bool:
         return bool(self.flags & PF_X)
-
-    @property
-    def is_writable(self) -> bool:
-        return bool(self.flags & PF_W)
 
 
 class Headers(NamedTuple):

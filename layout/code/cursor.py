@@ -4,7 +4,8 @@ from typing import Literal
 
 from structprof.layout.readers.dwarf.errors import DwarfError
 
-_MAX_LEB128_BITS = 128
+_MAX_LEB128_BITS = 128  # with padding; only the low 64 count
+_MASK = (1 << 64) - 1
 
 
 class Cursor:
@@ -53,13 +54,13 @@ class Cursor:
             byte = self.byte()
             value |= (byte & 0x7F) << shift
             if byte < 0x80:
-                return value
+                return value & _MASK
         raise DwarfError("a number has no end")
 
     def sleb128(self) -> int:
         start = self.position
         value = self.uleb128()
-        bits = 7 * (self.position - start)
+        bits = min(7 * (self.position - start), 64)
         return value - (1 << bits) if value >> (bits - 1) else value
 
 

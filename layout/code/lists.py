@@ -8,6 +8,8 @@ from structprof.layout.readers.dwarf._die import Die, Unit
 from structprof.layout.readers.dwarf.constants import ADDRESS_FORMS, At
 from structprof.layout.readers.dwarf.errors import DwarfError
 
+_ADDRESSES = 1 << 64  # lld marks discarded code with the last of them
+
 
 class _Entry:
     """The kinds of entry. Plain integers, since enums are slow to look up."""
@@ -37,7 +39,7 @@ def code_ranges(die: Die) -> list[Range]:
         ranges = _tagged(unit, _cursor(unit, ".debug_rnglists", offset), _RNGLISTS)
     else:
         ranges = _pairs(unit, _cursor(unit, ".debug_ranges", offset + unit.ranges_base))
-    return [(start, end) for start, end in ranges if start < end]
+    return [(start, end) for start, end in ranges if 0 <= start < end < _ADDRESSES]
 
 
 def location_list(unit: Unit, offset: int) -> Iterator[tuple[int, int, bytes]]:
@@ -50,7 +52,7 @@ def location_list(unit: Unit, offset: int) -> Iterator[tuple[int, int, bytes]]:
         ranges = _pairs(unit, cursor)
     for start, end in ranges:  # each leaves the cursor at its expression
         expression = cursor.take(cursor.uleb128() if is_modern else cursor.unsigned(2))
-        if start < end:
+        if 0 <= start < end < _ADDRESSES:
             yield start, end, bytes(expression)
 
 

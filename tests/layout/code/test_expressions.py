@@ -29,6 +29,7 @@ def assemble(text):
         ("breg3 0 constu 24 minus stack_value", [("value", 3, -24)]),
         ("const1s 0xF0 breg3 0 plus stack_value", [("value", 3, -16)]),
         ("breg3 0 const8u 0xF8 255 255 255 255 255 255 255 plus", [("memory", 3, -8)]),
+        ("breg3 0xF8 255 255 255 255 255 255 255 255 0x7F", [("memory", 3, -8)]),
         ("addrx 1 plus_uconst 4", [("memory", None, 0x4004)]),
         ("breg6 8 deref stack_value", [("memory", 6, 8)]),
         ("reg0 piece 8 piece 4 breg7 0 piece 4", [("value", 0, 0, 0, 8), ("memory", 7, 0, 12, 4)]),
