@@ -47,6 +47,13 @@ class Ragged(Generic[Item]):
             return self.blank(int(rows.sum()) if rows.dtype == np.bool_ else len(rows), self.values)
         return type(self)(self.values, self.starts[rows], self.lengths[rows])
 
+    def padded(self, most: int) -> NDArray[Item]:
+        """The first items of every list, a row for each depth; 0 where a list has no more."""
+        depths = np.arange(min(most, self.lengths.max(initial=0)))[:, None]
+        items = self.values[np.minimum(self.starts + depths, len(self.values) - 1)]
+        items[depths >= self.lengths] = 0
+        return items
+
     def row(self, index: int) -> NDArray[Item]:
         return self.values[self.starts[index] :][: self.lengths[index]]
 

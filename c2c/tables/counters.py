@@ -1,6 +1,7 @@
 """The counters of `perf c2c report`."""
 
 from collections import Counter
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -9,11 +10,15 @@ from numpy.typing import NDArray
 from structprof.c2c.perfdata.data_source import Bit, DataSources, Level, Mask
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.perfdata.samples import Samples
+from structprof.c2c.tables.grouping import Groups
+
+_TOTALS = ("records", "loads", "stores", "hitm_local", "hitm_remote", "peer_local", "peer_remote")
+_TIMER_COUNTERS = ("records", "loads", "stores", "locked", "neither")
 
 
-def counted(recording: Recording, samples: Samples) -> Samples:
+def counted(recording: Recording, samples: Samples) -> Mask:
     """The samples of the recording's own source: a timer that ran beside a PMU stays out."""
-    return samples if recording.source == "timer" else samples[recording.from_hardware(samples)]
+    return recording.from_hardware(samples) | (recording.source == "timer")
 
 
 def lines_of(
@@ -23,6 +28,25 @@ def lines_of(
     space = recording.spaces.space_of(samples.pid, samples.time)
     owner, position = recording.spaces.locate(space, samples.address, samples.time)
     return owner, position & ~np.uint64(line_size - 1)
+
+
+class LineIndex:
+    """Finds samples' lines in a list of them, which must not be empty."""
+
+    def __init__(self, lines: list[tuple[int, int]]) -> None:
+        self._numbers = {line: number for number, line in enumerate(lines)}
+        self._positions = np.unique(np.array([position for _, position in lines], np.uint64))
+
+    def find(self, owner: NDArray[np.int32], position: NDArray[np.uint64]) -> NDArray[np.int64]:
+        """Indexes into the list, or -1."""
+        near = self._positions.take(self._positions.searchsorted(position), mode="clip")
+        rows = np.flatnonzero(near == position)
+        groups = Groups(position[rows], owner[rows])
+        first = rows[groups.first]
+        keys = zip(owner[first].tolist(), position[first].tolist(), strict=True)
+        found = np.full(len(owner), -1)
+        found[rows] = np.array([self._numbers.get(key, -1) for key in keys])[groups.of_row]
+        return found
 
 
 def classify(data_src: NDArray[np.uint64], has_address: Mask) -> dict[str, Mask]:
@@ -79,35 +103,53 @@ class Counters:
 
     def __init__(self, recording: Recording, line_size: int | None = None) -> None:
         self.counts: Counter[str] = Counter()
-        self.shared_lines: set[tuple[int, int]] = set()  # those with a HITM or peer load
+        self.shared_lines: Counter[tuple[int, int]] = Counter()  # each one's HITM or peer loads
         self._recording = recording
         self._line_size = line_size or recording.machine.line_size
 
     def add(self, samples: Samples) -> None:
-        samples = counted(self._recording, samples)
+        samples = samples[counted(self._recording, samples)]
         self.counts.update(count(samples))
         contended = samples[DataSources(samples.data_src).contended & (samples.address != 0)]
         owner, line = lines_of(self._recording, contended, self._line_size)
-        self.shared_lines.update(zip(owner.tolist(), line.tolist(), strict=True))
+        groups = Groups(line, owner)
+        keys = zip(owner[groups.first].tolist(), line[groups.first].tolist(), strict=True)
+        self.shared_lines.update(dict(zip(keys, groups.sums().tolist(), strict=True)))
 
     def merge(self, other: Self) -> None:
         self.counts.update(other.counts)
-        self.shared_lines |= other.shared_lines
+        self.shared_lines.update(other.shared_lines)
+
+    def seen(self, snoop: str) -> int:
+        return self.counts[f"{snoop}_local"] + self.counts[f"{snoop}_remote"]
 
     def measures(self, snoop: str) -> bool:
         """Whether the back end reports "hitm" or "peer" loads."""
         usual = "peer" if self._recording.source == "spe" else "hitm"
-        seen = self.counts[f"{snoop}_local"] + self.counts[f"{snoop}_remote"]
-        return seen > 0 or (self._recording.sees_contention and snoop == usual)
+        return self.seen(snoop) > 0 or (self._recording.sees_contention and snoop == usual)
+
+    def knows(self, name: str) -> bool:
+        """Whether the back end can fill a counter."""
+        if self._recording.source == "timer":
+            return name in _TIMER_COUNTERS
+        snoop = name.partition("_")[0]
+        return self.measures(snoop) if snoop in ("hitm", "peer") else True
 
     def totals(self) -> dict[str, int | None]:
         """The `totals` of a JSON report: None for what the back end cannot measure."""
-        totals: dict[str, int | None] = {
-            name: self.counts[name] for name in ("records", "loads", "stores")
-        }
-        for snoop in ("hitm", "peer"):
-            for name in (f"{snoop}_local", f"{snoop}_remote"):
-                totals[name] = self.counts[name] if self.measures(snoop) else None
+        known = known_counts(self, self.counts)
         is_measured = self.measures("hitm") or self.measures("peer")
-        totals["shared_lines"] = len(self.shared_lines) if is_measured else None
-        return totals
+        return {
+            **{name: known[name] for name in _TOTALS},
+            "shared_lines": len(self.shared_lines) if is_measured else None,
+        }
+
+
+def known_counts(counters: Counters, counts: Counter[str]) -> dict[str, int | None]:
+    """Every counter of `classify`; None for those that the back end of `counters` cannot fill."""
+    return {name: counts[name] if counters.knows(name) else None for name in _names()}
+
+
+@cache
+def _names() -> list[str]:
+    return list(classify(np.zeros(0, np.uint64), np.zeros(0, np.bool_)))

@@ -30,6 +30,7 @@ class Handmade:
         self.attrs = attrs or (LOADS,)
         self.order = order
         self.records = []
+        self.preface = b""  # between the attributes and the data
         self.features = {
             Feature.HOSTNAME: self.string("host"),
             Feature.ARCH: self.string("x86_64"),
@@ -87,7 +88,7 @@ class Handmade:
             attr.pack(attr_size, self.order) + self.pack("QQ", 104 + 8 * index, 8)
             for index, attr in enumerate(self.attrs)
         )
-        start = 104 + len(ids) + len(attrs)
+        start = 104 + len(ids) + len(attrs) + len(self.preface)
         sections = [self.features[number] for number in sorted(self.features)]
         at, table = start + len(data) + 16 * len(sections), b""
         for section in sections:
@@ -99,7 +100,7 @@ class Handmade:
             f"6Q16x{len(words)}{word}",
             *(104, attr_size + 16, 104 + len(ids), len(attrs), start, len(data), *words),
         )
-        return header + ids + attrs + data + table + b"".join(sections)
+        return header + ids + attrs + self.preface + data + table + b"".join(sections)
 
     def pipe(self):
         head = Handmade(order=self.order)

@@ -1,0 +1,68 @@
+"""`structprof mem report`"""
+
+import argparse
+
+from structprof.c2c.tables.memory import gather_memory
+from structprof.cli import reporting
+from structprof.cli.views.tables import memory as view
+
+EXAMPLES = """\
+examples:
+  structprof mem report                        # which fields and functions wait, and for what
+  structprof mem report --sort mem             # by cache level
+  structprof mem report --sort type -t load
+  structprof mem report --sort field,node --where 'remote and latency > 200'
+"""
+
+_OPERATIONS = ("load", "store")
+_ALIASES = {"symbol": "sym"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    reporting.add_arguments(parser)
+    add = parser.add_argument
+    add(
+        "-s",
+        "--sort",
+        type=_keys,
+        metavar="KEY,...",
+        help=f"sum by any of {', '.join(view.TITLES)} (default: mem,field,sym)",
+    )
+    add("-t", "--type", choices=_OPERATIONS, help="only loads or only stores")
+    add(
+        "--percent-limit",
+        type=_percent,
+        default=0,
+        metavar="PERCENT",
+        help="leave out the rows below this share",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    with reporting.selection(args) as chosen:
+        is_timer = chosen.recording.source == "timer"
+        keys = args.sort or (["field", "sym"] if is_timer else ["mem", "field", "sym"])
+        tables = gather_memory(chosen, [args.type] if args.type else _OPERATIONS, keys)
+    reporting.warn_of_missing_binaries(chosen)
+    if args.format == "json":
+        reporting.print_json(chosen, view.as_json(tables, args.percent_limit / 100))
+    else:
+        reporting.print_lines(view.as_text(tables, args.percent_limit / 100, is_timer))
+    return 0
+
+
+def _keys(text: str) -> list[str]:
+    keys = [_ALIASES.get(key.strip(), key.strip()) for key in text.split(",")]
+    for key in keys:
+        if key not in view.TITLES:
+            raise argparse.ArgumentTypeError(f"'{key}' is not one of {', '.join(view.TITLES)}")
+    return list(dict.fromkeys(keys))
+
+
+def _percent(text: str) -> float:
+    try:
+        if 0 <= float(text) <= 100:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"'{text}' is not a number from 0 to 100")

@@ -1,0 +1,78 @@
+"""The options and the output that `c2c report` and `mem report` have in common."""
+
+import argparse
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from structprof.errors import warn
+
+if TYPE_CHECKING:
+    from structprof.c2c.tables.selection import Selection
+
+JSON_VERSION = 1
+_MOST_REASONS = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "-i",
+        "--input",
+        default="perf.data",
+        metavar="FILE",
+        help="the recording, or - for standard input (default: %(default)s)",
+    )
+    add("--format", choices=("text", "json"), default="text")
+    add("--where", metavar="FILTER", help='only such samples: type == "sock" and latency > 100')
+    add("--symfs", metavar="DIR", help="look for binaries under DIR first")
+    add(
+        "--binary",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a copy of a recorded binary, or its debug file; may be repeated",
+    )
+    add("--stdio", action="store_true", help=argparse.SUPPRESS)  # perf needs it; we always print
+
+
+@contextmanager
+def selection(args: argparse.Namespace) -> Iterator["Selection"]:
+    """Open the recording, and the samples in it that the options choose."""
+    from structprof.c2c.binaries import Binaries
+    from structprof.c2c.perfdata.recording import Recording
+    from structprof.c2c.resolve.resolver import Resolver
+    from structprof.c2c.tables.selection import Selection
+    from structprof.layout.binaries.search import DebugSearch
+
+    where = None
+    if args.where is not None:
+        from structprof.c2c.tables.where import Filter
+
+        where = Filter(args.where)
+    with Recording.open(args.input) as recording:
+        recording.require_memory_samples()
+        binaries = Binaries(recording, DebugSearch.under(args.symfs), args.binary)
+        yield Selection(Resolver(recording, binaries), where)
+
+
+def warn_of_missing_binaries(chosen: "Selection") -> None:
+    """Say why a table lacks names, beginning with the binary that has the most sampled code."""
+    reasons = Counter(site.code.why_missing for site in chosen.resolver.sites)
+    del reasons[""]
+    if reasons:
+        listed = "; ".join(reason for reason, _ in reasons.most_common(_MOST_REASONS))
+        more = len(reasons) - _MOST_REASONS
+        listed += f"; and {more} more" if more > 0 else ""
+        warn(f"some names are missing ({listed}). --binary or --symfs can supply a binary")
+
+
+def print_json(chosen: "Selection", content: dict[str, Any]) -> None:
+    print(json.dumps({"version": JSON_VERSION, "source": chosen.recording.source, **content}))
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(line)

@@ -1,0 +1,1 @@
+"""perf's tables, as text and as JSON."""

@@ -1,0 +1,70 @@
+"""Lay cells out in columns, the same on a terminal as in a pipe."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from structprof.cli.terminal import plain
+
+Cell = str | int | None  # None: not measured
+
+_GAP = "  "
+_WIDEST = 60  # a longer name pushes its own row aside, rather than all the others
+
+
+class Column(NamedTuple):
+    title: str
+    group: str = ""  # a title over it and its neighbours of the same group
+    is_text: bool = False
+
+
+class Grid:
+    def __init__(self, columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> None:
+        self._columns = columns
+        texts = [["-" if cell is None else plain(str(cell)) for cell in row] for row in rows]
+        self._widths = [
+            min(max([len(column.title), *(len(row[index]) for row in texts)]), _WIDEST)
+            for index, column in enumerate(columns)
+        ]
+        for group, indexes in self._groups():
+            self._widths[indexes[0]] += max(len(group) - self._span(indexes), 0)
+        self.rows = [self._line(row) for row in texts]
+
+    def heading(self) -> Iterator[str]:
+        if any(column.group for column in self._columns):
+            yield _GAP.join(
+                self._over(group, self._span(indexes)) for group, indexes in self._groups()
+            ).rstrip()
+        yield self._line([column.title for column in self._columns])
+
+    def _groups(self) -> list[tuple[str, list[int]]]:
+        runs = groupby(range(len(self._columns)), lambda index: self._columns[index].group)
+        return [(group, list(indexes)) for group, indexes in runs]
+
+    def _span(self, indexes: list[int]) -> int:
+        return sum(self._widths[index] + len(_GAP) for index in indexes) - len(_GAP)
+
+    @staticmethod
+    def _over(group: str, width: int) -> str:
+        fits_rule = group and width >= len(group) + 4
+        return f" {group} ".center(width, "-") if fits_rule else group.center(width)
+
+    def _line(self, texts: Sequence[str]) -> str:
+        cells = zip(texts, self._columns, self._widths, strict=True)
+        return _GAP.join(
+            text.ljust(width) if column.is_text else text.rjust(width)
+            for text, column, width in cells
+        ).rstrip()
+
+
+def percent(part: float, whole: float = 1) -> str:
+    return f"{part / whole if whole else 0:.2%}"
+
+
+def ranges(numbers: Collection[int]) -> str | None:
+    """As the kernel lists CPUs: `0-3,8`."""
+    spans = []
+    for _, run in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]):
+        first, *rest = (number for _, number in run)
+        spans.append(f"{first}-{rest[-1]}" if rest else str(first))
+    return ",".join(spans) or None

@@ -1,0 +1,169 @@
+"""`c2c report --lines`"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from structprof.c2c.tables.columns import UNKNOWN
+from structprof.c2c.tables.counters import known_counts
+from structprof.c2c.tables.lines import SMALLEST_SHARE, Line, LineTable, Place, Tally
+from structprof.cli.terminal import plain
+from structprof.cli.views.tables.grid import Cell, Column, Grid, percent, ranges
+
+_SNOOPS = {"hitm": "HITM", "peer": "Peer"}
+_MOST_NAMES = 3
+_MOST_CHAINS = 3
+_STORES = {
+    Column("L1Hit", "Stores"): "store_l1_hit",
+    Column("L1Miss", "Stores"): "store_l1_miss",
+    Column("N/A", "Stores"): "store_no_level",
+}
+_LOADS = {
+    Column("FB", "Load hit"): "load_fill_buffer",
+    Column("L1", "Load hit"): "load_l1",
+    Column("L2", "Load hit"): "load_l2",
+    Column("LLC", "Load hit"): "load_llc",
+    Column("Rmt", "Load hit"): "load_remote_cache",
+    Column("Lcl", "DRAM"): "local_dram",
+    Column("Rmt", "DRAM"): "remote_dram",
+}
+_TOTALS = {Column("Records"): "records", Column("Loads"): "loads", Column("Stores"): "stores"}
+_DATA_NAMES = [Column(title, is_text=True) for title in ("Type", "Field")]
+_CODE_NAMES = [Column(title, is_text=True) for title in ("Symbol", "Object", "Source:Line")]
+
+Figure = Callable[[Tally], Cell]
+
+
+def as_json(table: LineTable) -> dict[str, Any]:
+    def figures(tally: Tally) -> dict[str, Any]:
+        return {
+            "counters": known_counts(table.counters, tally.counts),
+            "cycles": {kind: tally.mean_cycles(kind) for kind in ("local", "remote", "other")},
+            **{name: sorted(getattr(tally, name)) for name in ("pids", "cpus", "nodes")},
+        }
+
+    def row(place: Place, tally: Tally) -> dict[str, Any]:
+        names = {key: _known(value) for key, value in place._asdict().items()}
+        chains = tally.callers.most_common()
+        callers = [{"functions": chain, "samples": count} for chain, count in chains]
+        return {**names, "ip": hex(place.ip), **figures(tally), "callers": callers}
+
+    lines = [
+        {
+            "address": hex(line.address),
+            "share": line.share,
+            "memory_nodes": sorted(line.total.memory_nodes),
+            **figures(line.total),
+            "rows": [row(*item) for item in line.places.items()],
+        }
+        for line in table.lines
+    ]
+    return {"basis": table.basis, "line_size": table.line_size, "lines": lines}
+
+
+def as_text(table: LineTable) -> Iterator[str]:
+    if table.basis == "inferred":
+        yield "Inferred: this recording has no snoops. These are the lines that different threads"
+        yield "used from different cores, one of them writing, and perhaps not at the same time.\n"
+    if table.lines:
+        yield f"Shared Data Cache Line Table ({table.line_size}-byte lines)\n"
+        yield from _lines(table)
+        yield "\nShared Cache Line Distribution Pareto\n"
+        yield from _places(table)
+    elif not table.hidden:
+        yield f"No shared cache lines in {table.counters.counts['records']} samples."
+    if table.hidden:
+        yield f"\nLines under {SMALLEST_SHARE:.1%}: {table.hidden}; --show-all lists them."
+
+
+def _known(name: str) -> str | None:
+    return None if name == UNKNOWN else name
+
+
+def _counter(name: str) -> Figure:
+    return lambda tally: tally.counts[name]
+
+
+def _snoops(table: LineTable) -> dict[Column, str]:
+    title = _SNOOPS[table.basis]
+    return {
+        Column("Lcl", title): f"{table.basis}_local",
+        Column("Rmt", title): f"{table.basis}_remote",
+    }
+
+
+def _lines(table: LineTable) -> Iterator[str]:
+    counters = _TOTALS if table.basis == "inferred" else _snoops(table) | _TOTALS | _STORES | _LOADS
+    columns = [Column("Index"), Column("Address"), Column("Node"), Column("Share"), *counters]
+    rows: list[list[Cell]] = [
+        [
+            index,
+            hex(line.address),
+            ranges(line.total.memory_nodes),
+            percent(line.share),
+            *(line.total.counts[name] for name in counters.values()),
+            _contents(line),
+        ]
+        for index, line in enumerate(table.lines)
+    ]
+    grid = Grid([*columns, Column("Type", is_text=True)], rows)
+    yield from grid.heading()
+    yield from grid.rows
+
+
+def _contents(line: Line) -> str:
+    """The types on a line; where there is none, the variable or mapping."""
+    names = dict.fromkeys(
+        place.field.partition("+0x")[0] if place.type == UNKNOWN else place.type
+        for place in line.places
+    )
+    return ", ".join([*names][:_MOST_NAMES] + ["..."] * (len(names) > _MOST_NAMES))
+
+
+def _figures(table: LineTable) -> dict[Column, Figure]:
+    figures: dict[Column, Figure]
+    if table.basis == "inferred":
+        figures = {column: _counter(name) for column, name in _TOTALS.items()}
+    else:
+        figures = {column: _counter(name) for column, name in (_snoops(table) | _STORES).items()}
+        figures |= {
+            Column("Lcl", "Cycles"): lambda tally: tally.mean_cycles("local"),
+            Column("Rmt", "Cycles"): lambda tally: tally.mean_cycles("remote"),
+            Column("Load", "Cycles"): lambda tally: tally.mean_cycles("other"),
+            Column("Records"): _counter("records"),
+        }
+    return figures | {
+        Column("Pid"): lambda tally: _few(tally.pids, "pids"),
+        Column("CPUs"): lambda tally: _few(tally.cpus, "CPUs"),
+        Column("Nodes"): lambda tally: ranges(tally.nodes),
+    }
+
+
+def _few(numbers: set[int], noun: str) -> str | None:
+    listed = ranges(numbers)
+    return listed if len(listed or "") <= 12 else f"{len(numbers)} {noun}"
+
+
+def _places(table: LineTable) -> Iterator[str]:
+    figures = _figures(table)
+    columns = [Column("Offset"), *_DATA_NAMES, *figures, Column("Code address"), *_CODE_NAMES]
+    rows: list[list[Cell]] = [
+        [
+            hex(place.offset),
+            *map(_known, (place.type, place.field)),
+            *(figure(tally) for figure in figures.values()),
+            hex(place.ip),
+            *map(_known, (place.sym, place.dso, place.srcline)),
+        ]
+        for line in table.lines
+        for place, tally in line.places.items()
+    ]
+    grid = Grid(columns, rows)
+    yield from grid.heading()
+    texts = iter(grid.rows)
+    for index, line in enumerate(table.lines):
+        yield f"\nLine {index}: {line.address:#x}, {percent(line.share)}"
+        for tally in line.places.values():
+            yield next(texts)
+            for chain, count in tally.callers.most_common(_MOST_CHAINS):
+                share = percent(count, tally.counts["records"])
+                yield f"{share:>15} <- {plain(' <- '.join(chain))}"
