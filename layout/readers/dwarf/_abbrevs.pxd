@@ -23,6 +23,7 @@ cdef struct Abbrev:
 
 @cython.final
 cdef class Abbrevs:
+    cdef size_t length  # in the section
     cdef Abbrev *items
     cdef size_t count
     cdef Spec *specs

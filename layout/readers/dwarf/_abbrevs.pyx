@@ -32,6 +32,7 @@ cdef class Abbrevs:
             self.items[self.count] = abbrev
             self.count += 1
             in_order &= abbrev.code == self.count
+        self.length = len(table) - remaining(&cursor)
         for i in range(self.count):  # only now has the array of specs stopped moving
             self.items[i].specs = self.specs + first
             first += self.items[i].count

@@ -15,13 +15,20 @@ cdef struct Memo:
     uint64_t hashes[2]  # by name, and by value; 0 until known
 
 
+cdef struct NameMemo:
+    const uint8_t *name
+    uint64_t hash
+
+
 @cython.final
 cdef class Fingerprints:
     cdef Memo memos[MEMO_SIZE]
+    cdef NameMemo names[MEMO_SIZE]
     cdef int depth
     cdef size_t work
 
     cdef uint64_t of(self, Unit unit, uint64_t offset) except 0
+    cdef uint64_t of_name(self, Unit unit, const Value *value) except 0
     cdef uint64_t of_type(self, Unit unit, uint64_t offset, bint by_value) except 0
     cdef uint64_t of_reference(self, Unit unit, const Value *value, bint by_value) except 0
     cdef uint64_t of_tree(self, Unit unit, Cursor *cursor, Entry *entry, bint by_value) except 0

@@ -8,6 +8,7 @@ reverse need not hold, say between compilers, so `identity.py` has the last word
 cimport cython
 
 from structprof.layout.readers.dwarf._abbrevs cimport Spec, has_attribute, read_value, skip_value
+from structprof.layout.readers.dwarf._cursor cimport remaining
 from structprof.layout.readers.dwarf._die cimport Die
 from structprof.layout.readers.dwarf._forms cimport *
 from structprof.layout.readers.dwarf._unit cimport find, read_entry
@@ -46,6 +47,18 @@ cdef class Fingerprints:
         self.depth = self.work = 0
         return self.of_type(unit, offset, True)
 
+    cdef uint64_t of_name(self, Unit unit, const Value *value) except 0:
+        """A linker keeps one copy of each string, so most names have been met at their address."""
+        cdef const uint8_t *key = NULL
+        if value.form == FORM_STRP and value.number < remaining(&unit.strings):
+            key = unit.strings.at + value.number
+        cdef NameMemo *memo = &self.names[mix(0, <size_t>key) % MEMO_SIZE]
+        cdef const char *text
+        if key == NULL or memo.name != key:
+            text = unit.string(value)
+            memo[0] = NameMemo(key, 1 if text == NULL else hash_name(text))
+        return memo.hash
+
     cdef uint64_t of_type(self, Unit unit, uint64_t offset, bint by_value) except 0:
         cdef Cursor cursor
         cdef Entry entry
@@ -61,7 +74,7 @@ cdef class Fingerprints:
         if by_value or not is_nominal(entry.abbrev.tag):
             found = self.of_tree(unit, &cursor, &entry, by_value)
         elif find(unit, &entry, AT_NAME, &value):
-            found = hash_text(unit, &value)
+            found = self.of_name(unit, &value)
         elif find(unit, &entry, AT_SIGNATURE, &value) or find(unit, &entry, AT_DECL_LINE, &value):
             found = mix(entry.abbrev.tag, value.number)
         else:
@@ -109,7 +122,7 @@ cdef class Fingerprints:
             spec = &entry.abbrev.specs[i]
             if spec.attribute == AT_NAME:
                 read_value(&cursor, spec, &unit.encoding, &value)
-                part = hash_text(unit, &value)
+                part = self.of_name(unit, &value)
             elif spec.attribute in (AT_TYPE, AT_SIGNATURE):
                 read_value(&cursor, spec, &unit.encoding, &value)
                 part = self.of_reference(unit, &value, by_value)
@@ -136,11 +149,6 @@ cdef inline bint shapes_its_parent(const Entry *entry) noexcept:
     return entry.abbrev.tag in (
         TAG_INHERITANCE, TAG_VARIANT_PART, TAG_VARIANT, TAG_ENUMERATOR, TAG_SUBRANGE, TAG_PARAMETER
     )
-
-
-cdef inline uint64_t hash_text(Unit unit, const Value *value) except 0:
-    cdef const char *text = unit.string(value)
-    return 1 if text == NULL else hash_name(text)
 
 
 cdef inline uint64_t hash_number(const Value *value) noexcept:

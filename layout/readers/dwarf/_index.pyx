@@ -4,7 +4,7 @@ cimport cython
 from cpython.mem cimport PyMem_Free
 from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
-from structprof.layout.readers.dwarf._abbrevs cimport has_attribute
+from structprof.layout.readers.dwarf._abbrevs cimport Abbrev, has_attribute
 from structprof.layout.readers.dwarf._cursor cimport Cursor, remaining, with_room
 from structprof.layout.readers.dwarf._die cimport Die, Unit
 from structprof.layout.readers.dwarf._fingerprint cimport Fingerprints, hash_name, mix
@@ -79,7 +79,7 @@ cdef class TypeIndex:
                     unit.corrupt("its entries nest too deeply")
                 contexts[depth + 1] = contexts[depth]
                 depth += 1
-                enter(unit, &entry, &contexts[depth])
+                self.enter(unit, &entry, &contexts[depth])
         return imports
 
     def named(self, str name not None, Unit seen_from=None):
@@ -143,15 +143,14 @@ cdef class TypeIndex:
             return 0
         cdef Value line
         cdef Definition item = Definition(
-            entry.offset, len(self.units) - 1, name_of(unit, entry), context.scope, 0,
+            entry.offset, len(self.units) - 1, self.name_of(unit, entry), context.scope, 0,
             entry.abbrev.tag, context.is_private,
         )
         if is_displaced(entry):
             item.scope = hash_qualified_name(unit, entry)
-        if item.name:
-            item.earlier = self.latest[item.name % BUCKETS]
         self.items = <Definition *>with_room(self.items, self.count, sizeof(Definition))
         if item.name:
+            item.earlier = self.latest[item.name % BUCKETS]
             self.latest[item.name % BUCKETS] = self.count + 1
         elif find(unit, entry, AT_DECL_LINE, &line):
             item.name = line.number
@@ -159,38 +158,37 @@ cdef class TypeIndex:
         self.count += 1
         return 0
 
+    cdef int enter(self, Unit unit, const Entry *entry, Context *context) except -1:
+        """Turn the context of an entry into that of its children."""
+        cdef int tag = entry.abbrev.tag
+        if tag == TAG_SUBPROGRAM:
+            context[0] = Context(0, True)
+        elif tag in (TAG_NAMESPACE, TAG_STRUCT, TAG_CLASS, TAG_UNION) and not unit.is_c():
+            if is_displaced(entry):
+                context.scope = hash_qualified_name(unit, entry)
+            else:
+                context.scope = <uint32_t>mix(context.scope, self.name_of(unit, entry))
+            if tag == TAG_NAMESPACE and not has_attribute(entry.abbrev, AT_NAME):
+                context.is_private = True
+        return 0
 
-cdef int enter(Unit unit, const Entry *entry, Context *context) except -1:
-    """Turn the context of an entry into that of its children."""
-    cdef int tag = entry.abbrev.tag
-    if tag == TAG_SUBPROGRAM:
-        context[0] = Context(0, True)
-    elif tag in (TAG_NAMESPACE, TAG_STRUCT, TAG_CLASS, TAG_UNION) and not unit.is_c():
-        if is_displaced(entry):
-            context.scope = hash_qualified_name(unit, entry)
-        else:
-            context.scope = <uint32_t>mix(context.scope, name_of(unit, entry))
-        context.is_private |= tag == TAG_NAMESPACE and not has_attribute(entry.abbrev, AT_NAME)
-    return 0
+    cdef uint32_t name_of(self, Unit unit, const Entry *entry) except? 0:
+        """A hash of the entry's name, or 0 if it has none."""
+        cdef Value value
+        cdef Die holder
+        if find(unit, entry, AT_NAME, &value):
+            return <uint32_t>self.fingerprints.of_name(unit, &value)
+        if has_attribute(entry.abbrev, AT_SPECIFICATION):
+            holder = unit.die(entry).holder(AT_NAME)
+            if find(holder.unit, &holder.entry, AT_NAME, &value):
+                return <uint32_t>self.fingerprints.of_name(holder.unit, &value)
+        return 0
 
 
 cdef inline bint is_displaced(const Entry *entry) noexcept:
     """Whether the entry may stand outside its true scope."""
-    return has_attribute(entry.abbrev, AT_SPECIFICATION) or has_attribute(entry.abbrev, AT_SIGNATURE)
-
-
-cdef uint32_t name_of(Unit unit, const Entry *entry) except? 0:
-    """A hash of the entry's name, or 0 if it has none."""
-    cdef Value value
-    cdef const char *name = NULL
-    cdef Die holder
-    if find(unit, entry, AT_NAME, &value):
-        name = unit.string(&value)
-    elif has_attribute(entry.abbrev, AT_SPECIFICATION):
-        holder = unit.die(entry).holder(AT_NAME)
-        if find(holder.unit, &holder.entry, AT_NAME, &value):
-            name = holder.unit.string(&value)
-    return 0 if name == NULL else <uint32_t>hash_name(name)
+    cdef const Abbrev *abbrev = entry.abbrev
+    return has_attribute(abbrev, AT_SPECIFICATION) or has_attribute(abbrev, AT_SIGNATURE)
 
 
 cdef uint32_t hash_qualified_name(Unit unit, const Entry *entry) except? 0:

@@ -5,7 +5,7 @@ class LineTable:
     """A unit's line table. Its program is run when the first address is looked up."""
 
     def __init__(self, unit: Unit, directory: str) -> None:
-        """`directory` is that of the compilation, from which relative paths start."""
+        """A split unit's table is its skeleton's. Relative paths start from `directory`."""
 
     def file(self, index: int) -> str | None:
         """The full path that a DW_AT_decl_file or DW_AT_call_file stands for."""

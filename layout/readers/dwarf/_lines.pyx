@@ -66,9 +66,10 @@ cdef class LineTable:
         self.full_paths = {}
         offset = unit.root.number(AT_STMT_LIST)
         if offset is not None and offset >= 0:
-            self.program = cursor_over(unit.section(".debug_line"), unit.big_endian)
-            skip(&self.program, offset)
+            self.program = cursor_over(unit.file.table_at(".debug_line", offset), unit.big_endian)
+            start = self.program.at
             self.read_header()
+            unit.file.count_parsed(".debug_line", self.program.end - start)
 
     def __dealloc__(self):
         PyMem_Free(self.directories.items)

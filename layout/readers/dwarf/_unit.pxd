@@ -28,6 +28,7 @@ cdef class RawUnit:
     cdef uint64_t source_language, addr_base, loclists_base, rnglists_base, gnu_ranges_base
 
     cdef int load(self) except -1
+    cdef Abbrevs _read_abbrevs(self)
     cdef int _read_bases(self) except -1
     cdef int corrupt(self, str problem) except -1
     cdef int seek(self, uint64_t offset, Cursor *cursor) except -1

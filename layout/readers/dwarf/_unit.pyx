@@ -21,7 +21,7 @@ cdef enum:
     AT_GNU_RANGES_BASE = 0x2132
     AT_GNU_ADDR_BASE = 0x2133
 
-SKELETON_SECTIONS = (".debug_addr", ".debug_ranges", ".debug_line")
+SKELETON_SECTIONS = (".debug_addr", ".debug_ranges")
 
 
 cdef class RawUnit:
@@ -99,11 +99,7 @@ cdef class RawUnit:
         self.strings = cursor_over(self.file.section(".debug_str"), self.big_endian)
         key = (self.abbrev_offset, self.version, self.address_size, self.offset_size)
         if key not in self.file.abbrevs:
-            table = self.file.section(".debug_abbrev")[self.abbrev_offset:]
-            try:
-                self.file.abbrevs[key] = Abbrevs(table, self.encoding)
-            except ValueError as error:
-                self.corrupt(str(error))
+            self.file.abbrevs[key] = self._read_abbrevs()
         self.abbrevs = self.file.abbrevs[key]
         try:
             self._read_bases()
@@ -111,6 +107,16 @@ cdef class RawUnit:
             self.abbrevs = None
             raise
         return 0
+
+    cdef Abbrevs _read_abbrevs(self):
+        cdef Abbrevs abbrevs
+        try:
+            table = self.file.table_at(".debug_abbrev", self.abbrev_offset)
+            abbrevs = Abbrevs(table, self.encoding)
+        except ValueError as error:
+            self.corrupt(str(error))
+        self.file.count_parsed(".debug_abbrev", abbrevs.length)
+        return abbrevs
 
     cdef int _read_bases(self) except -1:
         cdef Entry root

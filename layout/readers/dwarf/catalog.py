@@ -9,7 +9,7 @@ from structprof.layout.model import RECORDS, VOID, Kind, Type
 from structprof.layout.readers.alignment import abi_of
 from structprof.layout.readers.dwarf import _walk, kinds
 from structprof.layout.readers.dwarf._die import Die, Unit
-from structprof.layout.readers.dwarf.constants import At, Tag
+from structprof.layout.readers.dwarf.constants import LANGUAGE_ASSEMBLER, At, Tag
 from structprof.layout.readers.dwarf.errors import DwarfError, Problems
 from structprof.layout.readers.dwarf.identity import Identities
 from structprof.layout.readers.dwarf.lazy import UNKNOWN, DieType
@@ -86,7 +86,7 @@ class DwarfTypes:
     def functions(self) -> Iterator[Type]:
         self._survey.require_types()
         seen = set()
-        for dies in self._each(_walk.functions, self._survey.units):
+        for dies in self._each(_prototyped_functions, self._survey.units):
             for type_ in self._each(self.type_at, dies):
                 # Optimised copies, and those of a header's functions, count once.
                 key = type_.name, type_.declared
@@ -177,3 +177,8 @@ class DwarfTypes:
                 yield read(item)
             except DwarfError as error:
                 self.problems.report(error)
+
+
+def _prototyped_functions(unit: Unit) -> list[Die]:
+    """An assembler names its functions, but knows nothing of their types."""
+    return [] if unit.language == LANGUAGE_ASSEMBLER else _walk.functions(unit)

@@ -77,6 +77,7 @@ class At:
 
 
 LANGUAGE_RUST = 0x1C
+LANGUAGE_ASSEMBLER = 0x8001
 
 # DW_FORM_addr and its indexed kin. DW_AT_high_pc is an address in these, and a length in any other.
 ADDRESS_FORMS = frozenset({0x01, 0x1B, 0x29, 0x2A, 0x2B, 0x2C, 0x1F01})

@@ -1,6 +1,7 @@
 """One set of DWARF sections, and the units in it."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -15,6 +16,9 @@ from structprof.layout.readers.dwarf.errors import DwarfError
 
 _EMPTY = memoryview(b"")
 
+# A table is parsed once for each DWARF version that shares it.
+_MAX_PARSES = 8
+
 
 class DebugFile:
     """Compiled code points into the sections, which therefore live as long as this does."""
@@ -27,6 +31,7 @@ class DebugFile:
         self._search = search
         self._spelling = spelling
         self._sections: dict[str, memoryview | BadFileError] = {}
+        self._parsed = Counter[str]()
         self._info = _UnitList(self, ".debug_info")
         self._types = _UnitList(self, ".debug_types")
         self._is_supplement = False
@@ -41,6 +46,16 @@ class DebugFile:
         if isinstance(section, BadFileError):
             raise DwarfError(str(section))
         return section
+
+    def table_at(self, section: str, offset: int) -> memoryview:
+        """Crafted tables could overlap, so that a small file fills all memory once parsed."""
+        data = self.section(section)
+        if self._parsed[section] > _MAX_PARSES * len(data):
+            raise DwarfError(f"{self.elf.path}: corrupt: the tables in {section} overlap")
+        return data[offset:]
+
+    def count_parsed(self, section: str, size: int) -> None:
+        self._parsed[section] += size
 
     def units(self) -> Iterator[Unit]:
         """Those of `.debug_info`. A bad length hides the rest, and raises DwarfError."""

@@ -45,9 +45,9 @@ class ClassLayout:
         bases = [(member, layout_of(member.type)) for member in listed if member.role in _BASES]
         self._bases = [(member, base) for member, base in bases if base]
         self._fixed_bases = [(m.offset, base) for m, base in self._bases if m.role is Role.BASE]
-        self._is_whole: bool = (
+        self.is_whole: bool = (
             len(self._bases) == len(bases)
-            and all(base._is_whole for _, base in self._bases)
+            and all(base.is_whole for _, base in self._bases)
             and all(field.type.size is not None for field in self._fields)
         )
 
@@ -90,14 +90,14 @@ class ClassLayout:
         DWARF shows neither packing nor all that keeps a class from being a POD, whose tail
         padding is not reused. So where the likeliest reading fails, others are tried.
         """
-        if not self._is_whole:
+        if not self.is_whole:
             return None
         bases = [base for base in self.virtual_bases.values() if base]
         doubtful = [
             base
             for base in [*bases, *(base for _, base in self._fixed_bases)]
             if not base._bases and not base._is_dynamic and 0 < base._used_size < base.size
-        ][:MAX_DEPTH]
+        ]
         for packing in _PACKINGS:
             for count in range(3 if len(doubtful) < 10 else 2):
                 for misjudged in combinations(doubtful, count):

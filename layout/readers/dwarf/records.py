@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 _OP_CONSTU, _OP_PLUS_UCONST = 0x10, 0x23
 _PUBLIC = 1
 
+_UNSETTLED = "the debug info does not settle where they lie"
+_UNDEFINED = (
+    "a class in it is only declared; "
+    "build with -fstandalone-debug (clang) or -femit-class-debug-always (gcc)"
+)
+
 
 class Record(DieType):
     def __init__(
@@ -105,7 +111,7 @@ class Record(DieType):
         if placed is None:
             self.types.problems.report(
                 f"the virtual bases of {self.name} are left out: "
-                "the debug info does not settle where they lie"
+                + (_UNSETTLED if self.class_layout.is_whole else _UNDEFINED)
             )
         return placed
 

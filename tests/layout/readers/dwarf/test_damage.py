@@ -1,6 +1,8 @@
 """Corrupt, cyclic and missing debug info."""
 
+import os
 import random
+import struct
 import warnings
 
 import pytest
@@ -21,7 +23,7 @@ from tests.layout.readers.dwarf.building import (
     dwarf_of,
     only,
 )
-from tests.support import refusal, structprof
+from tests.support import refusal, run, structprof, tool
 
 SPLIT = Way("gcc", "-g -gsplit-dwarf")
 CLASSES = PROGRAMS.parent / "cases" / "virtual_bases.cpp"
@@ -105,6 +107,18 @@ def test_a_typedef_of_itself_has_no_size(built, tmp_path):
     die = top_level(bad, "marker")
     typedef = dwarf_of(bad).type_at(die)
     assert (typedef.size, typedef.align, underlying(typedef)) == (None, None, VOID)
+
+
+def test_overlapping_abbreviations_are_not_parsed_without_end(tmp_path):
+    """Each unit's table starts one entry further into the same long one."""
+    count, entry = 200, bytes([1, Tag.COMPILE_UNIT, 0, 0, 0])
+    units = [struct.pack("<IHIBB", 8, 4, n * len(entry), 8, 1) for n in range(count)]
+    (tmp_path / "info").write_bytes(b"".join(units))
+    (tmp_path / "abbrev").write_bytes(entry * count)
+    run(tool("gcc"), "-c", "-x", "c", os.devnull, "-o", "bad.o", cwd=tmp_path)
+    added = ["--add-section=.debug_info=info", "--add-section=.debug_abbrev=abbrev"]
+    run(tool("objcopy"), *added, "bad.o", cwd=tmp_path)
+    assert "the tables in .debug_abbrev overlap" in refusal("layout", tmp_path / "bad.o")
 
 
 def read_everything(elf):

@@ -98,6 +98,12 @@ def test_prototypes(built, way):
     assert functions["net::keep"].target.target is VOID
 
 
+def test_an_assembler_function_has_no_prototype(tmp_path):
+    assembly = ".text\n.globl raw\n.type raw, %function\nraw: ret\n.size raw, . - raw\n"
+    types = types_of(tmp_path, a_s=assembly, b_c="int typed(int n) { return n; }")
+    assert [function.name for function in types.functions()] == ["typed"]
+
+
 def test_a_pointer_to_a_member_knows_its_class(tmp_path):
     types = types_of(tmp_path, a_cpp="struct A { int n; }; struct B { int A::*p; A a; } b;")
     pointer = members(only(types.find("B")))["p"].type

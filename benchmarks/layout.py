@@ -1,0 +1,118 @@
+#!/usr/bin/env python3
+"""Time `structprof layout` beside pahole and drgn, and print a Markdown table.
+
+Each figure is the median of whole processes, run in turn after one run that fills the page cache.
+Exit status: 0 if every target is met, 1 if not, 2 if a command failed.
+"""
+
+import argparse
+import importlib.util
+import os
+import statistics
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+STRUCTPROF = [os.path.join(os.path.dirname(sys.executable), "structprof"), "layout"]
+
+DRGN_SCRIPT = """
+import sys, drgn
+program = drgn.Program()
+program.extra_module(sys.argv[1], create=True).try_file(sys.argv[1])
+print(program.type("struct tcp_sock"))
+"""
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.wall:.3g} s ({self.cpu:.3g}), {self.megabytes:,.0f} MB"
+
+
+class Work(NamedTuple):
+    title: str
+    arguments: list[str]  # the same for structprof and pahole
+    least_speedup: float
+    most_memory: float | None = None  # as a part of pahole's
+    drgn: list[str] | None = None
+
+
+def works(vmlinux: str, btf: str) -> list[Work]:
+    from_dwarf, from_btf = ["-F", "dwarf", vmlinux], ["-F", "btf", btf]
+    drgn = [sys.executable, "-c", DRGN_SCRIPT, vmlinux]
+    return [
+        Work("All types from DWARF", from_dwarf, 3, most_memory=1 / 4),
+        Work(
+            "`-C tcp_sock` from DWARF",
+            ["-C", "tcp_sock", *from_dwarf],
+            10,
+            drgn=drgn if importlib.util.find_spec("drgn") else None,
+        ),
+        Work("`-C task_struct` from BTF", ["-C", "task_struct", *from_btf], 1),
+        Work("All types from BTF", from_btf, 1 / 3),
+    ]
+
+
+def run_once(command: list[str]) -> Cost:
+    began = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    wall = time.perf_counter() - began
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def measure(commands: list[list[str]], runs: int) -> list[Cost]:
+    """A quick piece of work gets more runs, since noise weighs more on it."""
+    slowest = max(run_once(command).wall for command in commands)
+    rounds = [
+        [run_once(each) for each in commands] for _ in range(runs * (5 if slowest < 2 else 1))
+    ]
+    return [
+        Cost(*map(statistics.median, zip(*costs, strict=True)))
+        for costs in zip(*rounds, strict=True)
+    ]
+
+
+def row(work: Work, runs: int) -> tuple[list[str], bool]:
+    commands = [[*STRUCTPROF, *work.arguments], ["pahole", *work.arguments]]
+    ours, pahole, *drgn = measure([*commands, work.drgn] if work.drgn else commands, runs)
+    speedup, memory = pahole.wall / ours.wall, ours.megabytes / pahole.megabytes
+    is_met = speedup >= work.least_speedup and memory <= (work.most_memory or memory)
+    target = f"speed {work.least_speedup:.2g}"
+    if work.most_memory:
+        target += f", memory {work.most_memory:.2g}"
+    cells = [work.title, str(ours), str(pahole), str(drgn[0]) if drgn else ""]
+    cells += [f"{speedup:.2f}", f"{memory:.2f}", f"{target}: {'met' if is_met else 'missed'}"]
+    return cells, is_met
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("vmlinux", help="a kernel with DWARF")
+    parser.add_argument("--btf", default="/sys/kernel/btf/vmlinux", help="default: %(default)s")
+    parser.add_argument("--runs", type=int, default=3, help="default: %(default)s")
+    args = parser.parse_args()
+
+    print("| Work | structprof | pahole | drgn | Speed / pahole's | Memory / pahole's | Target |")
+    print("|---" * 7 + "|")
+    all_met = True
+    for work in works(args.vmlinux, args.btf):
+        try:
+            cells, is_met = row(work, max(args.runs, 1))
+        except (OSError, subprocess.CalledProcessError) as error:
+            print(error, file=sys.stderr)
+            return 2
+        print(f"| {' | '.join(cells)} |", flush=True)
+        all_met &= is_met
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
