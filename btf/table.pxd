@@ -1,3 +1,5 @@
+# C types for table.py, which runs for each member of a kernel. Rebuild after changing either.
+
 cimport cython
 
 from structprof.btf._index cimport string_at

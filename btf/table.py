@@ -1,3 +1,4 @@
+# cython: annotation_typing=False
 """The entries of a BTF blob, by id.
 
 Opening one only indexes and checks it. An entry is decoded when it is asked for, and that cannot

@@ -1,3 +1,4 @@
+# cython: annotation_typing=False
 """The parts of a record that no member uses."""
 
 from typing import NamedTuple
@@ -30,6 +31,7 @@ class Occupancy:
         self.members = members
         self.holes = holes  # by the index of the member that follows
         self.padding = padding
+        self.unexplained = 0  # bytes at the end that may not be padding
         self.is_overlaid = False  # as a union's members are, and a Rust enum's variants
 
     @property
@@ -49,8 +51,10 @@ def occupancy(record: Type) -> Occupancy:
         overlaid = Occupancy(members, {}, _union_padding(members, size))
         overlaid.is_overlaid = True
         return overlaid
+    may_hide_bases = False
     if not _is_plain(members):
         members = _untangle(members, size)
+        may_hide_bases = _may_hide_bases(record)
 
     gaps = {}
     end = unit_end = 0
@@ -62,7 +66,12 @@ def occupancy(record: Type) -> Occupancy:
         if start + bits >= end:
             end = start + bits
             unit_end = max(unit_end, end + -end % unit) if unit else 0
-    return Occupancy(members, gaps, _gap(end, unit_end, size, size) if size > end else _NO_GAP)
+    used = Occupancy(members, gaps, _NO_GAP)
+    if size > end and may_hide_bases:
+        used.unexplained = (size - end) // 8
+    elif size > end:
+        used.padding = _gap(end, unit_end, size, size)
+    return used
 
 
 def holes(record: Type) -> list[Gap]:
@@ -81,6 +90,11 @@ def storage_unit(member: Member) -> tuple[int, int]:
         return member.bit_offset // 8, member.bit_size // 8
     size = member.type.size or 1
     return member.bit_offset // (8 * size) * size, size
+
+
+def _may_hide_bases(record: Type) -> bool:
+    """A base that is only declared may have virtual bases, which would come last."""
+    return record.align is None and any(member.role in BASES for member in record.members)
 
 
 def _union_padding(members: list[Member], size: int) -> Gap:

@@ -3,7 +3,7 @@
 from structprof.errors import StructprofError
 from structprof.layout.model import MAX_DEPTH
 
-_MAX_MEMBERS = 1_000_000
+_MAX_MEMBERS = 200_000
 
 
 class CorruptTypeError(StructprofError):

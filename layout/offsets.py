@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from structprof.layout.holes import occupancy
+from structprof.layout.holes import Gap, Occupancy, occupancy
 from structprof.layout.limits import Budget
 from structprof.layout.model import RECORDS, Kind, Member, Role, Type, underlying
 from structprof.layout.records import has_variants, inner_record, is_opaque, known_name
@@ -16,7 +16,7 @@ class Place(NamedTuple):
     type: Type | None  # None for a gap
     bit_offset: int
     bit_size: int
-    gap: str = ""  # "hole" or "padding"
+    gap: str = ""  # "hole", "padding" or "unknown"
     is_bitfield: bool = False
 
 
@@ -69,15 +69,18 @@ class _Search:
                 found += self.within(placed, inner, _step(member, path), depth + 1)
         yield from found or (
             Place(path, None, base + gap.bit_offset, gap.bit_size, name)
-            for name, gap in [
-                *(("hole", gap) for gap in used.holes.values()),
-                ("padding", used.padding),
-            ]
+            for name, gap in _gaps(record, used)
             if self._touches(base + gap.bit_offset, gap.bit_size)
         )
 
     def _touches(self, start: int, bits: int) -> bool:
         return bits > 0 and start < self._bit + 8 and self._bit < start + bits
+
+
+def _gaps(record: Type, used: Occupancy) -> Iterator[tuple[str, Gap]]:
+    yield from (("hole", gap) for gap in used.holes.values())
+    yield "padding", used.padding
+    yield "unknown", Gap(8 * ((record.size or 0) - used.unexplained), 0, used.unexplained)
 
 
 def _step(member: Member, path: str) -> str:

@@ -1,3 +1,4 @@
+# cython: annotation_typing=False
 """Whether a struct is packed, which debug info never states.
 
 The rule is pahole's: it is if it has no holes, and breaks the alignment of some scalar in it.
@@ -24,7 +25,7 @@ class Packing:
         self._natural: dict[Type, int] = {}
 
     def is_packed(self, record: Type, used: Occupancy) -> bool:
-        if used.padding.bytes or (used.holes and used.byte_holes):
+        if used.padding.bytes or used.unexplained or (used.holes and used.byte_holes):
             return False
         widest = 1
         for member in used.members:

@@ -56,7 +56,7 @@ def obstacle_to_reordering(record: Type) -> str:
         return ""
     if any(member.role is Role.VIRTUAL_BASE for member in used.members):
         return "the compiler decides where its virtual bases go"
-    if any(member.type.align is None for member in used.members):
+    if record.align is None:
         return "this file does not define the types of all its members"
     end = 0
     for piece in _pieces(used.members):

@@ -6,8 +6,9 @@ from typing import NamedTuple, Protocol, TypeVar
 from structprof.errors import StructprofError
 from structprof.layout.holes import occupancy
 from structprof.layout.model import Kind, Member, Type, Types, underlying
-from structprof.layout.records import known_name
+from structprof.layout.records import known_name, outline
 from structprof.layout.reorder import reorganize
+from structprof.layout.spelling import Speller
 
 _KEYWORDS = {kind.value: kind for kind in (Kind.STRUCT, Kind.CLASS, Kind.UNION, Kind.ENUM)}
 
@@ -119,6 +120,14 @@ def named(what: str, things: Iterable[_Named], names: list[str]) -> Iterable[_Na
         if name not in by_name:
             raise UnknownNameError(what, name, by_name)
     return [thing for name in names for thing in by_name[name]]
+
+
+def outermost(records: list[Type]) -> list[Type]:
+    """Without the unnamed records that are written out inside one of the others."""
+    speller = Speller()
+    parts = (speller.declarator(m.type).core for record in records for m in record.members)
+    inner = {outline(part) for part in parts if not part.name}
+    return [record for record in records if known_name(record) or outline(record) not in inner]
 
 
 def namesakes(types: Iterable[Type]) -> set[Type]:

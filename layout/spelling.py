@@ -1,3 +1,4 @@
+# cython: annotation_typing=False
 """Types as C spells them."""
 
 from structprof.layout.limits import CorruptTypeError

@@ -121,12 +121,16 @@ def _output(args: argparse.Namespace) -> Iterator[str]:
 
     if names:
         chosen = _find(types, names, is_guess=files != args.files)
+        for type_ in chosen:
+            if heat and not heat.covers(underlying(type_)):
+                warn(f"{args.profile} has no samples in {known_name(type_)}; its use is unknown")
+    elif heat:
+        chosen = selection.outermost(list(filter(heat.covers, types.records())))
+        if not chosen:
+            warn(f"{args.profile} has no samples in any of these types")
     else:
-        # pahole's text needs -a for these, but nothing else has to be like pahole.
-        typedefs = args.anon_include or options.as_json or heat is not None
+        typedefs = args.anon_include or options.as_json  # only pahole's text leaves them out
         chosen = list(selection.listed(types, typedefs, args.nested_anon_include))
-    if heat:
-        chosen = _profiled(chosen, heat, args.profile, keep_all=bool(names))
     if used := args.contains or args.find_pointers_to:
         return listing.users(chosen, _find(types, split_names(used)))
     return listing.types(chosen, are_named=bool(names))
@@ -187,17 +191,6 @@ def _heat(path: str, files: list[str]) -> "Heat":
     from structprof.c2c.profile.heat import Heat
 
     return Heat(load_profile(path, binaries=files))
-
-
-def _profiled(chosen: list[Type], heat: "Heat", path: str, keep_all: bool) -> list[Type]:
-    covered = [type_ for type_ in chosen if heat.covers(underlying(type_))]
-    if keep_all:
-        for type_ in chosen:
-            if type_ not in covered:
-                warn(f"{path} has no samples in {known_name(type_)}, so its use is unknown")
-    elif not covered:
-        warn(f"{path} has no samples in any of these types")
-    return chosen if keep_all else covered
 
 
 def _number(text: str) -> int:

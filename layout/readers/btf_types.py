@@ -1,3 +1,4 @@
+# cython: annotation_typing=False
 """BTF entries as types of the model."""
 
 from collections.abc import Sequence

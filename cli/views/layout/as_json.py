@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from structprof.cli.views.layout.notes import heat_at
 from structprof.layout.holes import occupancy
 from structprof.layout.limits import Budget
 from structprof.layout.model import RECORDS, Kind, Role, Type, underlying
@@ -24,11 +23,12 @@ def document(key: str, entries: Iterable[Json]) -> Iterator[str]:
     """The text in pieces, an entry a line, so that a kernel's types are never all in memory."""
     import json
 
-    yield f'{{"version": {VERSION}, "{key}": ['
-    separator = "\n"
-    for entry in entries:
-        yield separator + json.dumps(entry, check_circular=False)
-        separator = ",\n"
+    encode = json.JSONEncoder(check_circular=False).encode
+    rows = map(encode, entries)
+    # Nothing is written before the first entry is ready, in case that fails.
+    yield f'{{"version": {VERSION}, "{key}": [\n{next(rows, "")}'
+    for row in rows:
+        yield f",\n{row}"
     yield "\n]}\n"
 
 
@@ -89,7 +89,7 @@ class Describer:
             if member.role is not Role.FIELD:
                 entry["role"] = member.role
             if self._heat:
-                heat = heat_at(self._heat, (*path, (record, member)))
+                heat = self._heat.at((*path, (record, member)))
                 entry["profile"] = heat and {key: getattr(heat, key) for key in _HEAT_KEYS}
             if self._expand or not member.name or member.role is Role.VARIANT:
                 inner = underlying(member.type)

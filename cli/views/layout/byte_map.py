@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from structprof.cli.terminal import plain
 from structprof.cli.views.layout.comments import counted
 from structprof.cli.views.layout.notes import paint
+from structprof.cli.views.layout.reports import label
 from structprof.layout.cachelines import Span, line_contents
 from structprof.layout.model import Type
-from structprof.layout.records import known_name
 
 _LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _UNUSED, _SEVERAL = ".", "*"
@@ -21,15 +21,15 @@ _LEGEND_WIDTH = 80
 def byte_map(record: Type, line_size: int, color: bool) -> Iterator[str]:
     size = record.size or 0
     count = counted(-(-size // line_size), "cacheline")
-    yield f"{record.kind} {plain(known_name(record))}: {counted(size, 'byte')}, {count}"
-    yield f"('{_UNUSED}' is unused; '{_SEVERAL}' is shared by bit-fields or by a union's members)"
+    yield f"{label(record)}: {counted(size, 'byte')}, {count}"
+    yield f"('{_UNUSED}' is unused; '{_SEVERAL}' is shared by bit-fields or by alternatives)"
     for lines, spans in line_contents(record, line_size):
         first = lines[0] * line_size
         cells = [_cell(spans, at, color) for at in range(first, min(first + line_size, size))]
         words = ("".join(cells[at : at + _WORD]) for at in range(0, len(cells), _WORD))
-        label = str(lines[0]) if lines[0] == lines[-1] else f"{lines[0]}-{lines[-1]}"
+        number = str(lines[0]) if lines[0] == lines[-1] else f"{lines[0]}-{lines[-1]}"
         yield ""
-        yield f"{label:>{_MARGIN - 2}}  {' '.join(words)}"
+        yield f"{number:>{_MARGIN - 2}}  {' '.join(words)}"
         yield from _legend(spans, color)
 
 

@@ -1,3 +1,5 @@
+# C types for comments.py, which runs for each member of a kernel. Rebuild after changing either.
+
 from structprof.layout.holes cimport Occupancy, storage_unit
 
 cpdef str counted(count, str noun)

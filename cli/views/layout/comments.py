@@ -1,3 +1,4 @@
+# cython: annotation_typing=False
 """The comments between and after a struct's members, in pahole's words."""
 
 from structprof.layout.holes import Gap, Occupancy, storage_unit
@@ -25,6 +26,10 @@ def hole(gap: Gap) -> list[str]:
 
 def unused(size: int) -> str:
     return f"/* XXX {counted(size, 'byte')} unused */"
+
+
+def unexplained(size: int) -> str:
+    return f"/* {counted(size, 'byte')} unknown: may hold virtual bases not defined in this file */"
 
 
 def cut_short(taken: int, size: int) -> str:

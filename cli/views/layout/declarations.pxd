@@ -1,3 +1,5 @@
+# C types for declarations.py, which runs for each member of a kernel. Rebuild after changing either.
+
 cimport cython
 
 from structprof.layout.spelling cimport Declarator, Speller

@@ -1,3 +1,4 @@
+# cython: annotation_typing=False
 """The C text that declares a member, a typedef or an enum."""
 
 from structprof.cli.terminal import plain

@@ -6,10 +6,10 @@ from structprof.cli.terminal import plain
 from structprof.cli.views.layout.comments import counted
 from structprof.cli.views.layout.declarations import number
 from structprof.layout.cachelines import Group, groups, is_group_marker, lines_of, straddles
-from structprof.layout.records import Path, known_name
+from structprof.layout.records import Path
 
 if TYPE_CHECKING:
-    from structprof.c2c.profile.heat import Heat, MemberHeat
+    from structprof.c2c.profile.heat import Heat
 
 _RED, _GREEN, _YELLOW, _MAGENTA = "1;31", "32", "33", "1;35"
 _VERDICT_COLORS = {"false-sharing": _RED, "true-sharing": _MAGENTA}
@@ -65,7 +65,7 @@ class HeatNotes:
         self._color = color
 
     def __call__(self, path: Path, row: str) -> str:
-        heat = heat_at(self._heat, path)
+        heat = self._heat.at(path)
         if heat is None:
             return row
         note = f"reads: {heat.reads}, writes: {heat.writes}, contention: {heat.contention:.1%}"
@@ -77,11 +77,3 @@ class HeatNotes:
         color = _VERDICT_COLORS.get(heat.verdict or "", _YELLOW if heat.writes else _GREEN)
         above, newline, last = row.rpartition("\n")
         return above + newline + paint(last, color)
-
-
-def heat_at(heat: "Heat", path: Path) -> "MemberHeat | None":
-    # The figures of a named type are those of all its instances, not of the one nested here.
-    if any(known_name(record) for record, _ in path[1:]):
-        return None
-    steps = [heat.of(record, member) for record, member in path]
-    return steps[-1] if all(steps) else None

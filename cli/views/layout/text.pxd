@@ -1,3 +1,5 @@
+# C types for text.py, which runs for each member of a kernel. Rebuild after changing either.
+
 cimport cython
 
 from structprof.cli.views.layout.declarations cimport Form, Forms

@@ -1,3 +1,4 @@
+# cython: annotation_typing=False
 """Types as pahole prints them, down to the spacing."""
 
 from collections.abc import Callable, Sequence
@@ -126,6 +127,8 @@ class Printer:
             last = member
         if remark:
             rows += "", level.tabs + remark
+        if used.unexplained:
+            rows += "", level.tabs + comments.unexplained(used.unexplained)
         if last and used.padding.bytes:
             self._tail(rows, last, used.padding.bytes, level)
         if not level.path:
@@ -184,8 +187,8 @@ class Printer:
         if level.record is not member.type and member.role is _FIELD:
             return form.lead + self._body(level, form.prefix + name, is_misaligned) + after
         text = self._body(level, "", is_misaligned)
-        if level.record.name and not level.is_variant:
-            return text + name + after
+        if level.record.name and member.role is _FIELD:
+            return text + name + after  # pahole puts no space here
         text, brace, end = f"{text}{' ' if name else ''}{name}{after}".rpartition("}")
         return text + (brace + end).ljust(width)
 

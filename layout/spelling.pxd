@@ -1,0 +1,27 @@
+# C types for spelling.py, which runs for each member of a kernel. Rebuild after changing either.
+
+cimport cython
+
+cdef dict _KEYWORDS, _QUALIFIERS, _SIGILS
+
+
+@cython.final
+cdef class Declarator:
+    cdef readonly str left, prefix, suffix
+    cdef readonly object core
+
+    cpdef str around(self, str name)
+    cdef Declarator followed_by(self, str brackets)
+    cdef Declarator behind(self, str sigil)
+
+
+@cython.final
+cdef class Speller:
+    cdef dict _known
+
+    cpdef Declarator declarator(self, type_, int depth=*)
+    cdef Declarator _spell(self, type_, str qualifiers, int depth)
+    cdef str _parameters(self, function, int depth)
+
+
+cpdef str specifier(type_)
