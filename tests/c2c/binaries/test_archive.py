@@ -57,14 +57,14 @@ def test_perf_reads_the_archive_too_and_symfs_can_name_it(tmp_path, home):
     data = record(binary, tmp_path / "perf.data")
     structprof("archive", cwd=tmp_path)
     binary.unlink()
-    assert "spin" not in perf("script", "-i", data, "-F", "ip,sym").stdout
+    assert "spin" not in perf("script", "-i", data, "-F", "ip,sym").stdout.split()
 
     with tarfile.open(tmp_path / "perf.data.tar.bz2", "r:bz2") as tar:
         tar.extractall(tmp_path / "unpacked", filter="data")
     assert look_up(data, binary, symfs=tmp_path / "unpacked").program.has_debug_info
 
     shutil.copytree(tmp_path / "unpacked", home / ".debug", symlinks=True, dirs_exist_ok=True)
-    assert "spin" in perf("script", "-i", data, "-F", "ip,sym").stdout
+    assert "spin" in perf("script", "-i", data, "-F", "ip,sym").stdout.split()
 
 
 def test_only_what_the_samples_touch_is_taken_and_what_is_missing_is_said(tmp_path):
