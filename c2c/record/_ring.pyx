@@ -44,6 +44,39 @@ def store_release(unsigned char[::1] page, size_t offset, uint64_t value):
     release(word_at(page, offset), value)
 
 
+cdef int read_header(Header *header, const unsigned char[::1] records, size_t at) except -1:
+    cdef size_t left = len(records) - at
+    if left >= sizeof(Header):
+        memcpy(header, &records[at], sizeof(Header))
+        if sizeof(Header) <= header.size <= left:
+            return 0
+    raise ValueError(f"the record at byte {at} is cut short")
+
+
+cdef bint read_sample(SampleStart *sample, const Header *header, const void *record) noexcept:
+    if header.type != SAMPLE or header.size < sizeof(SampleStart):
+        return False
+    memcpy(sample, record, sizeof(SampleStart))
+    return True
+
+
+def drop_samples_of(int32_t pid, bytes records not None):
+    cdef const unsigned char[::1] view = records
+    cdef size_t at = 0, start = 0, end = len(records)
+    cdef Header header
+    cdef SampleStart sample
+    cdef list kept = []
+
+    while at < end:
+        read_header(&header, view, at)
+        if read_sample(&sample, &header, &view[at]) and sample.pid == pid:
+            kept.append(records[start:at])
+            start = at + header.size
+        at += header.size
+    kept.append(records[start:])
+    return b"".join(kept)
+
+
 def survey(const unsigned char[::1] records, uint64_t wanted):
     cdef size_t at = 0, end = len(records), samples = 0
     cdef Header header
@@ -53,13 +86,10 @@ def survey(const unsigned char[::1] records, uint64_t wanted):
     cdef dict first_times = {}
     cdef list found = []
 
-    while end - at >= sizeof(header):
-        memcpy(&header, &records[at], sizeof(header))
-        if header.size < sizeof(header) or header.size > end - at:
-            break
-        if header.type == SAMPLE and header.size >= sizeof(sample):
+    while at < end:
+        read_header(&header, records, at)
+        if read_sample(&sample, &header, &records[at]):
             samples += 1
-            memcpy(&sample, &records[at], sizeof(sample))
             if sample.pid != last_pid or sample.time < last_time:
                 first_times[sample.pid] = min(sample.time, first_times.get(sample.pid, sample.time))
                 last_pid, last_time = sample.pid, sample.time
@@ -67,6 +97,4 @@ def survey(const unsigned char[::1] records, uint64_t wanted):
             body = (<const char *>&records[at])[sizeof(header) : header.size]
             found.append((header.type, header.misc, body))
         at += header.size
-    if at != end:
-        raise ValueError(f"the record at byte {at} is cut short")
     return samples, first_times, found

@@ -13,6 +13,7 @@ from structprof.c2c.record.options import Sampling, Target
 from structprof.c2c.record.output import Output, cannot_write
 from structprof.c2c.record.pipeline import Pipeline, Totals
 from structprof.c2c.record.signals import Signals
+from structprof.c2c.record.store import Store
 from structprof.errors import StructprofError, warn
 
 # Binaries are read while their processes live, so a round may not be long.
@@ -42,15 +43,18 @@ def record(target: Target, sampling: Sampling, path: str, machine: Machine) -> O
 
         attached = _attach(collector, target, command, machine)
         try:
-            pipeline = Pipeline(output.descriptor, plan.backend, collector, machine)
+            store = Store(output.descriptor, plan.backend, collector, machine)
         except OSError as error:
             raise cannot_write(path, error) from None
+        stack.callback(store.close)
+        pipeline = Pipeline(collector, store, machine)
         if not all(event.attr.exclude_kernel for event in plan.events):
             pipeline.describe_kernel()
         pipeline.describe_processes(attached.pids)
+        store.flush()
+        if store.write_error:
+            raise cannot_write(path, store.write_error)
         pipeline.add(attached.records)
-        if pipeline.write_error:
-            raise cannot_write(path, pipeline.write_error)
         if target.cpu_wide:
             collector.start(side_band=False)
         if command:
@@ -60,7 +64,7 @@ def record(target: Target, sampling: Sampling, path: str, machine: Machine) -> O
         for note in plan.notes:
             warn(note)
 
-        while not (request := signals.next()) and not _is_over(command, pipeline):
+        while not (request := signals.next()) and not _is_over(command, store):
             if target.attaches and not collector.has_targets:
                 break
             collector.wait(_ROUND_SECONDS)
@@ -72,10 +76,10 @@ def record(target: Target, sampling: Sampling, path: str, machine: Machine) -> O
             command.pass_on(request)
         elif command:
             command.terminate()
-        pipeline.finish()
+        totals = pipeline.finish()
 
     status = None if command is None or outlived else command.status
-    return Outcome(output.path, plan.backend, pipeline.totals, pipeline.write_error, status)
+    return Outcome(output.path, plan.backend, totals, store.write_error, status)
 
 
 def _attach(
@@ -90,9 +94,9 @@ def _attach(
     return attaching.Attached()
 
 
-def _is_over(command: Command | None, pipeline: Pipeline) -> bool:
+def _is_over(command: Command | None, store: Store) -> bool:
     """A full disk is no reason to disturb a command."""
-    return command.has_ended() if command else pipeline.write_error is not None
+    return command.has_ended() if command else store.write_error is not None
 
 
 def _wake_at_end(command: Command, collector: Collector, stack: contextlib.ExitStack) -> None:

@@ -142,6 +142,17 @@ def test_a_cgroup_with_its_descendants_and_late_comers(processes, workload, cgro
     assert set(map(int, re.findall(r"MMAP2 (\d+)/", shown))) == {early.pid, late.pid}
 
 
+def test_the_recorder_leaves_itself_out(processes, workload, cgroup):
+    def enter():
+        (cgroup / "cgroup.procs").write_text("0")
+
+    recorder = processes.record("-G", cgroup, workload, preexec_fn=enter)
+    command = ask(recorder, "m")
+    ask(recorder, "m")
+    finish(recorder)
+    assert set(perf(processes.output, "script", "-G", "-F", "pid").split()) == {str(command)}
+
+
 def test_chosen_cpus(processes, workload, cgroup):
     cpus = sorted(os.sched_getaffinity(0))[:2]
     if len(cpus) < 2:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import struct
 import sys
 from dataclasses import replace
@@ -15,6 +16,7 @@ from structprof.c2c.record.collector import Collector, Scope
 from structprof.c2c.record.options import Sampling, Target
 from structprof.c2c.record.pipeline import Pipeline
 from structprof.c2c.record.session import record
+from structprof.c2c.record.store import Store
 from structprof.errors import StructprofError
 from tests.c2c.record.harness import perf
 from tests.c2c.record.machines import make_machine, write_tree
@@ -56,6 +58,12 @@ def test_the_file_describes_the_events(tmp_path, name, source, names):
     assert perf(path, "evlist", "-g").split()[: len(names) + 1] == [*names, "dummy:u"]
     with Recording.open(path) as recording:
         assert recording.source == source
+    if source == "pebs":
+        stats = perf(path, "c2c", "report", "--stats")
+        assert re.findall(r"^  (?:Load|Store) Operations +: +(\d+)", stats, re.MULTILINE) == [
+            "0",
+            "0",
+        ]
 
 
 class Tracing:
@@ -68,7 +76,8 @@ class Tracing:
         self.collector.add(Scope(os.getpid(), on_exec=True))
         self.path = folder / "perf.data"
         self.descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT)
-        self.pipeline = Pipeline(self.descriptor, "spe", self.collector, machine)
+        self.store = Store(self.descriptor, "spe", self.collector, machine)
+        self.pipeline = Pipeline(self.collector, self.store, machine)
         self.owner = self.collector.rings[1].owner
 
     def produce(self, data, at):
@@ -82,6 +91,7 @@ class Tracing:
 def tracing(tmp_path):
     made = Tracing(tmp_path)
     yield made
+    made.store.close()
     made.collector.close()
     os.close(made.descriptor)
 
@@ -117,7 +127,7 @@ def test_a_trace_that_filled_its_ring_is_resumed(tracing):
     for flags in (0, 1):
         tracing.pipeline.add(struct.pack("<IHHQQQ", 11, 0, 64, 0, 0, flags) + trailer)
         assert tracing.kernel.enabled == [tracing.owner] * flags
-    assert tracing.pipeline.totals.trace_gaps == 1
+    assert tracing.pipeline.finish().trace_gaps == 1
 
 
 def test_rings_shrink_to_the_allowance_of_locked_memory(tmp_path):

@@ -1,0 +1,101 @@
+"""Decode and write rounds of records, on a thread of its own.
+
+The first ticks in a large program take long to decode, each in code not seen before. Meanwhile the
+rings must still be drained, and signals heeded.
+"""
+
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from structprof.c2c.perfdata import extras
+from structprof.c2c.perfdata.abi import Feature
+from structprof.c2c.perfdata.writer import StoredEvent, Writer
+from structprof.c2c.record import timer, trace
+from structprof.c2c.record.collector import Collector
+from structprof.c2c.record.features import describe_machine
+from structprof.c2c.record.machine import Machine
+from structprof.c2c.record.ticks.decoder import TickDecoder
+
+_LARGEST_BACKLOG = 512 << 20
+
+
+@dataclass(frozen=True)
+class Round:
+    records: bytes
+    traces: bytes
+    samples: int
+    stamps: dict[str, extras.Stamp]  # of all binaries so far
+    build_ids: bytes
+
+
+class Store:
+    """When the file can grow no more, it is kept as it is and later samples are only counted."""
+
+    def __init__(
+        self, descriptor: int, backend: str, collector: Collector, machine: Machine
+    ) -> None:
+        """Raises OSError if not even the start of the file can be written."""
+        self.samples = self.trace_bytes = self.unwritten = 0
+        self.write_error: OSError | None = None
+
+        events = list(zip(collector.events, collector.ids, strict=True))
+        ticks = {id_ for event, ids in events if timer.is_timer(event.attr) for id_ in ids}
+        self._decoder = TickDecoder(ticks, beside_hardware=backend != timer.NAME) if ticks else None
+        stored = [StoredEvent(event.name, timer.stored(event.attr), ids) for event, ids in events]
+        self._extras = extras.Extras(backend)
+        self._features = describe_machine(machine, collector.events)
+        self._writer = Writer(descriptor, stored, self._extras.pack())
+        self._writer.add_round(trace.preamble(collector), self._features)
+
+        self._thread = ThreadPoolExecutor(max_workers=1)
+        self._backlog: deque[tuple[Future[None], int]] = deque()
+        self._backlog_bytes = 0
+
+    def add(self, round_: Round) -> None:
+        """Waits only if the backlog is too large. Then the rings overflow, which is counted."""
+        size = len(round_.records) + len(round_.traces)
+        self._backlog.append((self._thread.submit(self._store, round_), size))
+        self._backlog_bytes += size
+        while self._backlog and (
+            self._backlog[0][0].done() or self._backlog_bytes > _LARGEST_BACKLOG
+        ):
+            self._await_oldest()
+
+    def flush(self) -> None:
+        while self._backlog:
+            self._await_oldest()
+
+    def finish(self, closing: bytes) -> None:
+        """After a flush: add records for which even a full disk has room, and mark the end."""
+        self._features[extras.FEATURE] = replace(self._extras, finished=True).pack()
+        try:
+            self._writer.add_round(closing, self._features, last=True)
+        except OSError as error:
+            self.write_error = error
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def _await_oldest(self) -> None:
+        future, size = self._backlog.popleft()
+        self._backlog_bytes -= size
+        future.result()
+
+    def _store(self, round_: Round) -> None:
+        if self.write_error is None:
+            records = self._decoder.rewrite(round_.records) if self._decoder else round_.records
+            current = replace(self._extras, binaries=round_.stamps)
+            features = {**self._features, extras.FEATURE: current.pack()}
+            if round_.build_ids:
+                features[Feature.BUILD_ID] = round_.build_ids
+            try:
+                self._writer.add_round(records + round_.traces, features)
+            except OSError as error:
+                self.write_error = error
+            else:
+                self._extras, self._features = current, features
+                self.samples += round_.samples
+                self.trace_bytes += len(round_.traces)
+                return
+        self.unwritten += round_.samples
