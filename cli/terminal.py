@@ -23,3 +23,8 @@ def wants_color(when: str = "auto") -> bool:
 def note(message: str) -> None:
     """Tell the user something on standard error."""
     print(f"structprof: {plain(message)}", file=sys.stderr, flush=True)
+
+
+def paint(text: str, color: str) -> str:
+    """`color` is the parameters of an SGR escape, such as "1;31"."""
+    return f"\x1b[{color}m{text}\x1b[0m"

@@ -1,11 +1,16 @@
 """A profile's figures, laid over the members of a type."""
 
 import os
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from structprof.c2c.profile.keys import declaring_file, member_key, record_key
-from structprof.c2c.profile.model import Profile, Verdict
+from structprof.c2c.profile.model import FieldProfile, Profile, Verdict
 from structprof.layout.model import Member, Type
+
+# A record's key, the name of the file that declares it, and a member's key.
+_Step = tuple[str, str | None, str]
 
 
 @dataclass
@@ -20,31 +25,49 @@ class Heat:
     """Matches by name, so the profile may come from another build."""
 
     def __init__(self, profile: Profile) -> None:
-        layouts = {layout.id: layout for layout in profile.types}
-        # By a record's key, then its declaring file, then a member's key.
-        self._heat: dict[str, dict[str | None, dict[str, MemberHeat]]] = {}
+        layouts = {
+            one.id: (one.name, one.file and os.path.basename(one.file)) for one in profile.types
+        }
+        # By a record's key: each field that lies in it, and the way there from that record.
+        self._fields: dict[str, list[tuple[list[_Step], FieldProfile]]] = defaultdict(list)
         for field in sorted(profile.fields, key=lambda field: -field.contention):
-            for type_id, member in field.path:
-                if (layout := layouts.get(type_id)) is None:
-                    continue
-                file = layout.file and os.path.basename(layout.file)
-                members = self._heat.setdefault(layout.name, {}).setdefault(file, {})
-                heat = members.setdefault(member, MemberHeat())
-                heat.reads += field.reads
-                heat.writes += field.writes
-                heat.contention += field.contention
-                heat.verdict = heat.verdict or field.verdict
+            steps = [(*layouts.get(type_id, ("", None)), member) for type_id, member in field.path]
+            for depth, step in enumerate(steps):
+                self._fields[step[0]].append((steps[depth:], field))
 
     def covers(self, record: Type) -> bool:
-        return bool(self._members(record))
-
-    def of(self, record: Type, member: Member) -> MemberHeat | None:
-        """None if the member was not sampled, which does not show that it is cold."""
-        return self._members(record).get(member_key(member))
-
-    def _members(self, record: Type) -> dict[str, MemberHeat]:
-        by_file = self._heat.get(record_key(record), {})
         file = declaring_file(record)
-        if file is None and len(by_file) == 1:  # BTF knows no files
-            return next(iter(by_file.values()))
-        return by_file.get(file) or by_file.get(None, {})
+        return any(
+            _same_file(file, way[0][1]) for way, _ in self._fields.get(record_key(record), ())
+        )
+
+    def at(self, path: Sequence[tuple[Type, Member]]) -> MemberHeat | None:
+        """For a member, given the way to it. None means not sampled, which is not cold."""
+        wanted = [
+            (record_key(one), declaring_file(one), member_key(member)) for one, member in path
+        ]
+        found = [
+            field for way, field in self._fields.get(wanted[0][0], ()) if _starts_with(way, wanted)
+        ]
+        if not found:
+            return None
+        return MemberHeat(
+            sum(field.reads + (field.timer_reads or 0) for field in found),
+            sum(field.writes + (field.timer_writes or 0) for field in found),
+            sum(field.contention for field in found),
+            next((field.verdict for field in found if field.verdict), None),
+        )
+
+
+def _starts_with(way: list[_Step], wanted: list[_Step]) -> bool:
+    # Bit-fields or union members that an access may have meant are steps in one record.
+    for record, file, member in wanted:
+        choices = [step for step in way if step[0] == record and _same_file(file, step[1])]
+        if way[: len(choices)] != choices or member not in (step[2] for step in choices):
+            return False
+        way = way[len(choices) :]
+    return True
+
+
+def _same_file(first: str | None, second: str | None) -> bool:
+    return first == second or None in (first, second)  # BTF knows no files

@@ -116,11 +116,14 @@ class FieldProfile(Struct):
 
     name: str
     path: list[tuple[str, str]]  # from the outermost object in: a type's id, a member's key
+    variable: str | None  # the global that holds it
     type: str | None
     offset: int | None
     size: int | None
     reads: int
     writes: int
+    timer_reads: int | None  # by a timer that ran beside the hardware, and sees L1 hits too
+    timer_writes: int | None
     run_share: float
     contention: float
     verdict: Verdict | None
@@ -163,6 +166,7 @@ class Naming(Struct):
 
     samples: int
     named: float
+    by_symbol: float  # no more than a symbol and an offset; also among `unnamed`
     unnamed: dict[str, float]  # by reason
 
 

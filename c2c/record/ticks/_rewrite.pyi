@@ -26,6 +26,7 @@ class Rewriter:
         order: Sequence[int],
         stack_pointer: int,
         frame_pointer: int,
+        counted: bool,
     ) -> None:
         """`code_of` takes a pid, or -1 for the kernel. `order` numbers a sample's registers."""
     def rewrite(self, records: bytes, ticks: NDArray[np.int64]) -> bytearray: ...

@@ -23,6 +23,7 @@ cdef uint32_t PAYLOAD_VERSION = VERSION
 cdef int WRITES = Flag.WRITES, LOCKED = Flag.LOCKED
 # perf's data_src with level, snoop and TLB "not available": the timer measures none of them.
 cdef uint64_t NOT_MEASURED = 1 << 5 | 1 << 19 | 1 << 26
+cdef uint64_t NO_OPERATION = NOT_MEASURED | 1 | 1 << 24
 # Pointer authentication signs a return address in its top bits.
 cdef uint64_t USER_ADDRESS = (<uint64_t>1 << 48) - 1
 
@@ -82,13 +83,15 @@ cdef class Unwind:
 cdef class Rewriter:
     cdef Memory memory
     cdef object code_of
+    cdef bint counted
     cdef int order[32]
     cdef int register_count, stack_pointer, frame_pointer
 
-    def __cinit__(self, code_of, order, int stack_pointer, int frame_pointer):
+    def __cinit__(self, code_of, order, int stack_pointer, int frame_pointer, bint counted):
         if len(order) > 32 or not all(0 <= n < 32 for n in [*order, stack_pointer, frame_pointer]):
             raise ValueError("register numbers are out of range")
         self.memory, self.code_of = Memory(), code_of
+        self.counted = counted
         self.register_count = len(order)
         self.stack_pointer, self.frame_pointer = stack_pointer, frame_pointer
         for place, number in enumerate(order):
@@ -145,7 +148,7 @@ cdef class Rewriter:
         (<uint32_t *>words)[1] = PAYLOAD_VERSION
         memcpy(words + 1, accesses, count * sizeof(Access))
         words += 1 + count * sizeof(Access) // 8
-        words[0] = data_source(&accesses[0])
+        words[0] = data_source(&accesses[0]) if self.counted else NO_OPERATION
         (<Header *>stored).size = <uint8_t *>(words + 1) - stored
         return (<Header *>stored).size
 
@@ -185,5 +188,6 @@ cdef class Rewriter:
 
 cdef uint64_t data_source(const Access *access) noexcept:
     if access.outcome:
-        return NOT_MEASURED | 1 | 1 << 24
-    return NOT_MEASURED | (4 if access.flags & WRITES else 2) | (2 if access.flags & LOCKED else 1) << 24
+        return NO_OPERATION
+    cdef uint64_t operation = 4 if access.flags & WRITES else 2
+    return NOT_MEASURED | operation | (2 if access.flags & LOCKED else 1) << 24

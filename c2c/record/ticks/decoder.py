@@ -43,7 +43,9 @@ def _registers(architecture: str) -> dict[int, int]:
 
 
 class TickDecoder:
-    def __init__(self, ids: Collection[int], architecture: str = platform.machine()) -> None:
+    def __init__(self, ids: Collection[int], *, beside_hardware: bool = False) -> None:
+        """Beside hardware, ticks claim no load or store, so that perf leaves them out of its counts."""
+        architecture = platform.machine()
         self.ids = set(ids)  # of the timer's events
         order = list(_registers(architecture).values())
         machine = machine_for(architecture)
@@ -52,7 +54,11 @@ class TickDecoder:
         binaries = LiveBinaries(machine, architecture)
         self._processes = Cache(lambda pid: ProcessCode(pid, self._spaces, binaries))
         self._rewriter = Rewriter(
-            self._processes.__getitem__, order, machine.stack_pointer, machine.frame_pointer
+            self._processes.__getitem__,
+            order,
+            machine.stack_pointer,
+            machine.frame_pointer,
+            not beside_hardware,
         )
 
     def rewrite(self, records: bytes) -> bytes:

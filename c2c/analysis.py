@@ -1,0 +1,79 @@
+"""From a recording to a profile."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from structprof.c2c.perfdata.samples import Samples
+from structprof.c2c.profile.model import VERSION, Profile, Status
+from structprof.c2c.resolve.accesses import Accesses, Mask
+from structprof.c2c.resolve.resolver import Resolver
+from structprof.c2c.sharing.activity import Activity
+from structprof.c2c.sharing.batch import batch_of
+from structprof.c2c.sharing.contention import Contention
+from structprof.c2c.sharing.findings import Describer
+from structprof.c2c.sharing.inventory import Inventory
+from structprof.c2c.sharing.usage import Usage
+from structprof.c2c.sharing.verdicts import judge
+from structprof.c2c.tables.counters import Counters
+
+
+class Analysis:
+    """Takes the batches of one recording, in any number, and keeps only their sums."""
+
+    def __init__(self, resolver: Resolver, line_size: int | None = None) -> None:
+        self._resolver = resolver
+        self._recording = recording = resolver.recording
+        line_size = line_size or recording.machine.line_size
+        self._counters = Counters(recording, line_size)
+        self._activity = Activity()
+        self._usage = Usage(resolver)
+        self._contention = Contention(resolver, line_size, inferred=not recording.sees_contention)
+
+    def add(self, samples: Samples, accesses: Accesses) -> None:
+        batch = batch_of(self._recording, samples, accesses)
+        self._counters.add(samples)
+        self._activity.add(batch)
+        self._usage.add(batch)
+        self._contention.add(batch)
+
+    def profile(self) -> Profile:
+        recording, contention = self._recording, self._contention
+        totals = self._counters.totals()
+        cases = judge(contention)
+        # Hardware proves contention even where no finding explains it; the timer does not.
+        unexplained = sum(edge.cost for edge in contention.edges if edge.hitm or edge.peer)
+        unexplained -= sum(one.cost for case in cases for one in case.edges if one.hitm or one.peer)
+        wholes = sum(case.cost for case in cases) + max(unexplained, 0), self._activity.cost
+        describer = Describer(self._resolver, contention, totals)
+        inventory = Inventory(self._resolver, self._usage, cases, contention.on_several_cores)
+        return Profile(
+            VERSION,
+            str(recording.source),
+            Status.FOUND if cases else self._activity.status_without_findings(),
+            recording.machine.architecture,
+            contention.line_size,
+            totals,
+            self._activity.run(recording.lost),
+            self._usage.naming(),
+            [describer.describe(case, *wholes) for case in cases],
+            inventory.fields(*wholes),
+            inventory.types(),
+        )
+
+
+def analyse(
+    resolver: Resolver,
+    line_size: int | None = None,
+    keep: Callable[[Samples, Accesses], Mask] | None = None,
+) -> Profile:
+    """`keep` chooses among a batch's samples, once they are named."""
+    analysis = Analysis(resolver, line_size)
+    for samples in resolver.recording.batches():
+        accesses = resolver.resolve(samples)
+        if keep is not None:
+            kept = keep(samples, accesses)
+            samples, accesses = samples[kept], accesses[kept[accesses.sample]]
+            accesses.sample = (np.cumsum(kept) - 1)[accesses.sample]
+        analysis.add(samples, accesses)
+    return analysis.profile()

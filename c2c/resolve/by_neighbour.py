@@ -1,0 +1,78 @@
+"""Evidence from neighbours: once one access has typed an object, others to it share the type."""
+
+from functools import cache
+
+import numpy as np
+
+from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints, Mask
+from structprof.c2c.resolve.by_instruction import fits_field
+from structprof.c2c.resolve.catalog import Fields, Roots
+from structprof.c2c.resolve.paths import walk
+from structprof.c2c.resolve.roots import Fit, fit
+from structprof.c2c.tables.grouping import Groups
+
+# Memory is reused, so an object is trusted only this long before and after it was seen.
+_LINGER_NANOSECONDS = 50_000_000
+
+
+class ByNeighbour:
+    def __init__(self, roots: Roots, fields: Fields) -> None:
+        self._roots = roots
+        self._fields = fields
+        self._nests = cache(self._is_member)
+
+    def name(self, accesses: Accesses) -> None:
+        is_record = np.array([*(root.is_record for root in self._roots), False])[accesses.root]
+        typed = (accesses.evidence == Evidence.INSTRUCTION) & is_record
+        seen = np.flatnonzero(typed & accesses.is_exact)
+        if not len(seen):
+            return
+        root, start, end, first, last = self._outermost(accesses, seen)
+        if not len(root):
+            return
+        open_ = (accesses.evidence == Evidence.INSTRUCTION) | (accesses.root == NONE)
+        rows = np.flatnonzero(open_ & (accesses.address != 0))
+        location, time = accesses.location[rows], accesses.time[rows].view(np.int64)
+        at = np.searchsorted(start, location, "right") - 1
+        inside = (at >= 0) & (location < end[at])
+        inside &= (first[at] - _LINGER_NANOSECONDS <= time) & (
+            time <= last[at] + _LINGER_NANOSECONDS
+        )
+        # A record that lacks an index took no part in the check that objects nest.
+        same_root, exact = accesses.root[rows] == root[at], accesses.is_exact[rows]
+        inside &= np.where(same_root, ~exact, exact | ~typed[rows])
+        rows, at = rows[inside], at[inside]
+        offset = accesses.location[rows] - start[at]
+        sound = fits_field(self._fields, root[at], offset, accesses.width[rows])
+        rows = rows[sound]
+        accesses.root[rows], accesses.offset[rows] = root[at][sound], offset[sound]
+        accesses.is_exact[rows], accesses.evidence[rows] = True, Evidence.NEIGHBOUR
+
+    def _outermost(self, accesses: Accesses, seen: Ints) -> list[Ints]:
+        """The objects that lie in no other and clash with none, in order of address."""
+        sizes = np.array([root.type.size or 0 for root in self._roots], np.int64)
+        # Of two objects of one size, a wrapper has the longer paths; it must come first.
+        depths = np.array([len(walk(root.type, 0)) for root in self._roots], np.int64)
+        roots, starts = accesses.root[seen], accesses.object_start[seen]
+        groups = Groups(roots, -depths[roots], -sizes[roots], starts)
+        root, start = roots[groups.first], starts[groups.first]
+        end = start + sizes[root]
+        time = accesses.time[seen].view(np.int64)
+        first, last = time[groups.first], np.zeros(len(groups), np.int64)
+        np.maximum.at(last, groups.of_row, time)
+
+        is_outer = np.ones(len(groups), np.bool_)
+        is_outer[1:] = start[1:] >= np.maximum.accumulate(end)[:-1]
+        outer = np.flatnonzero(is_outer)[np.cumsum(is_outer) - 1]
+        inner = np.flatnonzero(~is_outer)
+        nested = self._all_nest(root[outer[inner]], root[inner], (start - start[outer])[inner])
+        is_outer[outer[inner[~nested]]] = False
+        return [column[is_outer] for column in (root, start, end, first, last)]
+
+    def _all_nest(self, outer: Ints, inner: Ints, offset: Ints) -> Mask:
+        groups = Groups(outer, inner, offset)
+        cases = np.stack([outer, inner, offset])[:, groups.first].T.tolist()
+        return np.array([self._nests(*case) for case in cases], np.bool_)[groups.of_row]
+
+    def _is_member(self, outer: int, inner: int, offset: int) -> bool:
+        return fit(self._roots[outer].type, self._roots[inner].type, offset) is Fit.MEMBER

@@ -1,0 +1,92 @@
+"""Evidence from symbols: the variable that an address lies in, or at least the mapping."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from structprof.c2c.perfdata.spaces import AddressSpaces
+from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints
+from structprof.c2c.resolve.catalog import Fields, Roots
+from structprof.c2c.resolve.images import Image, Images, mapping_name, offset_in
+from structprof.c2c.resolve.roots import Root
+from structprof.c2c.tables.grouping import Groups
+from structprof.layout.binaries.names import demangle
+from structprof.layout.code.program import Program
+
+_PAGE = np.uint64(4096)
+
+
+class BySymbol:
+    def __init__(self, spaces: AddressSpaces, images: Images, roots: Roots, fields: Fields) -> None:
+        self._spaces = spaces
+        self._images = images
+        self._roots = roots
+        self._fields = fields
+        self._extents = cache(_extents)
+        self._symbols: dict[tuple[Program, int], tuple[int, int, int, int]] = {}
+
+    def name(self, accesses: Accesses) -> None:
+        """Also gives every access with an address a region, for want of a better name."""
+        known = np.flatnonzero(accesses.address)
+        address, space, time = accesses.address[known], accesses.space[known], accesses.time[known]
+        mapping = self._spaces.find(space, address, time)
+        groups = Groups((mapping.astype(np.int64) << 32 | space) * 2 + (address.view(np.int64) < 0))
+        order = np.argsort(groups.of_row, kind="stable")
+        for members in np.split(order, np.cumsum(groups.sums()))[:-1]:
+            rows, first = known[members], members[0]
+            self._by_mapping(accesses, rows, int(mapping[first]))
+            if mapping[first] >= 0:
+                image = self._images.data(int(mapping[first]), int(space[first]), int(time[first]))
+                if image:
+                    self._by_symbol(accesses, rows, image)
+
+    def _by_mapping(self, accesses: Accesses, rows: Ints, index: int) -> None:
+        address = accesses.address[rows]
+        if index < 0:  # a profile must not hold the address itself
+            name = "[kernel page]" if address[0] >> np.uint64(63) else "[unmapped page]"
+            offset = address % _PAGE
+        else:
+            mapping = self._spaces.mappings[index]
+            name = mapping_name(mapping)
+            offset = (
+                address - np.uint64(mapping.start) + np.uint64(offset_in(mapping, mapping.start))
+            )
+        accesses.field[rows] = self._fields.region(name, is_symbol=False)
+        accesses.offset[rows] = offset.view(np.int64)
+
+    def _by_symbol(self, accesses: Accesses, rows: Ints, image: Image) -> None:
+        starts, ends = self._extents(image.program)
+        linked = accesses.address[rows] - np.uint64(image.bias % (1 << 64))
+        place = np.searchsorted(starts, linked, "right") - 1
+        inside = np.flatnonzero(linked < ends[place])
+        if not len(inside):
+            return
+        rows = rows[inside]
+        distinct, which = np.unique(place[inside], return_inverse=True)
+        found = np.array([self._symbol(image.program, at) for at in distinct.tolist()])
+        symbol, root, region, skipped = found[which].T
+        accesses.symbol[rows], accesses.root[rows], accesses.field[rows] = symbol, root, region
+        accesses.offset[rows] = (linked[inside] - starts[place[inside]]).view(np.int64) + skipped
+        accesses.evidence[rows] = Evidence.SYMBOL
+
+    def _symbol(self, program: Program, place: int) -> tuple[int, int, int, int]:
+        """Its number, its root, its region, and its offset in the source's variable."""
+        if (program, place) not in self._symbols:
+            symbol = program.symbols.objects[place]
+            variable = program.global_at(symbol.address)
+            root, skipped = NONE, 0
+            if variable and variable.type.size is not None:
+                root = self._roots.number(Root(variable.type, variable.name, is_global=True))
+                skipped = symbol.address - variable.address  # clang splits some structs up
+            region = self._fields.region(demangle(symbol.name), is_symbol=True)
+            self._symbols[program, place] = len(self._symbols), root, region, skipped
+        return self._symbols[program, place]
+
+
+def _extents(program: Program) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+    """Where the variables start and end. A last end of 0 serves addresses below them all."""
+    symbols = program.symbols.objects
+    starts = np.array([symbol.address for symbol in symbols], np.uint64)
+    ends = [min(symbol.address + symbol.size, (1 << 64) - 1) for symbol in symbols]
+    return starts, np.array([*ends, 0], np.uint64)

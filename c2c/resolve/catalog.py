@@ -1,0 +1,127 @@
+"""The kinds of object and the fields met so far, by number."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from structprof.c2c.profile.keys import layout_id
+from structprof.c2c.resolve.accesses import NONE, Ints
+from structprof.c2c.resolve.fields import Field, cut, field_of
+from structprof.c2c.resolve.paths import Part, walk
+from structprof.c2c.resolve.roots import Root
+from structprof.c2c.tables.grouping import Groups
+from structprof.layout.model import RECORDS, Kind, Type, underlying
+from structprof.layout.records import known_name
+from structprof.layout.spelling import type_name
+
+
+class Roots(list[Root]):
+    def __init__(self) -> None:
+        self._numbers: dict[Root | tuple[object, ...], int] = {}
+
+    def number(self, root: Root) -> int:
+        """The same for the copies of a type that several units or binaries hold."""
+        if root not in self._numbers:
+            record = underlying(root.type)
+            is_named = record.kind in RECORDS and bool(known_name(record))
+            variable = "" if is_named and root.is_users and not root.is_global else root.variable
+            key = (_identity(root.type), variable, root.is_global)
+            self._numbers[root] = self._numbers.setdefault(key, len(self))
+            if self._numbers[root] == len(self):
+                self.append(root._replace(variable=variable))
+        return self._numbers[root]
+
+
+class Placed(NamedTuple):
+    """Where offsets lie in their objects. A field is NONE outside the object."""
+
+    field: Ints
+    field_start: Ints
+    array_start: Ints
+    element_start: Ints
+
+
+class Fields(list[Field]):
+    def __init__(self, roots: Roots) -> None:
+        self._roots = roots
+        self._numbers: dict[tuple[object, ...], int] = {}
+        self._walks: dict[tuple[int, int], tuple[int, list[Part]]] = {}
+        self._sizes = np.zeros(0, np.int64)
+
+    def name(self, number: int, offset: int) -> str:
+        """The name of an access, given its `field` and `offset` columns."""
+        field = self[number]
+        return f"{field.name}+{offset:#x}" if field.has_offsets else field.name
+
+    def region(self, name: str, *, is_symbol: bool) -> int:
+        variable = name if is_symbol else None
+        return self._number(Field(name, variable=variable, has_offsets=True))
+
+    def within(self, region: int, offset: int) -> int:
+        """A field of its own for one offset in a symbol or mapping."""
+        field = self[region]._replace(has_offsets=False, offset=offset)
+        return self._number(field._replace(name=self.name(region, offset)))
+
+    @property
+    def sizes(self) -> Ints:
+        """By number, 0 if unknown; and a last 0 for NONE."""
+        if len(self._sizes) != len(self) + 1:
+            self._sizes = np.array([*(field.size or 0 for field in self), 0], np.int64)
+        return self._sizes
+
+    def place(self, roots: Ints, offsets: Ints) -> Placed:
+        groups = Groups(offsets, roots)
+        roots, offsets = roots[groups.first], offsets[groups.first]
+        placed = np.full((len(Placed._fields), len(groups)), NONE)
+        for pending in np.split(np.arange(len(groups)), np.flatnonzero(np.diff(roots)) + 1):
+            while len(pending):
+                found, same = self._place_first(int(roots[pending[0]]), offsets[pending])
+                placed[:, pending[same]] = found[:, same]
+                pending = pending[~same]
+        return Placed(*placed[:, groups.of_row])
+
+    def _place_first(self, root: int, offsets: Ints) -> tuple[Ints, Ints]:
+        """Place the first offset, and all that are the same field of other array elements."""
+        number, parts = self._walk(root, int(offsets[0]))
+        found = np.full((len(Placed._fields), len(offsets)), NONE)
+        if not parts:
+            return found, offsets == offsets[0]
+        same, folded = np.ones(len(offsets), np.bool_), offsets
+        steps = [pair for pair in zip(parts, parts[1:], strict=False) if pair[1].is_element]
+        for array, element in steps:
+            same &= (array.offset <= folded) & (folded < array.end)
+            folded = element.offset + (folded - array.offset) % element.size
+        # Members of a union overlap only in part, so there each byte needs its own walk.
+        overlaps = any(part.holder and part.holder.kind is Kind.UNION for part in parts)
+        start, end = (offsets[0], offsets[0] + 1) if overlaps else (parts[-1].offset, parts[-1].end)
+        same &= (start <= folded) & (folded < end)
+        same[0] = True
+        found[0], found[1] = number, offsets - (folded - parts[-1].offset)
+        if steps:
+            array, element = steps[0]
+            found[2], found[3] = array.offset, offsets - (offsets - array.offset) % element.size
+        return found, same
+
+    def _walk(self, root: int, offset: int) -> tuple[int, list[Part]]:
+        if (root, offset) not in self._walks:
+            parts = list(cut(walk(self._roots[root].type, offset)))
+            number = self._number(field_of(self._roots[root], parts)) if parts else NONE
+            self._walks[root, offset] = number, parts
+        return self._walks[root, offset]
+
+    def _number(self, field: Field) -> int:
+        types = [layout_id(record) for record, _ in field.path]
+        key = (field.name, field.offset, field.variable, field.has_offsets, *types)
+        number = self._numbers.setdefault(key, len(self))
+        if number == len(self):
+            self.append(field)
+        return number
+
+
+def _identity(type_: Type) -> str:
+    plain = underlying(type_)
+    if plain.kind is Kind.ARRAY:
+        element = underlying(plain.target)
+        inner = layout_id(element) if element.kind in RECORDS else ""
+        return f"{type_name(type_)} {inner}"
+    return layout_id(plain) if plain.kind in RECORDS else type_name(type_)

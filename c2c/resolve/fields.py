@@ -1,0 +1,116 @@
+"""Field names: one for each place in a type, whichever object or element it is in."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from structprof.c2c.profile.keys import record_key
+from structprof.c2c.resolve.libraries import is_library_record, is_lock
+from structprof.c2c.resolve.paths import Part
+from structprof.c2c.resolve.roots import Root
+from structprof.layout.model import RECORDS, Member, Type, underlying
+from structprof.layout.records import BASES, Path, known_name
+
+_MOST_CANDIDATES = 6
+
+
+class Field(NamedTuple):
+    """A named field or, without a type, a symbol or mapping in which offsets stand for names."""
+
+    name: str
+    type_name: str | None = None
+    offset: int | None = None  # in that type, with every index 0
+    size: int | None = None
+    variable: str | None = None  # the global that holds it
+    path: Path = ()  # from the outermost object in
+    is_lock: bool = False
+    is_padding: bool = False
+    has_offsets: bool = False  # `name` is a region's, and each access has an offset in it
+
+
+def cut(parts: Sequence[Part]) -> Sequence[Part]:
+    """Stop at a lock: its insides are no fields of the user's."""
+    for depth, part in enumerate(parts):
+        if part.type is not None and is_lock(part.type):
+            return parts[: depth + 1]
+    return parts
+
+
+def field_of(root: Root, parts: Sequence[Part]) -> Field:
+    """Name the last of `parts`, which lead down from `root`."""
+    start, type_name = _start(root, parts)
+    leaf = parts[-1]
+    elements = (depth for depth in range(start + 1, len(parts)) if parts[depth].is_element)
+    skipped = sum(parts[depth].offset - parts[depth - 1].offset for depth in elements)
+    offset = leaf.offset - parts[start].offset - skipped
+    return Field(
+        spell(root, parts),
+        type_name,
+        offset,
+        leaf.size,
+        root.variable if root.is_global else None,
+        tuple((part.holder, one) for part in parts if part.holder for one in part.members),
+        is_lock=leaf.type is not None and is_lock(leaf.type),
+        is_padding=leaf.is_padding,
+    )
+
+
+def spell(root: Root, parts: Sequence[Part], *, indices: bool = False) -> str:
+    """`type.path.to.field`, or from the variable where no type of the user's has a name."""
+    start, type_name = _start(root, parts)
+    labels = [
+        f"[{(part.offset - outer.offset) // part.size if indices else 'i'}]"
+        if part.is_element
+        else _label(part)
+        for outer, part in zip(parts[start:], parts[start + 1 :], strict=False)
+    ]
+    path = "".join(labels)
+    if type_name is None and root.variable.startswith("*") and path:
+        return f"({root.variable}){path}" if path[0] == "[" else root.variable[1:] + path
+    return (type_name or root.variable) + path
+
+
+def _start(root: Root, parts: Sequence[Part]) -> tuple[int, str | None]:
+    """Which part the name starts from: the user's type, past arrays and library containers."""
+    for depth, part in enumerate(parts):
+        record = underlying(part.type) if part.type else None
+        if record is None or record.kind not in RECORDS or is_library_record(record):
+            continue
+        if name := known_name(record):
+            return depth, name
+        break
+    # A library's own `*this` says less than its type does.
+    is_through_pointer = root.variable.startswith("*") and underlying(root.type).kind in RECORDS
+    return 0, known_name(underlying(root.type)) or None if is_through_pointer else None
+
+
+def _label(part: Part) -> str:
+    if part.is_padding:
+        return ".<padding>"
+    if part.type is None:
+        # A union or bit-fields: the address cannot tell which.
+        if part.holder is not None and is_library_record(part.holder):
+            return ""
+        names = [_first_name(member) for member in part.members]
+        more = ["..."] if len(names) > _MOST_CANDIDATES else []
+        return ".{" + "|".join(names[:_MOST_CANDIDATES] + more) + "}"
+    member = part.members[0]
+    if not member.name or member.role in BASES or _is_wrapper(part.holder):
+        return ""
+    return f".{member.name}"
+
+
+def _first_name(member: Member) -> str:
+    return member.name or record_key(underlying(member.type)).strip("{}").partition(",")[0]
+
+
+def _is_wrapper(record: Type | None) -> bool:
+    """Whether it is a library's shell around one value, as `atomic<long>` is."""
+    if record is None or not is_library_record(record):
+        return False
+    filled = [one for one in record.members if one.bit_size and not _is_empty(one.type)]
+    return len(filled) == 1
+
+
+def _is_empty(type_: Type) -> bool:
+    record = underlying(type_)
+    return record.kind in RECORDS and not record.members

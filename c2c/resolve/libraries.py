@@ -1,0 +1,64 @@
+"""Telling the user's own code and types from those of the language and the system."""
+
+import os
+import re
+
+from structprof.layout.model import MAX_DEPTH, Kind, Type, underlying
+from structprof.layout.records import known_name
+
+_SYSTEM_FILE = re.compile(
+    r"^/usr/(local/)?(include|lib|lib64)/|/include/c\+\+/|/lib(64)?/(gcc[^/]*|clang)/|/libgcc/"
+    r"|/sysroot/usr/include/|^/usr/[^/]+-linux-[^/]+/include/"
+    r"|(^|/)library/(core|std|alloc)/src/|/\.cargo/registry/"
+    # The kernel's atomics and locks.
+    r"|(^|/)(arch/\w+/include/asm|include/asm-generic|include/linux/atomic|kernel/locking)/"
+    r"|(^|/)include/linux/(atomic|spinlock|rwlock|refcount|seqlock)[\w-]*\.h$"
+)
+_SYSTEM_BINARY = re.compile(
+    r"(ld|libc|libm|libpthread|librt|libatomic|libgcc_s|libg?omp|libstdc\+\+|libc\+\+(abi)?)[.-]"
+)
+_LIBRARY_NAME = re.compile(r"[<&]*(std|core|alloc|__gnu_cxx|__gthread|__aarch64)(::|_\w+$)")
+_KERNEL_WRAPPER = re.compile(r"(atomic|atomic64|atomic_long|refcount|local|local64)_(t|struct)$")
+_LOCK = re.compile(
+    r"(pthread_(mutex|rwlock|spinlock|cond|barrier)_t|mtx_t|cnd_t|sem_t|omp_lock_t"
+    r"|(raw_|arch_)?(spin|rw)lock(_t)?|qspinlock|mutex|rw_semaphore"
+    r"|std::(__\w+::)?\w*mutex|std::sys::[\w:]*::(Mutex|RwLock)|[\w:]*::Raw(Mutex|RwLock))$"
+)
+_LOCKING_FUNCTION = re.compile(
+    r"(?i)mutex|rwlock|spin_?(try|un)?lock|lll_lock|(^|_|::)(try|un)?lock$"
+)
+
+
+def is_system_file(path: str) -> bool:
+    return bool(_SYSTEM_FILE.search(os.path.normpath(path)))
+
+
+def is_system_binary(path: str) -> bool:
+    return bool(_SYSTEM_BINARY.match(os.path.basename(path)))
+
+
+def is_library_name(name: str) -> bool:
+    return bool(_LIBRARY_NAME.match(name))
+
+
+def is_locking_function(name: str) -> bool:
+    return bool(_LOCKING_FUNCTION.search(name))
+
+
+def is_library_record(record: Type) -> bool:
+    name = known_name(record)
+    if is_library_name(name) or _KERNEL_WRAPPER.match(name) or _LOCK.match(name):
+        return True
+    return record.declared is not None and is_system_file(record.declared.file)
+
+
+def is_lock(type_: Type) -> bool:
+    """By the type's own name, or that of any typedef on the way to it."""
+    plain = underlying(type_)
+    for _ in range(MAX_DEPTH):
+        if type_.kind is not Kind.BASE and _LOCK.match(type_.name):
+            return True
+        if type_ is plain:
+            break
+        type_ = type_.target
+    return False

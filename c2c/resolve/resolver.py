@@ -1,0 +1,79 @@
+"""From samples to named accesses."""
+
+from typing import Protocol
+
+import numpy as np
+
+from structprof.c2c.binaries import Binaries
+from structprof.c2c.perfdata.recording import Recording
+from structprof.c2c.perfdata.samples import Samples
+from structprof.c2c.resolve.accesses import NONE, Accesses, Ints, accesses_of
+from structprof.c2c.resolve.by_instruction import ByInstruction
+from structprof.c2c.resolve.by_neighbour import ByNeighbour
+from structprof.c2c.resolve.by_symbol import BySymbol
+from structprof.c2c.resolve.catalog import Fields, Roots
+from structprof.c2c.resolve.images import Images
+from structprof.c2c.resolve.sites import Sites
+
+# A vector of 64 bytes may cover more fields, but these show whose line it is.
+_MOST_FIELDS_AN_ACCESS = 8
+
+
+class Source(Protocol):
+    """One source of evidence. It fills `root` and `offset` where it knows better."""
+
+    def name(self, accesses: Accesses) -> None: ...
+
+
+class Resolver:
+    """Its tables grow from batch to batch, and their numbers stay valid."""
+
+    def __init__(self, recording: Recording, binaries: Binaries) -> None:
+        self.recording = recording
+        self.images = Images(recording.spaces, binaries)
+        self.sites = Sites(recording.spaces, self.images)
+        self.roots = Roots()
+        self.fields = Fields(self.roots)
+        self._sources: list[Source] = [
+            BySymbol(recording.spaces, self.images, self.roots, self.fields),
+            ByInstruction(self.sites, self.roots, self.fields),
+            ByNeighbour(self.roots, self.fields),
+        ]
+
+    def resolve(self, samples: Samples) -> Accesses:
+        accesses = accesses_of(self.recording, samples)
+        accesses.site = self.sites.number(samples, accesses)
+        for source in self._sources:
+            source.name(accesses)
+        self._place(accesses, np.flatnonzero(accesses.root != NONE))
+        rest = accesses
+        for _ in range(_MOST_FIELDS_AN_ACCESS - 1):
+            rest = self._beyond_field(rest)
+            if not len(rest):
+                break
+            is_real = np.array([not field.is_padding for field in self.fields])[rest.field]
+            accesses = accesses.joined(rest[is_real])
+        return accesses
+
+    def _place(self, accesses: Accesses, rows: Ints) -> None:
+        placed = self.fields.place(accesses.root[rows], accesses.offset[rows])
+        outside = placed.field == NONE  # past the end of its type: the region's name stands
+        accesses.root[rows[outside]] = NONE
+        for name, column in placed._asdict().items():
+            getattr(accesses, name)[rows[~outside]] = column[~outside]
+
+    def _beyond_field(self, accesses: Accesses) -> Accesses:
+        """The rest of each access that goes on into another member, as merged stores do."""
+        used = accesses.field_start + self.fields.sizes[accesses.field] - accesses.offset
+        in_array = accesses.field_start == accesses.element_start
+        is_placed = (accesses.root != NONE) & (accesses.address != 0)
+        rows = np.flatnonzero(is_placed & (accesses.width > used) & ~in_array)
+        rest, step = accesses[rows], used[rows]
+        rest.primary[:] = False
+        rest.width -= step
+        rest.offset += step
+        rest.location += step
+        rest.address += step.view(np.uint64)
+        rest.position += step.view(np.uint64)
+        self._place(rest, np.arange(len(rest)))
+        return rest[rest.root != NONE]

@@ -1,0 +1,59 @@
+"""The objects that addresses lie in, and how a smaller one fits in a larger."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from structprof.c2c.profile.keys import record_key
+from structprof.c2c.resolve.libraries import is_library_record
+from structprof.c2c.resolve.paths import holds_raw_bytes, walk
+from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, Type, underlying
+
+
+class Root(NamedTuple):
+    """A kind of outermost object."""
+
+    type: Type
+    variable: str  # as C would spell it: `total`, `*cursor` or `counts[i]`
+    is_global: bool = False
+
+    @property
+    def is_record(self) -> bool:
+        """Whether it is more than a number, which could be a member of anything."""
+        return _element(self.type).kind in RECORDS
+
+    @property
+    def is_users(self) -> bool:
+        return self.is_record and not is_library_record(_element(self.type))
+
+
+class Fit(Enum):
+    MEMBER = auto()  # the outer type has the inner one there
+    STORAGE = auto()  # it has a union or plain bytes there
+    CLASH = auto()
+
+
+def fit(outer: Type, inner: Type, offset: int) -> Fit:
+    """How an object of type `inner`, at `offset` in one of type `outer`, agrees with it."""
+    inner = underlying(inner)
+    # Past any padding at the start, such as a base class's or a Rust variant's.
+    first = min((member.offset for member in inner.members if member.bit_size), default=0)
+    parts = walk(outer, offset + first)
+    if any(one.type and one.offset == offset and _same(one.type, inner) for one in parts):
+        return Fit.MEMBER
+    return Fit.STORAGE if parts and holds_raw_bytes(parts) else Fit.CLASH
+
+
+def _same(first: Type, second: Type) -> bool:
+    first, second = underlying(first), underlying(second)
+    if first.size != second.size or (first.kind in RECORDS) != (second.kind in RECORDS):
+        return False
+    return first.kind not in RECORDS or record_key(first) == record_key(second)
+
+
+def _element(type_: Type) -> Type:
+    type_ = underlying(type_)
+    for _ in range(MAX_DEPTH):
+        if type_.kind is not Kind.ARRAY:
+            break
+        type_ = underlying(type_.target)
+    return type_

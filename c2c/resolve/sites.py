@@ -1,0 +1,119 @@
+"""The places in the code that accesses come from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from structprof.c2c.perfdata.samples import Samples
+from structprof.c2c.perfdata.spaces import AddressSpaces
+from structprof.c2c.resolve import libraries
+from structprof.c2c.resolve.accesses import Accesses, Ints
+from structprof.c2c.resolve.images import CodeAddress, Images
+from structprof.c2c.resolve.instructions import Instructions, Typing
+from structprof.c2c.tables.grouping import Groups
+from structprof.layout.code.functions import Frame
+
+_MOST_CALLERS = 6
+_SKID = Typing(why_not="the sample does not say exactly which instruction made the access")
+
+
+class Site(NamedTuple):
+    """An instruction and, where they add to what is known of it, its callers."""
+
+    code: CodeAddress
+    frames: list[Frame]  # of the instruction, innermost first
+    user: Frame | None  # the first frame in the user's own code
+    via: str | None  # the library function that this frame called
+    typing: Typing
+
+    @property
+    def function(self) -> str:
+        """The function that was compiled, as perf names it."""
+        return self.frames[-1].function if self.frames else _unnamed(self.code)
+
+    @property
+    def takes_lock(self) -> bool:
+        names = [self.via or "", *(frame.function for frame in self.frames)]
+        return any(map(libraries.is_locking_function, names))
+
+
+class Sites(list[Site]):
+    """Each site is worked out once, however many samples it has."""
+
+    def __init__(self, spaces: AddressSpaces, images: Images) -> None:
+        self._spaces = spaces
+        self._images = images
+        self._instructions = Instructions()
+        self._numbers: dict[tuple[object, ...], int] = {}
+
+    def number(self, samples: Samples, accesses: Accesses) -> Ints:
+        """Each access's index in this list."""
+        mapping = self._spaces.find(accesses.space, accesses.ip, accesses.time)
+        is_precise = samples.exact_ip[accesses.sample] & (accesses.address != 0)
+        exact = np.where(accesses.from_timer, accesses.width > 0, is_precise)
+        groups = Groups(accesses.ip, mapping * 2 + exact)
+        first = groups.first
+        found = zip(mapping[first].tolist(), accesses.ip[first].tolist(), exact[first], strict=True)
+        numbers = [self._number(self._images.code(at, ip), bool(sure)) for at, ip, sure in found]
+        wants = np.array([self[n].typing.from_argument or not self[n].user for n in numbers], bool)
+        sites = np.array(numbers, np.int64)[groups.of_row]
+        has_callers = samples.callers.lengths[accesses.sample] > 0
+        rows = np.flatnonzero(wants[groups.of_row] & has_callers & exact)
+        if len(rows):
+            sites[rows] = self._with_callers(samples, accesses[rows], sites[rows])
+        return sites
+
+    def _with_callers(self, samples: Samples, accesses: Accesses, sites: Ints) -> Ints:
+        chains = samples.callers[accesses.sample].padded(_MOST_CALLERS)
+        groups = Groups(sites, accesses.space, *chains)
+        chains, first = chains[:, groups.first], accesses[groups.first]
+        mappings = np.array([self._spaces.find(first.space, ips, first.time) for ips in chains])
+        numbers = []
+        for site, ats, ips in zip(sites[groups.first], mappings.T, chains.T, strict=True):
+            pairs = zip(ats.tolist(), ips.tolist(), strict=True)
+            callers = tuple(self._images.code(at, ip) for at, ip in pairs if ip)
+            numbers.append(self._number(self[site].code, True, callers))
+        return np.array(numbers, np.int64)[groups.of_row]
+
+    def _number(self, code: CodeAddress, exact: bool, callers: Sequence[CodeAddress] = ()) -> int:
+        number = self._numbers.setdefault((code, exact, *callers), len(self))
+        if number == len(self):
+            typed = exact or code.program is None
+            typing = self._instructions.typing(code, callers) if typed else _SKID
+            self.append(Site(code, frames_of(code), *_user_frame(code, callers), typing))
+        return number
+
+
+def frames_of(code: CodeAddress, *, is_return: bool = False) -> list[Frame]:
+    return code.program.frames_at(code.address - is_return) if code.program else []
+
+
+def _user_frame(
+    code: CodeAddress, callers: Sequence[CodeAddress]
+) -> tuple[Frame | None, str | None]:
+    via = None
+    for depth, place in enumerate([code, *callers]):
+        frames = frames_of(place, is_return=depth > 0)
+        for frame in frames:
+            if _is_users(place, frame):
+                return frame, via
+            via = frame.function
+        # A debug file may know a library's function by an inner name; its symbol is the public one.
+        symbol = place.program and place.program.symbols.function_at(place.address - (depth > 0))
+        if symbol and not symbol.name.startswith(("_Z", "_R")):
+            via = symbol.name
+    return None, via if not callers else None
+
+
+def _is_users(code: CodeAddress, frame: Frame) -> bool:
+    if libraries.is_system_binary(code.binary) or libraries.is_library_name(frame.function):
+        return False
+    if frame.file:
+        return not libraries.is_system_file(frame.file)
+    # In a program with debug info, code without any was linked in from a library.
+    return code.program is not None and not code.program.has_debug_info
+
+
+def _unnamed(code: CodeAddress) -> str:
+    return f"{code.binary}+{code.address:#x}"

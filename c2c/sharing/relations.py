@@ -1,0 +1,43 @@
+"""How the two sides of a conflict came to share a line."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from structprof.c2c.resolve.accesses import NONE, Accesses, Ints
+from structprof.c2c.resolve.resolver import Resolver
+
+
+class Relation(IntEnum):
+    UNKNOWN = 0
+    FIELDS = 1
+    ELEMENTS = 2
+    GLOBALS = 3
+    ALLOCATIONS = 4
+
+
+def relate(resolver: Resolver, one: Accesses, other: Accesses) -> Ints:
+    """For each pair of rows, which use different bytes of one line."""
+    sizes = np.array([*(root.type.size or 0 for root in resolver.roots), 0], np.int64)
+    records = np.array([*(root.is_users for root in resolver.roots), False])
+    typed = (one.root != NONE) & (other.root != NONE)
+    same_type = typed & (one.root == other.root)
+    exact = one.is_exact & other.is_exact
+    distance = np.abs(one.object_start - other.object_start)
+    has_symbols = (one.symbol != NONE) & (other.symbol != NONE)
+    same_array = (one.array_start != NONE) & (one.array_start == other.array_start)
+    same_field = one.field == other.field
+    in_elements = same_field | (same_array & (one.element_start != other.element_start))
+    same_object = same_type & ((distance == 0) | ~exact)
+    both_records = records[one.root] & records[other.root]
+    cases = [
+        (has_symbols & (one.symbol != other.symbol), Relation.GLOBALS),
+        (same_object & in_elements, Relation.ELEMENTS),
+        (same_object, Relation.FIELDS),
+        # Two allocations have the allocator's header or rounding between them; elements have not.
+        (same_type & (distance == sizes[one.root]), Relation.ELEMENTS),
+        (has_symbols & ~typed, Relation.FIELDS),
+        (same_type & ~both_records & same_field, Relation.ELEMENTS),
+        (both_records & exact & ~has_symbols, Relation.ALLOCATIONS),
+    ]
+    return np.select([case for case, _ in cases], [kind for _, kind in cases]).astype(np.int64)

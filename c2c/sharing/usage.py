@@ -1,0 +1,117 @@
+"""How every sampled field is used, contended or not, and how much could be named."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from structprof.c2c.perfdata.ticks import Outcome
+from structprof.c2c.profile.model import Naming
+from structprof.c2c.resolve.accesses import NONE
+from structprof.c2c.resolve.fields import Field
+from structprof.c2c.resolve.resolver import Resolver
+from structprof.c2c.resolve.sites import Site
+from structprof.c2c.sharing.batch import Batch
+from structprof.c2c.sharing.tally import Tally
+
+# How many of a thread's next accesses count as going with one.
+_COMPANIONS = 3
+_NO_ADDRESS: dict[int, str] = {
+    Outcome.DECODED: "the hardware gave no address",
+    Outcome.OVERWRITTEN: "the address's register was overwritten before the sample",
+    Outcome.THREAD_LOCAL: "thread-local storage",
+    Outcome.NO_CODE: "code that could not be read, such as a JIT's",
+    Outcome.KERNEL: "kernel code, which the timer does not decode",
+}
+
+
+class Touch(NamedTuple):
+    field: int
+    site: int
+    writes: int
+    counted: int  # 0 for a timer beside the hardware
+    samples: float
+    cost: float
+
+
+class Pair(NamedTuple):
+    field: int
+    other: int
+    samples: float
+
+
+class _Result(NamedTuple):
+    field: int
+    site: int
+    outcome: int
+    samples: float
+
+
+class Usage:
+    def __init__(self, resolver: Resolver) -> None:
+        self.touches = Tally(Touch)
+        self.pairs = Tally(Pair)  # fields of one object that a thread uses together
+        self._results = Tally(_Result)
+        self._resolver = resolver
+
+    def add(self, batch: Batch) -> None:
+        accesses = batch.accesses
+        rows = accesses.primary & batch.counted & batch.is_access & ~accesses.own_stack
+        self._results.add(
+            field=accesses.field[rows],
+            site=accesses.site[rows],
+            outcome=accesses.outcome[rows],
+            samples=1,
+        )
+        rows = np.flatnonzero(accesses.field != NONE)
+        self.touches.add(
+            field=accesses.field[rows],
+            site=accesses.site[rows],
+            writes=accesses.writes[rows],
+            counted=batch.counted[rows],
+            samples=1,
+            cost=batch.cost[rows],
+        )
+        self._add_pairs(batch)
+
+    def naming(self) -> Naming:
+        reasons: Counter[str] = Counter()
+        total = by_symbol = 0
+        for result in self._results:
+            total += int(result.samples)
+            field = None if result.field == NONE else self._resolver.fields[result.field]
+            if field is None:
+                reason = _NO_ADDRESS.get(result.outcome, "recorded by a newer structprof")
+                reasons[reason] += int(result.samples)
+            elif field.has_offsets:
+                reasons[why_unnamed(self._resolver.sites[result.site], field)] += int(
+                    result.samples
+                )
+                by_symbol += int(result.samples) if field.variable else 0
+        whole = max(total, 1)
+        ranked = sorted(reasons.items(), key=lambda item: (-item[1], item[0]))
+        unnamed = {reason: round(count / whole, 6) for reason, count in ranked}
+        named = round((total - reasons.total()) / whole, 6)
+        return Naming(total, named, round(by_symbol / whole, 6), unnamed)
+
+    def _add_pairs(self, batch: Batch) -> None:
+        accesses = batch.accesses
+        rows = np.flatnonzero((accesses.root != NONE) & accesses.is_exact & ~accesses.own_stack)
+        rows = rows[np.lexsort((accesses.object_start[rows], batch.tid[rows]))]
+        tid, start, field = batch.tid[rows], accesses.object_start[rows], accesses.field[rows]
+        time, close = accesses.time[rows].view(np.int64), batch.close[rows]
+        for step in range(1, _COMPANIONS + 1):
+            one, other = field[:-step], field[step:]
+            together = (
+                (tid[:-step] == tid[step:]) & (start[:-step] == start[step:]) & (one != other)
+            )
+            together &= time[step:] - time[:-step] <= close[step:]
+            one, other = one[together], other[together]
+            self.pairs.add(field=np.minimum(one, other), other=np.maximum(one, other), samples=1)
+
+
+def why_unnamed(site: Site, field: Field) -> str:
+    """Why an access has no more than an offset in `field`, which is a symbol or a mapping."""
+    if field.variable:
+        return "a variable with a symbol but no debug info"
+    return site.typing.why_not or "the access does not fit its pointer's type"

@@ -1,0 +1,165 @@
+"""From the evidence to verdicts: which fields form a finding, and of what kind.
+
+Evidence adds up by field, so a table of many objects is judged like one. Each piece of it is
+still a pair of accesses to one line.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import networkx as nx
+
+from structprof.c2c.profile.model import Verdict
+from structprof.c2c.resolve.accesses import NONE
+from structprof.c2c.sharing.contention import Contention, Edge
+from structprof.c2c.sharing.relations import Relation
+
+# A line that is handed over once, at the end of a phase, is not contended.
+_LEAST_HANDOVERS = 10
+# Nor is one that threads use in long turns: they have few handovers for their samples.
+_LEAST_HANDOVER_PART = 0.02
+_LEAST_PROOFS = 2
+_LEAST_REMOTE_LOADS = 5
+_LEAST_REPEATS = 3
+# Bytes are truly shared if at least this part of their reuses takes them from another core.
+_SHARED_PART = 0.1
+# A pair of fields with less of its finding's samples than this is noise.
+_NOISE = 0.005
+
+
+class _Use(Enum):
+    SHARED = auto()
+    OWNED = auto()  # or only read
+    UNSURE = auto()
+
+
+@dataclass
+class Case:
+    verdict: Verdict
+    relation: Relation
+    edges: list[Edge]
+
+    @property
+    def fields(self) -> set[int]:
+        others = (edge.other for edge in self.edges if self.verdict is Verdict.FALSE_SHARING)
+        return {edge.field for edge in self.edges}.union(others)
+
+    @property
+    def cost(self) -> float:
+        return sum(edge.cost for edge in self.edges)
+
+    @property
+    def proofs(self) -> float:
+        return sum(max(edge.hitm, edge.peer) for edge in self.edges)
+
+
+def judge(contention: Contention) -> list[Case]:
+    """The findings, costliest first."""
+    edges = list(contention.edges)
+    uses = _uses(contention, edges)
+    by_verdict: dict[Verdict, list[Edge]] = defaultdict(list)
+    for edge in edges:
+        by_verdict[_verdict(edge, uses[edge.field])].append(edge)
+
+    cases = [
+        *_false_sharing(by_verdict[Verdict.FALSE_SHARING]),
+        *_true_sharing(by_verdict[Verdict.TRUE_SHARING], uses),
+    ]
+    unexplained = by_verdict[Verdict.UNKNOWN]
+    unexplained += [edge for case in cases if not _holds(case) for edge in case.edges]
+    cases = list(filter(_holds, cases))
+    explained = {field for case in cases for field in case.fields}
+    cases += [
+        case
+        for case in _by_field(Verdict.UNKNOWN, unexplained)
+        if case.proofs >= _LEAST_PROOFS and not case.fields & explained
+    ]
+    cases += [
+        case
+        for case in _by_field(Verdict.REMOTE_MEMORY, by_verdict[Verdict.REMOTE_MEMORY])
+        if sum(edge.samples for edge in case.edges) >= _LEAST_REMOTE_LOADS
+    ]
+    return sorted(cases, key=lambda case: (-case.cost, min(case.fields)))
+
+
+def _uses(contention: Contention, edges: list[Edge]) -> dict[int, _Use]:
+    uses = {}
+    for case in _by_field(Verdict.UNKNOWN, edges):
+        field = case.edges[0].field
+        repeats = sum(edge.repeats for edge in case.edges)
+        retakes = sum(edge.retakes for edge in case.edges)
+        writes = sum(edge.writes for edge in case.edges)
+        threads = {edge.tid for edge in case.edges}
+        # Hardware samples stores far more thinly than loads, so few reuses show a write between.
+        rivalled = 0 if contention.inferred else sum(edge.rivalled for edge in case.edges)
+        if (retakes and retakes >= _SHARED_PART * repeats) or (rivalled and rivalled == writes):
+            uses[field] = _Use.SHARED
+        elif repeats < _LEAST_REPEATS and writes and len(threads) > 1:
+            uses[field] = _Use.UNSURE
+        else:
+            uses[field] = _Use.OWNED
+    return uses
+
+
+def _verdict(edge: Edge, use: _Use) -> Verdict:
+    if edge.remote:
+        return Verdict.REMOTE_MEMORY
+    if use is _Use.OWNED and edge.other != NONE:
+        return Verdict.FALSE_SHARING
+    return Verdict.TRUE_SHARING if use is _Use.SHARED or edge.on_same_bytes else Verdict.UNKNOWN
+
+
+def _holds(case: Case) -> bool:
+    is_false = case.verdict is Verdict.FALSE_SHARING
+    handovers: dict[int, float] = defaultdict(float)
+    samples: dict[int, float] = defaultdict(float)
+    for edge in case.edges:
+        handovers[edge.tid] += edge.other_handovers if is_false else edge.own_handovers
+        samples[edge.tid] += edge.samples
+    frequent = (n for tid, n in handovers.items() if n >= _LEAST_HANDOVER_PART * samples[tid])
+    return case.proofs >= _LEAST_PROOFS or sum(frequent) >= _LEAST_HANDOVERS
+
+
+def _false_sharing(edges: list[Edge]) -> Iterator[Case]:
+    for relation in Relation:
+        related = [edge for edge in edges if edge.relation == relation]
+        for group in _connected(related, related):
+            # Without its noise, a group may fall apart.
+            weight = sum(edge.samples for edge in group)
+            pairs: dict[frozenset[int], float] = defaultdict(float)
+            for edge in group:
+                pairs[frozenset((edge.field, edge.other))] += edge.samples
+            least = _NOISE * weight / len({edge.field for edge in group})
+            kept = [edge for edge in group if pairs[frozenset((edge.field, edge.other))] > least]
+            for part in _connected(kept, kept):
+                yield Case(Verdict.FALSE_SHARING, relation, part)
+
+
+def _true_sharing(edges: list[Edge], uses: dict[int, _Use]) -> Iterator[Case]:
+    """Shared fields of one object that meet on a line are one finding: a lock and its data."""
+    links = [
+        edge
+        for edge in edges
+        if edge.relation in (Relation.FIELDS, Relation.UNKNOWN)
+        and uses.get(edge.other) is _Use.SHARED
+    ]
+    for group in _connected(edges, links):
+        yield Case(Verdict.TRUE_SHARING, Relation.UNKNOWN, group)
+
+
+def _connected(edges: list[Edge], links: Iterable[Edge]) -> Iterable[list[Edge]]:
+    graph: nx.Graph[int] = nx.Graph()
+    graph.add_nodes_from(edge.field for edge in edges)
+    graph.add_edges_from((link.field, link.other) for link in links)
+    parts = enumerate(nx.connected_components(graph))
+    part_of = {field: number for number, part in parts for field in part}
+    groups: dict[int, list[Edge]] = defaultdict(list)
+    for edge in edges:
+        groups[part_of[edge.field]].append(edge)
+    return groups.values()
+
+
+def _by_field(verdict: Verdict, edges: list[Edge]) -> Iterator[Case]:
+    return (Case(verdict, Relation.UNKNOWN, group) for group in _connected(edges, []))

@@ -1,0 +1,1 @@
+"""The findings of a profile as text."""

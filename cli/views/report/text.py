@@ -1,0 +1,160 @@
+"""The report: the costliest findings first, each with its cacheline."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from string import ascii_letters
+
+from structprof.c2c.profile.model import Finding, Party, Profile, Span, Status, Verdict
+from structprof.cli.terminal import paint, plain
+from structprof.cli.views.report import wording
+from structprof.cli.views.report.wording import counted, percent
+
+_BOLD, _DIM, _RED, _GREEN = "1", "2", "1;31", "32"
+_VERDICT_COLORS = {Verdict.FALSE_SHARING: _RED, Verdict.TRUE_SHARING: "1;35"}
+_SOURCES = {"pebs": "Intel PEBS", "ibs": "AMD IBS", "spe": "Arm SPE", "timer": "timer"}
+_BYTES_A_ROW = 64
+_MOST_FINDINGS, _MOST_FIELDS, _MOST_ACCESSORS, _MOST_REASONS = 5, 6, 2, 3
+
+
+class Report:
+    def __init__(self, profile: Profile, *, color: bool, show_all: bool) -> None:
+        self._profile = profile
+        self._color = color
+        self._show_all = show_all
+        self._drawn: dict[str, int] = {}
+
+    def lines(self) -> Iterator[str]:
+        profile = self._profile
+        yield from self._heading()
+        if profile.status is not Status.FOUND:
+            yield ""
+            yield self._paint(wording.why_nothing(profile), _BOLD)
+        shown = profile.findings[: self._most(_MOST_FINDINGS)]
+        for number, finding in enumerate(shown, 1):
+            yield ""
+            yield from self._finding(number, finding)
+        if rest := profile.findings[len(shown) :]:
+            share = percent(sum(finding.share for finding in rest))
+            yield ""
+            yield f"{counted(len(rest), 'more finding')}, with {share} of the contention: --show-all"
+
+    def _most(self, limit: int) -> int | None:
+        return None if self._show_all else limit
+
+    def _paint(self, text: str, color: str) -> str:
+        return paint(plain(text), color) if self._color else plain(text)
+
+    def _heading(self) -> Iterator[str]:
+        profile = self._profile
+        run, naming = profile.run, profile.naming
+        source = plain(_SOURCES.get(profile.source, profile.source))
+        lost = f"; {run.lost:,} more were lost" if run.lost else ""
+        yield (
+            f"{counted(run.samples, f'{source} sample')} in {run.seconds:.2f} s, "
+            f"from {counted(run.threads, 'thread')} on {counted(run.cores, 'core')}{lost}."
+        )
+        if profile.source != "timer" and profile.totals.get("shared_lines") is None:
+            yield "This CPU does not report contended loads, so sharing is inferred from addresses."
+        if not naming.samples:
+            return
+        symbols = f", and {percent(naming.by_symbol)} by symbol alone" if naming.by_symbol else ""
+        reasons = [item for item in naming.unnamed.items() if self._show_all or item[1] >= 0.005][
+            : self._most(_MOST_REASONS)
+        ]
+        rest = " The rest:" if reasons else ""
+        yield f"{percent(naming.named)} of the sampled accesses are named by field{symbols}.{rest}"
+        for reason, part in reasons:
+            yield f"  {percent(part):>4}  {plain(reason)}"
+
+    def _finding(self, number: int, finding: Finding) -> Iterator[str]:
+        title = f"{number}. {wording.TITLES[finding.verdict]}:"
+        color = _VERDICT_COLORS.get(finding.verdict, _BOLD)
+        yield f"{self._paint(title, color)} {self._paint(wording.verdict(finding), _BOLD)}"
+        yield f"   {self._cost(finding)}"
+        yield f"   {wording.remedy(finding)}"
+        yield ""
+        shown = finding.fields[: self._most(_MOST_FIELDS)]
+        for party in shown:
+            yield from self._party(party)
+        if len(shown) < len(finding.fields):
+            yield f"   ... and {counted(len(finding.fields) - len(shown), 'more field')}"
+        if finding.line:
+            yield ""
+            key = repr([(span.offset, span.name, span.threads) for span in finding.line])
+            if (first := self._drawn.setdefault(key, number)) == number:
+                yield from self._line(finding)
+            else:
+                yield f"   The cacheline is that of finding {first}."
+
+    def _cost(self, finding: Finding) -> str:
+        whole = "time" if self._profile.source == "timer" else "memory latency"
+        counts = {"HITM load": finding.hitm, "peer load": finding.peer}
+        proofs = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+        basis = "Inferred from" if finding.inferred else "Measured:"
+        return (
+            f"{percent(finding.share)} of the contention, {percent(finding.run_share)} of all "
+            f"sampled {whole}. {basis} {proofs or counted(finding.samples, 'sample')}."
+        )
+
+    def _party(self, party: Party) -> Iterator[str]:
+        facts = [f"{counted(party.reads, 'read')}, {counted(party.writes, 'write')}"]
+        if party.type and party.offset is not None:
+            facts.append(f"offset {party.offset}")
+        if party.type and party.variables:
+            facts.append(f"in the variable {wording.listed(party.variables)}")
+        if party.unnamed_because:
+            facts.append(f"field unknown: {party.unnamed_because}")
+        yield f"   {self._paint(party.name, _BOLD)}  {self._paint('; '.join(facts), _DIM)}"
+        for verb, accessors in (("written", party.writers), ("read", party.readers)):
+            for accessor in accessors[: self._most(_MOST_ACCESSORS)]:
+                yield f"     {verb + ' by':<10} {plain(wording.accessor(accessor))}"
+
+    def _line(self, finding: Finding) -> Iterator[str]:
+        spans = _merge_quiet(finding.line)
+        marks = {id(span): letter for span, letter in zip(spans, ascii_letters, strict=False)}
+        cells = [self._paint(".", _DIM)] * min(self._profile.line_size, 4 * _BYTES_A_ROW)
+        for span in spans:
+            mark = self._paint(marks.get(id(span), "?"), _span_color(span))
+            for at in range(max(span.offset, 0), min(span.offset + span.size, len(cells))):
+                cells[at] = mark
+        among = f"costliest of {finding.lines:,} cachelines" if finding.lines > 1 else "cacheline"
+        yield f"   The {among}:"
+        for row in range(0, len(cells), _BYTES_A_ROW):
+            words = ("".join(cells[at : at + 8]) for at in range(row, row + _BYTES_A_ROW, 8))
+            yield f"     |{'|'.join(words)}|"
+        several = len({span.object for span in spans} - {None}) > 1
+        names = [
+            plain(span.name) + (f" (object {span.object})" if several and span.object else "")
+            for span in spans
+        ]
+        width = min(max(map(len, names)), 48)
+        for span, name in zip(spans, names, strict=True):
+            extent = (
+                f"{span.offset}-{span.offset + span.size - 1}" if span.size > 1 else span.offset
+            )
+            row_text = f"{marks.get(id(span), '?')} {extent:>7}  {name:<{width}}  {_use(span)}"
+            yield f"     {self._paint(row_text, _span_color(span))}"
+
+
+def _merge_quiet(spans: list[Span]) -> list[Span]:
+    """Three or more unsampled fields in a row take one row."""
+    merged = []
+    for (quiet, _), group in groupby(spans, lambda span: (not span.threads, span.object)):
+        run = list(group)
+        first, last = run[0], run[-1]
+        if quiet and len(run) > 2:
+            size, name = last.offset + last.size - first.offset, f"{first.name} ... {last.name}"
+            run = [Span(first.offset, size, name, first.object, 0, 0, [], False)]
+        merged += run
+    return merged
+
+
+def _span_color(span: Span) -> str:
+    return _DIM if not span.takes_part else _RED if span.writes else _GREEN
+
+
+def _use(span: Span) -> str:
+    if not span.threads:
+        return "not sampled"
+    verb = "written" if span.writes else "read" if span.reads else "used"
+    return f"{verb} by {wording.numbered('thread', span.threads)}"

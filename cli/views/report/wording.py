@@ -1,0 +1,125 @@
+"""The report's sentences."""
+
+from collections.abc import Collection, Sequence
+
+from structprof.c2c.profile.model import (
+    Accessor,
+    Finding,
+    Party,
+    Pattern,
+    Profile,
+    Status,
+    Verdict,
+)
+from structprof.cli.views.tables.grid import ranges
+
+_MOST_LISTED = 3
+
+TITLES = {
+    Verdict.FALSE_SHARING: "False sharing",
+    Verdict.TRUE_SHARING: "True sharing",
+    Verdict.REMOTE_MEMORY: "Remote memory",
+    Verdict.UNKNOWN: "Contention of unknown kind",
+}
+_REMEDIES: dict[Pattern | Verdict, str] = {
+    Pattern.FIELDS: "Move them to different cachelines.",
+    Pattern.ELEMENTS: "Give each element its own cacheline, or accumulate in a local.",
+    Pattern.GLOBALS: "Align each variable to a cacheline, and round its size up to one.",
+    Pattern.ALLOCATIONS: "Allocate each object aligned to a cacheline, rounded up to one.",
+    Pattern.DATA: "Padding cannot help: shard it, batch the updates, or test before writing.",
+    Pattern.LOCK: "Padding cannot help: take the lock less often, or split it.",
+    Verdict.FALSE_SHARING: "Move them to different cachelines.",
+    Verdict.REMOTE_MEMORY: "Allocate it on the node that uses it.",
+    Verdict.UNKNOWN: "Record for longer, on all CPUs, with stores.",
+}
+
+
+def percent(part: float) -> str:
+    return "<1%" if 0 < part < 0.005 else f"{part:.0%}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    if len(names) > _MOST_LISTED + 1:
+        names = [*names[:_MOST_LISTED], f"{len(names) - _MOST_LISTED} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def numbered(noun: str, numbers: Collection[int]) -> str:
+    if len(numbers) > 2 * _MOST_LISTED:
+        return counted(len(numbers), noun)
+    return f"{noun}{'' if len(numbers) == 1 else 's'} {ranges(numbers)}"
+
+
+def verdict(finding: Finding) -> str:
+    names = listed([party.name for party in finding.fields])
+    if finding.verdict is Verdict.FALSE_SHARING:
+        return _false_sharing(finding, names)
+    if finding.verdict is Verdict.REMOTE_MEMORY:
+        return f"loads of {names} wait for another node's memory."
+    if finding.verdict is Verdict.UNKNOWN:
+        return f"loads of {names} found the line in another core, but no sample shows who wrote it."
+    if finding.pattern is Pattern.LOCK:
+        return f"several cores contend for a lock, in {names}."
+    return f"several cores use the same bytes of {names}, and write them."
+
+
+def remedy(finding: Finding) -> str:
+    return _REMEDIES[finding.pattern or finding.verdict]
+
+
+def accessor(one: Accessor) -> str:
+    code = one.code
+    place = f" at {code.file}:{code.line}" if code.file and code.line else ""
+    via = f", in {code.via}" if code.via else ""
+    names = sorted({thread.name for thread in one.threads})
+    threads = f"{numbered('thread', [thread.tid for thread in one.threads])} ({listed(names)})"
+    cpus = f" on {numbered('CPU', one.cpus)}" if one.cpus else ""
+    return f"{code.function}{place}{via}; {threads}{cpus}"
+
+
+def why_nothing(profile: Profile) -> str:
+    run = profile.run
+    if profile.status is Status.TOO_FEW_SAMPLES:
+        return (
+            "Too few samples to tell: too few of them show an address while other threads ran. "
+            "Record for longer, or raise the rate with -F."
+        )
+    if profile.status is Status.NOT_CONCURRENT:
+        if run.threads < 2:
+            return "Only one thread was sampled, so nothing could contend. Record it under load."
+        return (
+            "The threads never ran at the same time, so nothing could contend. This is no "
+            "all-clear: check for a busy machine, a CPU limit, or a lock that serialises them."
+        )
+    snoops = sum(profile.totals.get(f"{kind}_{at}") or 0 for kind, at in _SNOOPS)
+    if snoops:
+        return f"Nothing found: the {counted(snoops, 'contended load')} show no pattern."
+    return "Nothing found: threads ran at the same time, and no cacheline bounced between them."
+
+
+_SNOOPS = [(kind, at) for kind in ("hitm", "peer") for at in ("local", "remote")]
+
+
+def _false_sharing(finding: Finding, names: str) -> str:
+    if finding.pattern is Pattern.ELEMENTS:
+        return f"cores use neighbouring array elements on one cacheline, in {names}."
+    if finding.pattern is Pattern.ALLOCATIONS:
+        return f"cores use separate objects that lie on one cacheline, in {names}."
+    if finding.pattern is Pattern.GLOBALS:
+        variables = sorted({name for party in finding.fields for name in party.variables})
+        return f"the variables {listed(variables)} lie on one cacheline, which cores fight over."
+    read = [party.name for party in finding.fields if _is_read_mostly(party)]
+    written = [party.name for party in finding.fields if not _is_read_mostly(party)]
+    if read and written:
+        return (
+            f"writes to {listed(written)} take the cacheline from cores that read {listed(read)}."
+        )
+    return f"different cores use {names}, which lie on one cacheline."
+
+
+def _is_read_mostly(party: Party) -> bool:
+    return party.writes * 20 < party.reads
