@@ -61,11 +61,13 @@ class Btf:
         """The entries of these kinds, in order."""
         return select(self.kinds, bytes(kinds))
 
-    def named(self, name: str, *kinds: BtfKind) -> list[int]:
-        """The entries of these kinds that have this name."""
-        wanted = name.encode("utf-8", "surrogateescape") + b"\0"
-        ids = self.ids(*kinds) if name else []
-        return [i for i in ids if self._strings.startswith(wanted, self._words[self._starts[i]])]
+    def by_name(self, *kinds: BtfKind) -> dict[str, list[int]]:
+        """The named entries of these kinds."""
+        found: dict[str, list[int]] = {}
+        for id_ in self.ids(*kinds):
+            found.setdefault(self.name(id_), []).append(id_)
+        found.pop("", None)
+        return found
 
     def string(self, offset: int) -> str:
         return string_at(self._strings, offset)

@@ -13,7 +13,7 @@ cdef class Occupancy:
     cdef readonly dict holes
     cdef public object padding
     cdef public number unexplained
-    cdef public bint is_overlaid
+    cdef public bint is_plain, is_overlaid
 
 
 @cython.locals(

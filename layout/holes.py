@@ -31,6 +31,7 @@ class Occupancy:
         self.members = members
         self.holes = holes  # by the index of the member that follows
         self.padding = padding
+        self.is_plain = False  # fields only, one after the other, as in C
         self.unexplained = 0  # bytes at the end that may not be padding
         self.is_overlaid = False  # as a union's members are, and a Rust enum's variants
 
@@ -51,10 +52,9 @@ def occupancy(record: Type) -> Occupancy:
         overlaid = Occupancy(members, {}, _union_padding(members, size))
         overlaid.is_overlaid = True
         return overlaid
-    may_hide_bases = False
-    if not _is_plain(members):
+    is_plain = _is_plain(members)
+    if not is_plain:
         members = _untangle(members, size)
-        may_hide_bases = _may_hide_bases(record)
 
     gaps = {}
     end = unit_end = 0
@@ -67,7 +67,8 @@ def occupancy(record: Type) -> Occupancy:
             end = start + bits
             unit_end = max(unit_end, end + -end % unit) if unit else 0
     used = Occupancy(members, gaps, _NO_GAP)
-    if size > end and may_hide_bases:
+    used.is_plain = is_plain
+    if size > end and not is_plain and _may_hide_bases(record):
         used.unexplained = (size - end) // 8
     elif size > end:
         used.padding = _gap(end, unit_end, size, size)

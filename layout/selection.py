@@ -22,10 +22,7 @@ _Named = TypeVar("_Named", bound=_HasName)
 
 
 class UnknownNameError(StructprofError):
-    def __init__(self, what: str, name: str, known: Iterable[str]) -> None:
-        near = nearest(name, known)
-        hint = f"did you mean {' or '.join(near)}?" if near else "-y PREFIX lists what there is"
-        super().__init__(f"no {what} is named '{name}'; {hint}")
+    """Nothing has the name that was asked for."""
 
 
 class AmbiguousNameError(StructprofError):
@@ -60,8 +57,6 @@ def find(types: Types, name: str) -> list[Type]:
     keyword, _, rest = name.strip().partition(" ")
     bare = rest.strip() if keyword in _KEYWORDS and rest else name.strip()
     found = types.find(bare)
-    if not found:
-        raise UnknownNameError("type", bare, types.names())
     if bare != name.strip():
         found = [type_ for type_ in found if type_.kind is _KEYWORDS[keyword]] or found
     # `typedef struct conn conn` names no other type.
@@ -78,6 +73,8 @@ def find(types: Types, name: str) -> list[Type]:
 def find_type(types: Types, name: str) -> Type:
     """The one type of this name, from behind any typedef."""
     found = [underlying(type_) for type_ in find(types, name)]
+    if not found:
+        raise UnknownNameError(unknown("type", name, types.names()))
     if len(found) > 1:
         places = [f"{t.declared.file}:{t.declared.line}" for t in found if t.declared]
         where = f" ({', '.join(places)})" if places else ""
@@ -85,7 +82,13 @@ def find_type(types: Types, name: str) -> Type:
     return found[0]
 
 
-def nearest(name: str, known: Iterable[str]) -> list[str]:
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that nothing has."""
+    near = _nearest(name, known)
+    return f"no {what} is named '{name}'" + (f"; did you mean {' or '.join(near)}?" if near else "")
+
+
+def _nearest(name: str, known: Iterable[str]) -> list[str]:
     """The few names most like this one, whatever their case, namespace or template arguments."""
     from difflib import get_close_matches
 
@@ -94,12 +97,11 @@ def nearest(name: str, known: Iterable[str]) -> list[str]:
         by_stem.setdefault(_stem(each), []).append(each)
     stems = get_close_matches(_stem(name), by_stem)
     near = [each for stem in stems for each in sorted(by_stem[stem], key=len)]
-    # A bare name that is listed beside its qualified form adds nothing.
-    return list(dict.fromkeys(near))[:3]
+    return near[:3]
 
 
 def _stem(name: str) -> str:
-    return name.partition("<")[0].rpartition("::")[2].lower()
+    return name.partition("<")[0].replace("::", " ").rpartition(" ")[2].lower()
 
 
 def listed(types: Types, typedefs: bool = False, nested: bool = False) -> Iterator[Type]:
@@ -118,7 +120,7 @@ def named(what: str, things: Iterable[_Named], names: list[str]) -> Iterable[_Na
         by_name.setdefault(thing.name, []).append(thing)
     for name in names:
         if name not in by_name:
-            raise UnknownNameError(what, name, by_name)
+            raise UnknownNameError(unknown(what, name, by_name))
     return [thing for name in names for thing in by_name[name]]
 
 

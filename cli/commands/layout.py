@@ -13,6 +13,7 @@ from structprof.cli.terminal import wants_color
 from structprof.cli.views.layout.listing import Listing, Options, Report
 from structprof.errors import StructprofError, warn
 from structprof.layout import selection
+from structprof.layout.binaries.search import DebugSearch
 from structprof.layout.cachelines import DEFAULT_SIZE
 from structprof.layout.merged import Merged
 from structprof.layout.model import Type, Types, underlying
@@ -33,6 +34,7 @@ examples:
 """
 
 _LARGEST_LINE = 1 << 16
+_MOST_HINTS = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -86,12 +88,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    # Nearly all that is made here lives to the end; looking for garbage took a third of the time.
-    gc.disable()
+    if not args.profile:
+        gc.disable()  # types live to the end, so looking for garbage among them is wasted time
     try:
         sys.stdout.writelines(_output(args))
     finally:
-        gc.freeze()
+        gc.freeze()  # or the interpreter would look once more as it exits
         gc.enable()
     return 0
 
@@ -109,7 +111,7 @@ def _output(args: argparse.Namespace) -> Iterator[str]:
     wanted = selection.Filter(
         args.prefix_filter, args.exclude, args.holes, args.hole_size_ge, args.packable
     )
-    heat = _heat(args.profile, files) if args.profile else None
+    heat = _heat(args.profile, files, args.symfs) if args.profile else None
     listing = Listing(options, wanted, heat)
 
     if options.report is Report.PROTOTYPES:
@@ -173,24 +175,24 @@ def _is_type_name(word: str) -> bool:
 
 def _find(types: Types, names: list[str], is_guess: bool = False) -> list[Type]:
     """The types of all the names that are known. Only if none is, that is an error."""
-    found, errors = [], []
-    for name in names:
-        try:
-            found += selection.find(types, name)
-        except selection.UnknownNameError as error:
-            errors.append(f"no such file, and in the kernel {error}" if is_guess else str(error))
-    if not found:
-        raise StructprofError(errors[0])
-    for message in errors:
+    found = {name: selection.find(types, name) for name in names}
+    unknown = [name for name in names if not found[name]]
+    for count, name in enumerate(unknown):
+        # Finding the nearest names is slow, so a long list gets them only at its start.
+        message = selection.unknown("type", name, types.names() if count < _MOST_HINTS else ())
+        if is_guess:
+            message = f"no such file, and in the kernel {message}"
+        if len(unknown) == len(names):
+            raise StructprofError(message)
         warn(message)
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(type_ for each in found.values() for type_ in each))
 
 
-def _heat(path: str, files: list[str]) -> "Heat":
+def _heat(path: str, files: list[str], symfs: str | None) -> "Heat":
     from structprof.c2c.load import load_profile
     from structprof.c2c.profile.heat import Heat
 
-    return Heat(load_profile(path, binaries=files))
+    return Heat(load_profile(path, files, DebugSearch.under(symfs)))
 
 
 def _number(text: str) -> int:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from structprof.btf.distilled import stand_ins
@@ -47,14 +48,13 @@ class BtfTypes:
             self._replace_stand_ins(kernel)
 
     def find(self, name: str) -> list[Type]:
-        return list(self._different(self._btf.named(name, *_NAMED)))
+        return list(self._different(self._named.get(name, ())))
 
     def records(self) -> Iterator[Type]:
         return self._different(self._btf.ids(*_RECORDS))
 
     def names(self) -> Iterator[str]:
-        ids = (id_ for id_ in self._btf.ids(*_NAMED) if id_ not in self._stand_ins)
-        return filter(None, dict.fromkeys(map(self._btf.name, ids)))
+        return (name for name, ids in self._named.items() if not self._stand_ins.issuperset(ids))
 
     def functions(self) -> Iterator[Type]:
         btf = self._btf
@@ -68,6 +68,10 @@ class BtfTypes:
             for id_, offset, size in btf.placements(section):
                 type_ = self._types.get(btf.target(id_))
                 yield Variable(btf.name(id_), type_, btf.name(section), offset, size)
+
+    @cached_property
+    def _named(self) -> dict[str, list[int]]:
+        return self._btf.by_name(*_NAMED)
 
     def _different(self, ids: Iterable[int]) -> Iterator[Type]:
         """Without the copies that the kernel's build failed to merge.

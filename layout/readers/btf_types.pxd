@@ -4,7 +4,7 @@ cimport cython
 
 from structprof.btf.table cimport Btf
 
-ctypedef Py_ssize_t number
+ctypedef long long number
 
 cdef dict _MAKERS
 cdef object _FIELD
@@ -21,10 +21,14 @@ cdef class Decoder:
     cdef bint _has_narrow
 
     cpdef get(self, number id_, int depth=*)
+
+    @cython.locals(btf=Btf)
     cdef _make(self, number id_, int depth)
 
-    @cython.locals(id_=number, start=number, width=number)
+    @cython.locals(id_=number, start=number, width=number, bits=number, unit=number, end=number)
     cpdef list members(self, number record)
+
+    cpdef implied_align(self, number id_, end, start)
 
     @cython.locals(align=number)
     cdef number _natural_align(self, number id_, int depth)

@@ -40,19 +40,23 @@ def inner_padding(size: int) -> str:
     return f"/* XXX last struct has {counted(size, 'byte')} of padding */"
 
 
-def shared_unit(last: Member, member: Member) -> str:
-    """A remark if the storage unit of a bit-field overlaps its neighbour; else nothing."""
-    if not last.is_bitfield and not member.is_bitfield:
+def shared_unit(members: list[Member], index: int) -> str:
+    """A remark if a member's storage unit overlaps that of the one before; else nothing."""
+    last, member = members[index - 1], members[index]
+    if not last.bit_size or not (last.is_bitfield or member.is_bitfield):
         return ""
     last_offset, last_size = storage_unit(last)
     offset, _ = storage_unit(member)
-    if not last_size:
-        return ""
     if offset < last_offset or (offset == last_offset and not last.is_bitfield):
         return "/* Bitfield combined with previous fields */"
-    if last_offset < offset < last_offset + last_size:
-        return "/* Bitfield combined with next fields */"
-    return ""
+    if offset == last_offset:
+        return ""
+    # Of bit-fields whose units start together, the first gives the size.
+    for earlier in range(index - 2, -1, -1):
+        if not members[earlier].is_bitfield or storage_unit(members[earlier])[0] != last_offset:
+            break
+        last_size = storage_unit(members[earlier])[1]
+    return "/* Bitfield combined with next fields */" if offset < last_offset + last_size else ""
 
 
 def summary(size: int, used: Occupancy, paddings: list[int], line_size: int) -> str:

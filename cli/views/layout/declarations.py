@@ -20,7 +20,7 @@ class Form:
         self.prefix = prefix
         self.suffix = self.flexible_suffix = suffix
         # pahole writes an array of no elements by where it lies, not as it was declared.
-        if suffix.startswith(("[]", "[0]")):
+        if suffix and suffix.startswith(("[]", "[0]")):
             rest = suffix.partition("]")[2]
             self.suffix, self.flexible_suffix = f"[0]{rest}", f"[]{rest}"
         self.body: Type | None = None  # a record or enum that is written out in place of `left`
@@ -46,7 +46,7 @@ class Forms:
         if self._expand:
             lead, type_, dimensions = _expanded(type_)
         spelt = self._speller.declarator(type_, 0)
-        core, suffix = spelt.core, dimensions + plain(spelt.suffix)
+        core, suffix = spelt.core, dimensions + (spelt.suffix and plain(spelt.suffix))
         if (self._expand or not core.name) and not spelt.prefix and _has_body(core):
             qualifiers, _, sigils = spelt.left.partition(specifier(core))
             sigils = sigils.strip()
@@ -54,7 +54,7 @@ class Forms:
                 form = Form(lead + qualifiers, "", plain(sigils and f"{sigils} "), suffix)
                 form.body, form.is_pointee = core, bool(sigils)
                 return form
-        return Form(lead, plain(spelt.left.rstrip()), plain(spelt.prefix), suffix)
+        return Form(lead, plain(spelt.left.rstrip()), spelt.prefix and plain(spelt.prefix), suffix)
 
 
 def aligned(align: int | None) -> str:

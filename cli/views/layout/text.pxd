@@ -52,9 +52,9 @@ cdef class Printer:
     cdef str _written_out(self, member, Form form, _Level outer, str name, str after, int width)
 
     @cython.locals(used=Occupancy)
-    cdef str _remark(self, member, list paddings)
+    cdef str _remark(self, member, bint is_plain, list paddings)
 
-    cdef _between(self, list rows, last, member, gap, str remark, _Level level)
+    cdef _between(self, list rows, Occupancy used, Py_ssize_t index, str remark, _Level level)
 
     cdef _tail(self, list rows, last, padding, _Level level)
 

@@ -7,7 +7,7 @@ from structprof.cli.terminal import plain
 from structprof.cli.views.layout import comments
 from structprof.cli.views.layout.declarations import PACKED, Form, Forms, aligned, enum_body, number
 from structprof.layout.cachelines import DEFAULT_SIZE
-from structprof.layout.holes import Gap, Occupancy, occupancy, storage_unit
+from structprof.layout.holes import Occupancy, occupancy, storage_unit
 from structprof.layout.limits import Budget
 from structprof.layout.model import Kind, Member, Role, Type
 from structprof.layout.packing import Packing
@@ -74,7 +74,7 @@ class Printer:
         return f"{self._definition(type_, '')};"
 
     def _definition(self, type_: Type, name: str) -> str:
-        self._budget = Budget()
+        self._budget: Budget | None = None
         self._line = 0
         name_width = 55 if self._expand else 21 if type_.kind is _UNION else 23
         self._comment_column = _TYPE_WIDTH + name_width - 1
@@ -88,13 +88,15 @@ class Printer:
             return enum_body(record, outer_tabs, self._in_hex) + end
         used = occupancy(record)
         if level.path:
+            self._budget = self._budget or Budget()
             self._budget.spend(len(used.members), len(level.path))
         title = f" {plain(record.name)}" if record.name and not level.is_variant else ""
         if used.is_overlaid:
             rows = [f"{'union' if kind is _UNION else 'enum'}{title} {{"]
             self._alternatives(rows, used, level)
         else:
-            rows = [f"{'struct' if kind is _STRUCT else 'class'}{title}{_bases(used.members)} {{"]
+            bases = "" if used.is_plain else _bases(used.members)
+            rows = [f"{'struct' if kind is _STRUCT else 'class'}{title}{bases} {{"]
             self._sequence(rows, used, level)
             if level.is_variant:
                 pass
@@ -119,11 +121,10 @@ class Printer:
         last: Member | None = None
         remark, count = "", len(used.members)
         for index, member in enumerate(used.members):
-            gap = used.holes.get(index) if used.holes else None
-            if gap or remark or member.is_bitfield or (last and last.is_bitfield):
-                self._between(rows, last, member, gap, remark, level)
+            if remark or index in used.holes or member.is_bitfield or (last and last.is_bitfield):
+                self._between(rows, used, index, remark, level)
             self._member(rows, member, level, 0 < index == count - 1)
-            remark = self._remark(member, paddings)
+            remark = self._remark(member, used.is_plain, paddings)
             last = member
         if remark:
             rows += "", level.tabs + remark
@@ -136,7 +137,6 @@ class Printer:
 
     def _member(self, rows: list[str], member: Member, level: _Level, is_last: bool) -> None:
         offset, size = storage_unit(member)
-        first_bit = member.bit_offset - 8 * offset
         offset += level.base
         if offset // self._line_size > self._line and not level.is_pointee:
             self._line = offset // self._line_size
@@ -145,6 +145,7 @@ class Printer:
         code = self._declaration(member, level, is_last and not level.in_union)
         if self._in_hex or member.is_bitfield:
             start, length = number(offset, self._in_hex), number(size, self._in_hex)
+            first_bit = member.bit_offset - 8 * (offset - level.base)
             bit = f":{number(first_bit, self._in_hex):>2}" if member.is_bitfield else ""
             row = f"{level.tabs}{code} /* {start:>5}{bit} {length:>{5 - len(bit[:3])}} */"
         else:
@@ -192,15 +193,16 @@ class Printer:
         text, brace, end = f"{text}{' ' if name else ''}{name}{after}".rpartition("}")
         return text + (brace + end).ljust(width)
 
-    def _remark(self, member: Member, paddings: list[int]) -> str:
+    def _remark(self, member: Member, is_plain: bool, paddings: list[int]) -> str:
         """What there is to say about a member's own padding, which is added to `paddings`."""
         type_ = member.type
-        size, kind = type_.size, type_.kind
+        size = 0 if is_plain else type_.size
         if size is None:
             return comments.UNKNOWN_SIZE
-        if member.bit_size != 8 * size and not member.is_bitfield:
+        if not is_plain and member.bit_size != 8 * size and not member.is_bitfield:
             is_empty_base = member.role in BASES and not member.bit_size
             return "" if is_empty_base else comments.cut_short(member.bit_size // 8, size)
+        kind = type_.kind
         if kind is not _STRUCT and kind is not _CLASS:
             return ""
         if type_ not in self._paddings:
@@ -213,14 +215,11 @@ class Printer:
         return ""
 
     def _between(
-        self,
-        rows: list[str],
-        last: Member | None,
-        member: Member,
-        gap: Gap | None,
-        remark: str,
-        level: _Level,
+        self, rows: list[str], used: Occupancy, index: int, remark: str, level: _Level
     ) -> None:
+        """What comes before a member: the remark on the last one, and any hole."""
+        member, gap = used.members[index], used.holes.get(index)
+        last = used.members[index - 1] if index else None
         lines = [remark] if remark else []
         if gap:
             lines += comments.hole(gap)
@@ -229,7 +228,7 @@ class Printer:
                 lines.append(self._filler(member.type, gap.bits, level))
             else:
                 lines += "", comments.NEXT_UNIT, self._filler(member.type, 0, level)
-        if last and (shared := comments.shared_unit(last, member)):
+        if last and (shared := comments.shared_unit(used.members, index)):
             lines.append(shared)
         if lines:
             rows += "", *[line and level.tabs + line for line in lines], ""
@@ -266,6 +265,6 @@ def _bases(members: Sequence[Member]) -> str:
     bases = [
         ("virtual " if member.role is Role.VIRTUAL_BASE else "") + plain(member.type.name)
         for member in members
-        if member.role is not _FIELD and member.role in BASES
+        if member.role in BASES
     ]
     return f" : {', '.join(bases)}" if bases else ""

@@ -31,6 +31,9 @@ struct bits {
 	unsigned next:9;
 	short tail;
 	uint64_t wide:40;
+	int count;
+	unsigned depth:7;
+	_Bool idle:1, pending:1;
 };
 
 struct conn {
