@@ -13,7 +13,7 @@ from structprof.layout.readers.dwarf.constants import LANGUAGE_ASSEMBLER, At, Ta
 from structprof.layout.readers.dwarf.errors import DwarfError, Problems
 from structprof.layout.readers.dwarf.identity import Identities
 from structprof.layout.readers.dwarf.lazy import UNKNOWN, DieType
-from structprof.layout.readers.dwarf.records import Declaration, Record
+from structprof.layout.readers.dwarf.records import Declaration, Record, is_variant
 from structprof.layout.readers.dwarf.survey import Survey
 from structprof.layout.readers.dwarf.typedefs import Typedefs, anonymous_target, pairs_in
 
@@ -70,8 +70,8 @@ class DwarfTypes:
         dies = [die for ending in endings for die in self._survey.index.named(ending)]
         return self._different(
             type_
-            for type_ in self._each(self.type_at, dies)
-            if matches("::" + type_.name.replace(" ", ""), wanted)
+            for type_ in self._each(self._findable, dies)
+            if type_ and matches("::" + type_.name.replace(" ", ""), wanted)
         )
 
     def records(self) -> Iterator[Type]:
@@ -80,8 +80,8 @@ class DwarfTypes:
         return iter(self._different(dict.fromkeys(type_ for type_ in found if type_)))
 
     def names(self) -> Iterator[str]:
-        names = self._each(lambda die: die.qualified_name, self._survey.index.one_of_each_name())
-        return iter(dict.fromkeys(name for name in names if name))
+        found = self._each(self._findable, self._survey.index.one_of_each_name())
+        return iter(dict.fromkeys(type_.name for type_ in found if type_ and type_.name))
 
     def functions(self) -> Iterator[Type]:
         self._survey.require_types()
@@ -151,14 +151,18 @@ class DwarfTypes:
         for pairs in self._each(pairs_in, self._survey.units):
             yield from pairs
 
+    def _findable(self, die: Die) -> Type | None:
+        """Apart from its enum, a variant would show the tag as a hole."""
+        return None if is_variant(die) else self.type_at(die)
+
     def _record_behind(self, die: Die) -> Type | None:
         """The record that the DIE defines, or that has no name but this typedef's."""
         if die.tag != Tag.TYPEDEF:
-            type_ = self.type_at(die)
+            type_ = self._findable(die)
         else:
             target = anonymous_target(die)
-            type_ = self.known_as(self.type_at(target), die) if target else VOID
-        return type_ if isinstance(type_, Record) and not type_.is_variant else None
+            type_ = self.known_as(self.type_at(target), die) if target else None
+        return type_ if isinstance(type_, Record) else None
 
     def _different(self, types: Iterable[Type]) -> list[Type]:
         """Leave out those that are corrupt, and all but the first of those that are the same."""

@@ -79,7 +79,7 @@ class Record(DieType):
         stated = stated_align(self.die)
         if not stated or not is_rust(self.die):
             return stated
-        if self.is_variant:  # it has the size and alignment of its whole enum
+        if is_variant(self.die):  # it has the size and alignment of its whole enum
             return None
         fields = [
             field
@@ -88,12 +88,6 @@ class Record(DieType):
         ]
         natural = max((field.type.align or 1 for field in fields), default=1)
         return stated if stated > natural else None
-
-    @lazy(False)
-    def is_variant(self) -> bool:
-        """Of a Rust enum. No other Rust type is nested in a struct."""
-        parent = self.die.parent if is_rust(self.die) else None
-        return parent is not None and parent.tag == Tag.STRUCTURE_TYPE
 
     @lazy(())
     def members(self) -> Sequence[Member]:
@@ -207,6 +201,12 @@ class Declaration(DieType):
     @lazy(None)
     def declared(self) -> SourceLine | None:
         return self.definition.declared if self.definition else sources.declared(self.die)
+
+
+def is_variant(die: Die) -> bool:
+    """Of a Rust enum. No other Rust type is nested in a struct."""
+    parent = die.parent if is_rust(die) else None
+    return parent is not None and parent.tag == Tag.STRUCTURE_TYPE
 
 
 def _class_layout(type_: Type) -> ClassLayout | None:

@@ -187,6 +187,8 @@ def test_a_rust_enum_is_a_tag_and_variants(tmp_path):
     aligns = {record.name: (record.align, record.forced_align) for record in types.records()}
     assert aligns == {"shapes::Shape": (8, None), "shapes::Line": (64, 64)}
 
+    assert not types.find("Dot")
+
     shape = only(types.find("shapes::Shape"))
     assert not any(member.forced_align for member in shape.members)
     assert [(member.role, member.name) for member in shape.members] == [
