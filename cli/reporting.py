@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from structprof.errors import warn
+from structprof.c2c.profile.files import is_profile
+from structprof.errors import StructprofError, warn
 
 if TYPE_CHECKING:
     from structprof.c2c.tables.selection import Selection
@@ -38,6 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--stdio", action="store_true", help=argparse.SUPPRESS)  # perf needs it; we always print
 
 
+def refuse_profile(path: str, asker: str) -> None:
+    if is_profile(path):
+        raise StructprofError(
+            f"{asker} needs samples, and {path} is a profile; give -i the recording"
+        )
+
+
 @contextmanager
 def selection(args: argparse.Namespace) -> Iterator["Selection"]:
     """Open the recording, and the samples in it that the options choose."""
@@ -56,12 +64,12 @@ def selection(args: argparse.Namespace) -> Iterator["Selection"]:
         recording.require_memory_samples()
         binaries = Binaries(recording, DebugSearch.under(args.symfs), args.binary)
         yield Selection(Resolver(recording, binaries), where)
+    if where and not where.has_matched:
+        warn("no sample passes --where; 'structprof mem report --sort KEY' lists a key's values")
 
 
-def warn_of_missing_binaries(chosen: "Selection") -> None:
-    """Say why a table lacks names, beginning with the binary that has the most sampled code."""
-    reasons = Counter(site.code.why_missing for site in chosen.resolver.sites)
-    del reasons[""]
+def warn_of_missing_binaries(reasons: Counter[str]) -> None:
+    """Say why a table lacks names, beginning with the binary that has the most samples."""
     if reasons:
         listed = "; ".join(reason for reason, _ in reasons.most_common(_MOST_REASONS))
         more = len(reasons) - _MOST_REASONS

@@ -62,6 +62,8 @@ def _hardware_source(attr: Attr, pmu: str, machine: Machine, saw_access: bool) -
         return "ibs"
     if machine.cpuid.startswith(("AuthenticAMD", "HygonGenuine")):
         return "ibs" if saw_access else None  # the kernel passes precise `cycles` on to IBS
+    if not machine.architecture and attr.type > max(EventType) and not attr.precise_ip:
+        return "ibs" if saw_access else None  # the file has lost its features; PEBS is precise
     if machine.architecture in ("aarch64", "arm64"):
         return "spe" if saw_access else None  # a trace that `perf inject` has decoded
     encoding = attr.config & 0xFFFF

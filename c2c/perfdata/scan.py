@@ -22,6 +22,7 @@ from structprof.c2c.perfdata.ordering import CHUNK_SIZE, Chunk
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.perfdata.timeline import Timeline
 
+_MOST_LATE_EVENTS = 64
 _UPDATE_NAME = 2  # the kind of an EVENT_UPDATE
 
 
@@ -60,6 +61,7 @@ class Scan:
         self._decoder: RecordDecoder | None = None
         self._inflater: Inflater | None = None
         self._time = 0
+        self._late_events = 0
         self._lost_in_rings = self._lost_in_hardware = self._lost_in_all = 0
         self._handlers = {
             **dict.fromkeys(spaces.RECORDS, self._space_change),
@@ -209,6 +211,11 @@ class Scan:
         size = stated_size(record[8:], self._header.order)
         if not FIRST_SIZE <= size <= len(record) - 8 or len(self._header.attrs) >= MAX_EVENTS:
             raise struct.error("impossible attribute")
+        # perf sends its events together, and `perf inject` a few more. Each later one costs a
+        # new decoder.
+        self._late_events += self._decoder is not None
+        if self._late_events > _MOST_LATE_EVENTS:
+            raise struct.error("too many attributes among the data")
         self._header.add_event(record[8 : 8 + size], record[8 + size :])
         self._decoder = None
 

@@ -1,6 +1,7 @@
 """Everything that samples can be sorted or filtered by, under the names that users type."""
 
 import os
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -62,6 +63,12 @@ class Columns:
     def accesses(self) -> Accesses:
         whole = self._primary()
         return whole if len(whole) == len(self) else whole[self._rows]
+
+    def missing_binaries(self) -> Counter[str]:
+        """For each reason that a binary is not at hand, the samples in its code."""
+        reasons = _of_site(lambda site: site.code.why_missing)(self)
+        counts = zip(reasons.texts, np.bincount(reasons.codes).tolist(), strict=True)
+        return Counter({reason: count for reason, count in counts if reason})
 
     def flag(self, name: str) -> Mask:
         return FLAGS[name](self)

@@ -30,25 +30,6 @@ def lines_of(
     return owner, position & ~np.uint64(line_size - 1)
 
 
-class LineIndex:
-    """Finds samples' lines in a list of them, which must not be empty."""
-
-    def __init__(self, lines: list[tuple[int, int]]) -> None:
-        self._numbers = {line: number for number, line in enumerate(lines)}
-        self._positions = np.unique(np.array([position for _, position in lines], np.uint64))
-
-    def find(self, owner: NDArray[np.int32], position: NDArray[np.uint64]) -> NDArray[np.int64]:
-        """Indexes into the list, or -1."""
-        near = self._positions.take(self._positions.searchsorted(position), mode="clip")
-        rows = np.flatnonzero(near == position)
-        groups = Groups(position[rows], owner[rows])
-        first = rows[groups.first]
-        keys = zip(owner[first].tolist(), position[first].tolist(), strict=True)
-        found = np.full(len(owner), -1)
-        found[rows] = np.array([self._numbers.get(key, -1) for key in keys])[groups.of_row]
-        return found
-
-
 def classify(data_src: NDArray[np.uint64], has_address: Mask) -> dict[str, Mask]:
     """For each counter, the samples that it counts. As in perf, a level needs an address."""
     every = DataSources(data_src)

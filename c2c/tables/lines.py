@@ -7,11 +7,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from structprof.c2c.perfdata.data_source import Mask
+from structprof.c2c.resolve.accesses import Ints
 from structprof.c2c.resolve.sites import frames_of
 from structprof.c2c.tables.columns import Columns
-from structprof.c2c.tables.counters import Counters, LineIndex, classify, lines_of
+from structprof.c2c.tables.counters import Counters, classify, lines_of
 from structprof.c2c.tables.grouping import Groups
 from structprof.c2c.tables.selection import Selection
+from structprof.errors import warn
 
 SMALLEST_SHARE = 0.001  # of the contention, for a line to be shown; perf's limit
 MOST_CALLERS = 8
@@ -63,6 +65,7 @@ class LineTable(NamedTuple):
     counters: Counters
     lines: list[Line]  # the most contended first
     hidden: int  # lines below the smallest share
+    missing_binaries: Counter[str]
 
 
 def gather_lines(
@@ -80,13 +83,15 @@ def gather_lines(
     ranked = sorted(weights, key=lambda key: (-weights[key], key))
     shown = [key for key in ranked if show_all or weights[key] >= SMALLEST_SHARE * whole]
     lines = [Line(weights[key] / whole) for key in shown]
-    if shown:
-        index = LineIndex(shown)
-        for columns in selection:
-            _add(columns, index, lines, line_size, basis, callers)
+    missing: Counter[str] = Counter()
+    for columns, found in selection.on_lines(shown, line_size):
+        _add(columns, lines, found, line_size, basis, callers)
+        missing += columns.missing_binaries()
     for line in lines:
         _finish(line, basis)
-    return LineTable(basis, line_size, counters, lines, len(ranked) - len(shown))
+    if callers and lines and not any(line.total.callers for line in lines):
+        warn("the samples on these lines have no callers; record with -g")
+    return LineTable(basis, line_size, counters, lines, len(ranked) - len(shown), missing)
 
 
 def _basis(counters: Counters) -> Basis:
@@ -110,13 +115,8 @@ def _used_by_several_cores(columns: Columns, line_size: int) -> dict[tuple[int, 
 
 
 def _add(
-    columns: Columns, index: LineIndex, lines: list[Line], size: int, basis: Basis, callers: bool
+    columns: Columns, lines: list[Line], found: Ints, size: int, basis: Basis, callers: bool
 ) -> None:
-    found = index.find(*lines_of(columns.resolver.recording, columns.samples, size))
-    wanted = (found >= 0) & (columns.sources.load | columns.sources.store)
-    if not wanted.any():
-        return
-    columns, found = columns[wanted], found[wanted]
     address, ip = columns.samples.address, columns.accesses.ip
     offset = address & np.uint64(size - 1)
     names = [columns.text(name) for name in Place._fields[2:]]

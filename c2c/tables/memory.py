@@ -1,5 +1,6 @@
 """The table of `mem report`: accesses summed by any keys, and weighted by latency."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from structprof.c2c.tables.columns import NUMBERS, TEXTS, Columns
 from structprof.c2c.tables.grouping import Groups
 from structprof.c2c.tables.selection import Selection
+
+_NEED_BINARIES = {"type", "field", "sym", "srcline", "symbol_daddr"}
 
 Key = tuple[str | int | None, ...]  # None for a number that was not recorded
 
@@ -42,12 +45,15 @@ class MemoryTable:
         self.operation = operation
         self.keys = keys
         self.total = Sums()
+        self.missing_binaries: Counter[str] = Counter()
         self._rows: dict[Key, Sums] = {}
 
     def add(self, columns: Columns) -> None:
         columns = columns[columns.flag(self.operation)]
         if not len(columns):
             return
+        if _NEED_BINARIES.intersection(self.keys):
+            self.missing_binaries += columns.missing_binaries()
         coded = [_coded(columns, key) for key in self.keys]
         groups = Groups(*(codes for codes, _ in coded))
         cells = [[values[code] for code in codes[groups.first].tolist()] for codes, values in coded]

@@ -7,7 +7,7 @@ import numpy as np
 
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.perfdata.samples import Samples
-from structprof.c2c.tables.counters import Counters, LineIndex, count, lines_of
+from structprof.c2c.tables.counters import Counters, count
 from structprof.c2c.tables.selection import Selection
 
 
@@ -28,11 +28,8 @@ def gather_stats(selection: Selection, line_size: int) -> Stats:
         )
 
     on_shared_lines: Counter[str] = Counter()
-    if counters.shared_lines:
-        shared = LineIndex(list(counters.shared_lines))
-        for columns in selection:
-            found = shared.find(*lines_of(recording, columns.samples, line_size))
-            on_shared_lines.update(count(columns.samples[found >= 0]))
+    for columns, _ in selection.on_lines(list(counters.shared_lines), line_size):
+        on_shared_lines.update(count(columns.samples))
     return Stats(counters, unmapped, on_shared_lines)
 
 

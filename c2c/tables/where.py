@@ -53,6 +53,7 @@ Test = Callable[[Columns], Mask]
 class Filter:
     def __init__(self, text: str) -> None:
         """Raises StructprofError for a filter that makes no sense, before any sample is read."""
+        self.has_matched = False
         # Children come before their parents, so no depth of nesting makes this recurse.
         self._nodes = list(_parse(text).iter_subtrees())
         self._tests = {
@@ -68,7 +69,9 @@ class Filter:
             parts = [masks.pop(id(child)) for child in node.children]
             mask = reduce(operator.or_ if node.data == "any" else operator.and_, parts)
             masks[id(node)] = ~mask if node.data == "negation" else mask
-        return masks[id(self._nodes[-1])]
+        kept = masks[id(self._nodes[-1])]
+        self.has_matched |= bool(kept.any())
+        return kept
 
 
 def _parse(text: str) -> Tree[Token]:

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from typing import TYPE_CHECKING, Any
 
 from structprof.c2c.profile.files import is_profile, read_profile, to_json, write_profile
 from structprof.c2c.profile.model import Profile
@@ -10,12 +11,17 @@ from structprof.cli.terminal import wants_color
 from structprof.cli.views.report.text import Report
 from structprof.errors import StructprofError
 
+if TYPE_CHECKING:
+    from structprof.c2c.tables.selection import Selection
+
 EXAMPLES = """\
 examples:
   structprof c2c report                      # the findings in perf.data
   structprof c2c report -o hot.json          # and save the profile
   structprof c2c report -i hot.json          # needs neither the recording nor the binaries
   structprof c2c report --binary ./server    # where the binary has moved
+  structprof c2c report --lines -g           # perf's tables of shared lines, with callers
+  structprof c2c report --where 'type == "sock"'
 """
 
 
@@ -23,11 +29,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     reporting.add_arguments(parser)
     add = parser.add_argument
     add("-o", "--output", metavar="FILE", help="also save the profile, as JSON")
-    add("--show-all", action="store_true", help="every finding, field and reason")
+    add("--show-all", action="store_true", help="every finding, field, reason and line")
     add("--color", choices=("auto", "always", "never"), default="auto")
+    add("--double-cl", action="store_true", help="take two adjacent cachelines for one")
+
+    add = parser.add_argument_group("perf's tables, in place of the findings").add_argument
+    add("--stats", action="store_true", help="the counters")
+    add("--lines", action="store_true", help="the shared lines, and each offset's accesses")
+    add("-g", dest="callers", action="store_true", help="with --lines, the callers of each row")
 
 
 def run(args: argparse.Namespace) -> int:
+    _check_options(args)
+    if args.stats or args.lines:
+        _print_tables(args)
+        return 0
     if args.output is not None:
         _check_output(args.output)
     profile = _profile(args)
@@ -50,14 +66,58 @@ def _check_output(path: str) -> None:
         )
 
 
+def _check_options(args: argparse.Namespace) -> None:
+    if args.callers and not args.lines:
+        raise StructprofError("-g shows callers under the rows of --lines; add --lines")
+    if args.output is not None and (args.stats or args.lines):
+        raise StructprofError("-o saves the findings, not tables; drop it, or --stats and --lines")
+    needs_samples = {
+        "--stats": args.stats,
+        "--lines": args.lines,
+        "--double-cl": args.double_cl,
+        "--where": args.where is not None,
+    }
+    for flag, is_given in needs_samples.items():
+        if is_given:
+            reporting.refuse_profile(args.input, flag)
+
+
+def _line_size(args: argparse.Namespace, chosen: "Selection") -> int:
+    return chosen.recording.machine.line_size * (2 if args.double_cl else 1)
+
+
 def _profile(args: argparse.Namespace) -> Profile:
     if is_profile(args.input):
-        if args.where is not None:
-            raise StructprofError(
-                f"--where needs samples, and {args.input} is a profile; give -i the recording"
-            )
         return read_profile(args.input)
     from structprof.c2c.analysis import analyse
 
     with reporting.selection(args) as chosen:
-        return analyse(chosen.resolver)
+        return analyse(
+            chosen.resolver, _line_size(args, chosen), chosen.passes if chosen.where else None
+        )
+
+
+def _print_tables(args: argparse.Namespace) -> None:
+    from structprof.c2c.tables.lines import gather_lines
+    from structprof.c2c.tables.stats import gather_stats
+    from structprof.cli.views.tables import lines, stats
+
+    content: dict[str, Any] = {}
+    text: list[str] = []
+    with reporting.selection(args) as chosen:
+        size = _line_size(args, chosen)
+        if args.stats:
+            figures = gather_stats(chosen, size)
+            content |= stats.as_json(figures)
+            text += [*stats.as_text(figures, chosen.recording), *[""] * args.lines]
+        if args.lines:
+            table = gather_lines(chosen, size, show_all=args.show_all, callers=args.callers)
+            reporting.warn_of_missing_binaries(table.missing_binaries)
+            if args.format == "json":
+                content |= lines.as_json(table)
+            else:
+                text += lines.as_text(table)
+    if args.format == "json":
+        reporting.print_json(chosen, content)
+    else:
+        reporting.print_lines(text)

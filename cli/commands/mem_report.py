@@ -1,6 +1,7 @@
 """`structprof mem report`"""
 
 import argparse
+from collections import Counter
 
 from structprof.c2c.tables.memory import gather_memory
 from structprof.cli import reporting
@@ -39,11 +40,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    reporting.refuse_profile(args.input, "mem report")
     with reporting.selection(args) as chosen:
         is_timer = chosen.recording.source == "timer"
         keys = args.sort or (["field", "sym"] if is_timer else ["mem", "field", "sym"])
         tables = gather_memory(chosen, [args.type] if args.type else _OPERATIONS, keys)
-    reporting.warn_of_missing_binaries(chosen)
+    reporting.warn_of_missing_binaries(sum((table.missing_binaries for table in tables), Counter()))
     if args.format == "json":
         reporting.print_json(chosen, view.as_json(tables, args.percent_limit / 100))
     else:

@@ -26,6 +26,13 @@ def test_a_truncated_file_gives_what_it_holds(tmp_path, form):
         assert len(read(made.write(tmp_path, data[:cut]))[1]) == 40
 
 
+def test_a_truncated_file_keeps_its_source(tmp_path):
+    for name, source in [("amd-zen4-ibs", "ibs"), ("intel-cfl-c2c", "pebs")]:
+        start = shared(f"recordings/memory/{name}.data").read_bytes()[:300_000]
+        with pytest.warns(StructprofWarning, match="cut short"):
+            assert read(story().write(tmp_path, start))[0].source == source
+
+
 def test_a_file_whose_recorder_was_killed(tmp_path):
     made = story()
     data = bytearray(made.file())
