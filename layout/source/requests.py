@@ -1,0 +1,88 @@
+"""What can be asked of a patch. Each request is met in full, or refused with a reason."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from structprof.errors import StructprofError
+
+END = ""  # in `Rearrange.padding`: after the last member
+
+
+class RefusedError(StructprofError):
+    """The edit is not provably safe, though another may be. The message completes "because"."""
+
+
+class SourceError(RefusedError):
+    """The source is missing, or is not what was built, so no other edit will do either."""
+
+
+class BuiltMember(NamedTuple):
+    name: str  # an anonymous one goes by its members, as in "{a,b}"
+    bit_offset: int
+    bit_size: int
+    line: int | None
+
+
+class Built(NamedTuple):
+    """A record as the debug info describes it."""
+
+    name: str  # qualified; else its typedef's or its variable's; else "{a,b}"
+    file: str | None  # rustc gives neither a file nor lines
+    line: int | None
+    size: int
+    align: int
+    members: tuple[BuiltMember, ...]  # in the order declared; base classes may be among them
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rearrange:
+    """Every change to one record. If its alignment rises, its allocations are mended too."""
+
+    record: Built
+    why: str  # for the one-line comment
+    size: int  # afterwards, to be checked against allocations of a fixed size
+    order: tuple[str, ...] | None = None  # all the members
+    aligned: Mapping[str, int] = field(default_factory=dict)  # members, and their new alignments
+    padding: Mapping[str, int] = field(default_factory=dict)  # new bytes before a member, or END
+    resized: Mapping[str, int] = field(default_factory=dict)  # bytes of old pads; 0 removes one
+    type_align: int | None = None  # which also rounds the size up
+
+    @property
+    def align(self) -> int:
+        """The record's, afterwards."""
+        return max(self.record.align, self.type_align or 1, *self.aligned.values())
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlignAllocations:
+    """Start each heap object or array of a type on a boundary, and round its block up to one."""
+
+    record: Built
+    why: str
+    align: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlignVariable:
+    """Start a global or static variable on a boundary."""
+
+    name: str
+    why: str
+    align: int
+    round_up: bool  # so that no other variable can follow it on its last line
+    used_in: tuple[str, ...] = ()  # files, which tell statics of one name apart
+
+
+Request = Rearrange | AlignAllocations | AlignVariable
+
+
+class Constraints(NamedTuple):
+    """What the source says of a record, to steer the search for a layout."""
+
+    language: str  # "c", "c++" or "rust"
+    frozen: str | None  # why the layout may not change at all
+    keeps_order: str | None  # why no member may move
+    pinned: Mapping[str, str]  # members that may not move, each with the reason
+    pads: frozenset[str]  # members that only take up room, and may be resized
+    compiler_orders: bool  # a Rust struct without repr(C)
