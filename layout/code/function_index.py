@@ -7,7 +7,7 @@ from structprof.layout.binaries.intervals import Intervals, Range
 from structprof.layout.binaries.names import signature
 from structprof.layout.binaries.symbols import Symbols
 from structprof.layout.code.damage import Damage
-from structprof.layout.code.functions import Function
+from structprof.layout.code.functions import DwarfFunction, Function
 from structprof.layout.code.lists import code_ranges
 from structprof.layout.code.naming import linkage_name, source_name
 from structprof.layout.model import SourceLine
@@ -56,7 +56,7 @@ class FunctionIndex:
         symbol = self._symbols.function_at(ranges[0][0])
         if symbol and name.startswith("_") and name.endswith(f"_{symbol.name}"):
             name = symbol.name
-        return Function(name, ranges, die, self._dwarf, self._damage, self._is_folded)
+        return DwarfFunction(name, ranges, die, self._dwarf, self._damage, self._is_folded)
 
     @cached_property
     def _units(self) -> Intervals[Unit]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from structprof.layout.binaries.intervals import Intervals, Range
 from structprof.layout.code.damage import Damage
@@ -34,6 +34,30 @@ class Variable(NamedTuple):
     places: list[Place]
 
 
+class Function(Protocol):
+    name: str
+    ranges: list[Range]
+    entry: int
+
+    @property
+    def is_folded(self) -> bool:
+        """Whether functions that compiled alike share this code. Its types may be another's."""
+
+    @property
+    def returns(self) -> Type: ...
+
+    @property
+    def parameters(self) -> list[Variable]:
+        """In the order of the source. A compiler's clone may take fewer, and in other registers."""
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The parameters and locals of the function, its blocks and all that is inlined."""
+
+    def frames(self, pc: int, line: SourceLine) -> list[Frame]:
+        """Innermost first. `line` is that of the instruction."""
+
+
 class _Body:
     """A function's code, or that of one inlined call."""
 
@@ -51,7 +75,7 @@ class _Body:
         return Intervals((*piece, call) for call in calls for piece in code_ranges(call.die))
 
 
-class Function:
+class DwarfFunction:
     def __init__(
         self,
         name: str,
@@ -75,7 +99,6 @@ class Function:
 
     @cached_property
     def is_folded(self) -> bool:
-        """Whether functions that compiled alike share this code. Its types may be another's."""
         with self._damage:
             return self._is_folded(self._die, self.entry)
         return True
@@ -88,7 +111,6 @@ class Function:
 
     @cached_property
     def parameters(self) -> list[Variable]:
-        """In the order of the source. A compiler's clone may take fewer, and in other registers."""
         with self._damage:
             reader = PlaceReader(self._die, self.ranges)
             concrete = {_origin(die): die for die in _parameters(self._die)}
@@ -99,7 +121,6 @@ class Function:
 
     @cached_property
     def variables(self) -> list[Variable]:
-        """The parameters and locals of the function, its blocks and all that is inlined."""
         with self._damage:
             return list(self._walk())
         return []
@@ -125,7 +146,6 @@ class Function:
         return Variable(die.name, self._dwarf.type_of(die), depth, is_parameter, places)
 
     def frames(self, pc: int, line: SourceLine) -> list[Frame]:
-        """Innermost first. `line` is that of the instruction."""
         bodies = [self._body]
         while calls := bodies[-1].calls.at(pc):
             bodies.append(calls[0])

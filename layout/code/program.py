@@ -13,6 +13,8 @@ from structprof.layout.code.function_index import FunctionIndex
 from structprof.layout.code.functions import NO_LINE, Frame, Function
 from structprof.layout.code.globals import Global, GlobalIndex
 from structprof.layout.code.unwinding import UnwindRule, UnwindTable
+from structprof.layout.machine.instruction import Machine, Outline
+from structprof.layout.machine.machines import machine_for
 from structprof.layout.readers.dwarf.reader import Dwarf
 
 
@@ -21,6 +23,8 @@ class Program:
 
     Damage to the file brings one warning, and then the answer "unknown".
     """
+
+    lacks = "no debug info"  # why a pointer has no type, if there is no DWARF
 
     def __init__(self, elf: ElfFile, search: DebugSearch | None = None) -> None:
         self.elf = elf
@@ -47,6 +51,20 @@ class Program:
     @property
     def has_debug_info(self) -> bool:
         return self.dwarf is not None
+
+    @cached_property
+    def machine(self) -> Machine | None:
+        """What decodes its code, if anything does."""
+        return machine_for(self.elf.architecture) if self.elf.pointer_size == 8 else None
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether a plain number in its code may be an address."""
+        return bool(self.elf.segments) and self.elf.segments[0].address != 0
+
+    def imported_by(self, call: Outline) -> str | None:
+        """The function in another file that a call reaches directly, as those of modules do."""
+        return None
 
     @cached_property
     def symbols(self) -> Symbols:
