@@ -22,6 +22,9 @@ COULD_NOT_RUN = 2
 COMMANDS = {
     "c2c record": "sample the memory accesses of a command, a process or the machine",
     "c2c report": "name the fields that fight over a cacheline",
+    "c2c diff": "compare two profiles, field by field",
+    "suggest": "suggest layouts that end the contention, and write the patch",
+    "verify": "time a program before and after a fix, and see which findings went",
     "layout": "show the layout of types, as pahole does",
     "mem record": "sample loads or stores with their latency",
     "mem report": "sum memory accesses by level, symbol, type or field",

@@ -31,7 +31,7 @@ class Flag(IntFlag):
     WRITES = 2
     LOCKED = 4
     OWN_STACK = 8
-    REMEMBERED = 16  # the address comes from the same thread's preceding samples
+    REMEMBERED = 16  # the address, or the way there, comes from the thread's preceding samples
 
 
 class Outcome(IntEnum):
@@ -41,6 +41,7 @@ class Outcome(IntEnum):
     THREAD_LOCAL = 3
     NO_CODE = 4
     KERNEL = 5
+    WHICH_PATH = 6
 
 
 def unpack(raw: Ragged[np.uint8]) -> tuple[NDArray[np.void], NDArray[np.int64], NDArray[np.bool_]]:

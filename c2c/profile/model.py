@@ -8,6 +8,13 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from structprof.c2c.profile.fields import FieldProfile as FieldProfile
+from structprof.c2c.profile.fields import MemberLayout as MemberLayout
+from structprof.c2c.profile.fields import TypeLayout as TypeLayout
+from structprof.c2c.profile.fields import Use as Use
+from structprof.c2c.profile.terms import Code as Code
+from structprof.c2c.profile.terms import Verdict as Verdict
+
 VERSION = 1
 
 
@@ -16,13 +23,6 @@ class Status(StrEnum):
     NOTHING_FOUND = "nothing-found"
     TOO_FEW_SAMPLES = "too-few-samples"
     NOT_CONCURRENT = "not-concurrent"
-
-
-class Verdict(StrEnum):
-    FALSE_SHARING = "false-sharing"
-    TRUE_SHARING = "true-sharing"
-    REMOTE_MEMORY = "remote-memory"
-    UNKNOWN = "unknown"  # hardware saw contention, but no sample shows with what
 
 
 class Pattern(StrEnum):
@@ -37,15 +37,6 @@ class Pattern(StrEnum):
 class Thread(Struct, frozen=True, order=True):
     tid: int
     name: str
-
-
-class Code(Struct, frozen=True, order=True):
-    """Where an access was made: the first frame in the user's own code."""
-
-    function: str
-    file: str | None = None
-    line: int | None = None
-    via: str | None = None  # the library function that made the access for it
 
 
 class Accessor(Struct):
@@ -91,6 +82,14 @@ class Span(Struct):
     takes_part: bool
 
 
+class AllocationSite(Struct):
+    """Where the objects of a finding were allocated."""
+
+    code: Code  # `via` is the allocator's function
+    size: int
+    objects: int
+
+
 class Finding(Struct):
     verdict: Verdict
     pattern: Pattern | None
@@ -104,52 +103,8 @@ class Finding(Struct):
     fields: list[Party]
     conflicts: list[Conflict]
     line: list[Span]
-
-
-class Use(Struct):
-    code: Code
-    samples: int
-
-
-class FieldProfile(Struct):
-    """A sampled field, contended or not."""
-
-    name: str
-    path: list[tuple[str, str]]  # from the outermost object in: a type's id, a member's key
-    variable: str | None  # the global that holds it
-    type: str | None
-    offset: int | None
-    size: int | None
-    reads: int
-    writes: int
-    timer_reads: int | None  # by a timer that ran beside the hardware, and sees L1 hits too
-    timer_writes: int | None
-    run_share: float
-    contention: float
-    verdict: Verdict | None
-    several_cores: bool  # used one instance of it
-    readers: list[Use]
-    writers: list[Use]
-    used_with: dict[str, int]
-
-
-class MemberLayout(Struct):
-    name: str
-    type: str
-    bit_offset: int
-    bit_size: int
-    line: int | None
-
-
-class TypeLayout(Struct):
-    id: str  # a hash of the name, the declaring file and the layout
-    name: str
-    kind: str
-    size: int | None
-    align: int | None
-    file: str | None
-    line: int | None
-    members: list[MemberLayout]
+    allocations: list[AllocationSite] = []
+    caveat: str | None = None  # what the evidence could not settle
 
 
 class Run(Struct):

@@ -1,11 +1,12 @@
 """The kinds of object and the fields met so far, by number."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from structprof.c2c.profile.keys import layout_id
-from structprof.c2c.resolve.accesses import NONE, Ints
+from structprof.c2c.resolve.accesses import NONE, Ints, Mask
 from structprof.c2c.resolve.fields import Field, cut, field_of
 from structprof.c2c.resolve.paths import Part, walk
 from structprof.c2c.resolve.roots import Root
@@ -80,14 +81,14 @@ class Fields(list[Field]):
                 pending = pending[~same]
         return Placed(*placed[:, groups.of_row])
 
-    def _place_first(self, root: int, offsets: Ints) -> tuple[Ints, Ints]:
+    def _place_first(self, root: int, offsets: Ints) -> tuple[Ints, Mask]:
         """Place the first offset, and all that are the same field of other array elements."""
         number, parts = self._walk(root, int(offsets[0]))
         found = np.full((len(Placed._fields), len(offsets)), NONE)
         if not parts:
             return found, offsets == offsets[0]
         same, folded = np.ones(len(offsets), np.bool_), offsets
-        steps = [pair for pair in zip(parts, parts[1:], strict=False) if pair[1].is_element]
+        steps = [pair for pair in pairwise(parts) if pair[1].is_element]
         for array, element in steps:
             same &= (array.offset <= folded) & (folded < array.end)
             folded = element.offset + (folded - array.offset) % element.size

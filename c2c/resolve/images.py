@@ -53,7 +53,7 @@ class Images:
             if mapping and not mapping.inode and self._binaries.program(mapping) is None:
                 # Variables that start as zeros lie in anonymous memory, just after the file.
                 mapping = self._mapping_at(space, mapping.start - 1, time)
-            self._data[key] = mapping and self._image(mapping, space, time)
+            self._data[key] = self._image(mapping, space, time) if mapping else None
         return self._data[key]
 
     def _image(self, mapping: Mapping, space: int, time: int) -> Image | None:

@@ -1,7 +1,7 @@
 """Evidence from the instruction: the type of the pointer that it goes through."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from structprof.c2c.resolve.images import CodeAddress
@@ -33,7 +33,7 @@ class Typing(NamedTuple):
 class Instructions:
     def __init__(self) -> None:
         self._pointers = lru_cache(_FUNCTIONS_KEPT)(self._analyse)
-        self._calls = cache(Calls)
+        self._calls: dict[Program, Calls] = {}
 
     def typing(self, code: CodeAddress, callers: Sequence[CodeAddress] = ()) -> Typing:
         """`callers` are return addresses. The outermost object that any of them knows wins."""
@@ -89,7 +89,9 @@ class Instructions:
         return found
 
     def _callee(self, program: Program, values: Values, call: Step) -> int | str | None:
-        return self._calls(program.elf, values.graph.machine).callee(values, call)
+        if program not in self._calls:
+            self._calls[program] = Calls(program.elf, values.graph.machine)
+        return self._calls[program].callee(values, call)
 
     def _pointers_at(self, program: Program, pc: int) -> Pointers | None:
         if function := program.function_at(pc):

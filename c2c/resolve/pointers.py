@@ -1,6 +1,7 @@
 """Which object and offset an address in one function stands for."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from math import gcd
 from typing import NamedTuple
 
@@ -103,7 +104,7 @@ class Pointers:
             return None
         step = self.values.steps.get(atom.address)
         callee = self._callee_of(step) if step and step.instruction.flow is Flow.CALL else None
-        return callee and pointed_to(callee.returns, Linear.of(atom), f"{callee.name}()")
+        return pointed_to(callee.returns, Linear.of(atom), f"{callee.name}()") if callee else None
 
     def _through_merges(self, address: Linear, depth: int) -> Target | None:
         """Where paths meet, a pointer has the type that every one of them gives it."""
@@ -194,5 +195,5 @@ def _target(address: Linear, fact: Fact) -> Target | None:
 def _indexes_inside(parts: list[Part], stride: int) -> bool:
     return any(
         element.is_element and stride % element.size == 0 and stride < array.size
-        for array, element in zip(parts, parts[1:], strict=False)
+        for array, element in pairwise(parts)
     )

@@ -26,4 +26,4 @@ class Search:
         window: int,
     ) -> None: ...
     def find(self, same: _Ints, other: _Ints, seen: NDArray[np.uint8]) -> None:
-        """Fill in each row's conflicting row on the same bytes and on others (or -1), and `Seen`."""
+        """Fill in each row's partner on the same bytes and on others (or -1), and its `Seen`."""

@@ -21,6 +21,7 @@ _NO_ADDRESS: dict[int, str] = {
     Outcome.OVERWRITTEN: "the address's register was overwritten before the sample",
     Outcome.THREAD_LOCAL: "thread-local storage",
     Outcome.NO_CODE: "code that could not be read, such as a JIT's",
+    Outcome.WHICH_PATH: "paths meet at the sample, and it is unknown which was taken",
     Outcome.KERNEL: "kernel code, which the timer does not decode",
 }
 
@@ -56,7 +57,9 @@ class Usage:
 
     def add(self, batch: Batch) -> None:
         accesses = batch.accesses
-        rows = accesses.primary & batch.counted & batch.is_access & ~accesses.own_stack
+        rows = np.flatnonzero(
+            accesses.primary & batch.counted & batch.is_access & ~accesses.own_stack
+        )
         self._results.add(
             field=accesses.field[rows],
             site=accesses.site[rows],

@@ -1,4 +1,4 @@
-"""AArch64, through Capstone. Its read and write flags are wrong for atomics, so mnemonics decide."""
+"""AArch64, through Capstone. Its read and write flags are wrong for atomics: mnemonics decide."""
 
 import re
 from typing import Any
@@ -8,11 +8,14 @@ from capstone import arm64_const as arm
 
 from structprof.layout.machine.instruction import (
     IMAGE,
+    Comparison,
+    Condition,
     Effects,
     Extend,
     Flow,
     Operand,
     Outline,
+    Relation,
     Sum,
     signed,
 )
@@ -36,7 +39,7 @@ _EXCLUSIVE_STORE = re.compile(r"stl?x[rp]")
 _PLAIN_LOAD = re.compile(r"ld(u?r|n?p|ar|apu?r)$")
 _PLAIN_STORE = re.compile(r"st(u?r|n?p|lu?r)$")
 _VECTOR = re.compile(r"v\d+\.(\d*)([bhsd])")
-_WRITES_NO_OPERAND = re.compile(r"c?cm[pn]$|tst$|[ct]bn?z$|br|ret|prf")
+_WRITES_NO_OPERAND = re.compile(r"c?cm[pn]$|tst$|br|ret|prf")
 _FLOWS = [
     (re.compile(r"b\.|[ct]bn?z$"), Flow.BRANCH),
     (re.compile(r"b$|br(a[ab]z?)?$"), Flow.JUMP),
@@ -44,6 +47,20 @@ _FLOWS = [
     (re.compile(r"e?ret|brk$|udf$|hlt$"), Flow.STOP),
     (re.compile(r"nop$"), Flow.PADDING),
 ]
+
+_SETS_FLAGS = re.compile(r"f?c?cm[pn]e?$|tst$|(add|sub|adc|sbc|and|bic|neg|ngc)s$|msr$")
+_CONDITIONS = {
+    f"b.{code}": Condition(relation, holds)
+    for relation, codes in {
+        Relation.EQUAL: ("eq", "ne"),
+        Relation.BELOW: ("lo", "hs"),
+        Relation.BELOW_OR_EQUAL: ("ls", "hi"),
+        Relation.LESS: ("lt", "ge"),
+        Relation.LESS_OR_EQUAL: ("le", "gt"),
+        Relation.NEGATIVE: ("mi", "pl"),
+    }.items()
+    for code, holds in zip(codes, (True, False), strict=True)
+}
 
 
 class Arm64:
@@ -72,24 +89,55 @@ class Arm64:
     def effects(self, code: bytes, address: int) -> Effects:
         instruction = next(self._full.disasm(code[:4], address), None)
         if instruction is None:  # newer than Capstone: it may have changed anything
-            return Effects(written=frozenset(range(_SP)))
+            return Effects(written=frozenset(range(_SP)), sets_flags=True)
         mnemonic, operands = instruction.mnemonic, instruction.operands
         first = operands[0].reg if operands and operands[0].type == arm.ARM64_OP_REG else None
         flow = _flow(mnemonic)
         if flow in (Flow.CALL, Flow.JUMP):
             written = _CALLER_SAVED if flow is Flow.CALL else frozenset()
-            return Effects(written=written, jumps_to=_WHOLE.get(first))
+            return Effects(written=written, jumps_to=_WHOLE.get(first), sets_flags=bool(written))
+        if flow is Flow.BRANCH:
+            return _branch(mnemonic, operands)
         if mnemonic.startswith(("ld", "st", "cas", "swp")):
             return _transfer(instruction)
+        flags = Effects(
+            sets_flags=bool(_SETS_FLAGS.match(mnemonic)), compares=_comparison(mnemonic, operands)
+        )
         if first not in _ANY or _WRITES_NO_OPERAND.match(mnemonic):
-            return Effects()
+            return flags
         value = _value(mnemonic, operands[1:]) if first in _WHOLE else None
         assigns = () if value is None else ((_WHOLE[first], value),)
-        return Effects(assigns=assigns, written=frozenset({_ANY[first]}))
+        return flags._replace(assigns=assigns, written=frozenset({_ANY[first]}))
 
 
 def _flow(mnemonic: str) -> Flow:
     return next((flow for pattern, flow in _FLOWS if pattern.match(mnemonic)), Flow.NEXT)
+
+
+def _branch(mnemonic: str, operands: list[Any]) -> Effects:
+    if mnemonic.startswith("b.") or operands[0].reg not in _ANY:
+        return Effects(branches_if=_CONDITIONS.get(mnemonic))
+    register = operands[0].reg
+    mask = signed(1 << operands[1].imm) if mnemonic.startswith("t") else -1
+    tested = Comparison(Sum(_ANY[register]), Sum(None, mask), _bits(register), is_mask=True)
+    return Effects(compares=tested, branches_if=Condition(Relation.EQUAL, "n" not in mnemonic))
+
+
+def _comparison(mnemonic: str, operands: list[Any]) -> Comparison | None:
+    if mnemonic not in ("cmp", "subs") or operands[-2].reg not in _ANY:
+        return None
+    left, last = operands[-2].reg, operands[-1]
+    if last.type == arm.ARM64_OP_IMM:
+        right = Sum(None, last.imm << last.shift.value)
+    elif last.reg in _ANY and not last.shift.value and last.ext == arm.ARM64_EXT_INVALID:
+        right = Sum(_ANY[last.reg])
+    else:
+        return None
+    return Comparison(Sum(_ANY[left]), right, _bits(left))
+
+
+def _bits(register: int) -> int:
+    return 64 if register in _WHOLE else 32
 
 
 def _value(mnemonic: str, sources: list[Any]) -> Sum | None:

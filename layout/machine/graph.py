@@ -21,6 +21,10 @@ class Block:
     def start(self) -> int:
         return self.instructions[0].address
 
+    @property
+    def end(self) -> int:
+        return self.instructions[-1].end
+
 
 class Graph:
     """The control flow of one function.

@@ -1,6 +1,6 @@
 """Instructions, reduced to what matters for addresses. Registers have their DWARF numbers."""
 
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from typing import NamedTuple, Protocol
 
 # A pseudo-register that holds the load bias, so that `IMAGE + link-time address` is where a
@@ -47,7 +47,8 @@ class Operand(NamedTuple):
     reads: bool
     writes: bool
     locked: bool = False
-    thread_local: bool = False
+    # Instead of `address`, for x86's %fs: and %gs: (thread-local or per-CPU memory).
+    in_segment: Sum | None = None
 
 
 class Outline(NamedTuple):
@@ -59,6 +60,31 @@ class Outline(NamedTuple):
     target: int | None  # None if it is computed
 
 
+class Relation(IntEnum):
+    """Of a comparison's left side to its right."""
+
+    EQUAL = 0
+    BELOW = 1  # unsigned
+    BELOW_OR_EQUAL = 2
+    LESS = 3
+    LESS_OR_EQUAL = 4
+    NEGATIVE = 5  # the result's sign
+
+
+class Comparison(NamedTuple):
+    """The flags of `left - right` or, if `is_mask`, of `left & right`."""
+
+    left: Sum
+    right: Sum
+    bits: int
+    is_mask: bool = False
+
+
+class Condition(NamedTuple):
+    relation: Relation
+    holds: bool = True
+
+
 class Effects(NamedTuple):
     memory: Operand | None = None
     assigns: tuple[tuple[int, Sum], ...] = ()
@@ -67,6 +93,9 @@ class Effects(NamedTuple):
     stores: tuple[tuple[int, int], ...] = ()
     written: frozenset[int] = frozenset()  # every register that changes, in whatever way
     jumps_to: int | None = None  # the register that holds a computed target
+    sets_flags: bool = False
+    compares: Comparison | None = None  # what the flags become, where registers tell
+    branches_if: Condition | None = None  # by `compares` if there is one, else by the flags
 
 
 class Machine(Protocol):

@@ -1,6 +1,7 @@
 """x86-64, through iced-x86: Capstone takes several kinds of store for loads."""
 
 from iced_x86 import (
+    ConditionCode,
     Decoder,
     FlowControl,
     Instruction,
@@ -16,10 +17,13 @@ from iced_x86 import (
 
 from structprof.layout.machine.instruction import (
     IMAGE,
+    Comparison,
+    Condition,
     Effects,
     Flow,
     Operand,
     Outline,
+    Relation,
     Sum,
     signed,
 )
@@ -35,6 +39,7 @@ _IMMEDIATES = {
     OpKind.IMMEDIATE8,
     OpKind.IMMEDIATE32,
     OpKind.IMMEDIATE64,
+    OpKind.IMMEDIATE8TO32,
     OpKind.IMMEDIATE8TO64,
     OpKind.IMMEDIATE32TO64,
 }
@@ -47,6 +52,20 @@ _FLOWS = {
     FlowControl.INDIRECT_BRANCH: Flow.JUMP,
     FlowControl.CALL: Flow.CALL,
     FlowControl.INDIRECT_CALL: Flow.CALL,
+}
+
+_HIGH_BYTES = (Register.AH, Register.BH, Register.CH, Register.DH)
+_CONDITIONS = {
+    code: Condition(relation, holds)
+    for relation, codes in {
+        Relation.EQUAL: (ConditionCode.E, ConditionCode.NE),
+        Relation.BELOW: (ConditionCode.B, ConditionCode.AE),
+        Relation.BELOW_OR_EQUAL: (ConditionCode.BE, ConditionCode.A),
+        Relation.LESS: (ConditionCode.L, ConditionCode.GE),
+        Relation.LESS_OR_EQUAL: (ConditionCode.LE, ConditionCode.G),
+        Relation.NEGATIVE: (ConditionCode.S, ConditionCode.NS),
+    }.items()
+    for code, holds in zip(codes, (True, False), strict=True)
 }
 
 
@@ -74,9 +93,11 @@ class X86:
         first, second = _whole(instruction, 0), _whole(instruction, 1)
         flow = _flow(instruction)
         if flow is Flow.CALL:
-            return Effects(memory, written=_CALLER_SAVED, jumps_to=first)
+            return Effects(memory, written=_CALLER_SAVED, jumps_to=first, sets_flags=True)
         if flow is Flow.JUMP:
             return Effects(memory, jumps_to=first)
+        if instruction.is_jcc_short_or_near:
+            return Effects(branches_if=_CONDITIONS.get(instruction.condition_code))
         changed = (used.register for used in info.used_registers() if used.access in _WRITES)
         whole = (RegisterExt.full_register(register) for register in changed)
         written = frozenset(_WHOLE[register] for register in whole if register in _WHOLE)
@@ -84,7 +105,13 @@ class X86:
             loads = () if first is None else ((first, 0),)
             stores = () if second is None else ((second, 0),)
             return Effects(memory, (), loads, stores, written)
-        return Effects(memory, _assigns(instruction, first, second), written=written)
+        return Effects(
+            memory,
+            _assigns(instruction, first, second),
+            written=written,
+            sets_flags=bool(instruction.rflags_modified),
+            compares=_comparison(instruction),
+        )
 
 
 def _flow(instruction: Instruction) -> Flow:
@@ -100,20 +127,34 @@ def _whole(instruction: Instruction, operand: int) -> int | None:
     return _WHOLE.get(instruction.op_register(operand))
 
 
+def _comparison(instruction: Instruction) -> Comparison | None:
+    if instruction.mnemonic not in (Mnemonic.CMP, Mnemonic.SUB, Mnemonic.TEST, Mnemonic.AND):
+        return None
+    sides = []
+    for operand in range(2):
+        kind, register = instruction.op_kind(operand), instruction.op_register(operand)
+        if kind == OpKind.REGISTER and register not in _HIGH_BYTES:
+            sides.append(Sum(_WHOLE[RegisterExt.full_register(register)]))
+        elif kind in _IMMEDIATES:
+            sides.append(Sum(None, signed(instruction.immediate(operand))))
+        else:
+            return None
+    is_mask = instruction.mnemonic in (Mnemonic.TEST, Mnemonic.AND)
+    return Comparison(sides[0], sides[1], 8 * RegisterExt.size(instruction.op0_register), is_mask)
+
+
 def _operand(instruction: Instruction, info: InstructionInfo) -> Operand | None:
     for operand in range(instruction.op_count):
         kind, access = instruction.op_kind(operand), info.op_access(operand)
         reads, writes = access in _READS, access in _WRITES
         if not (reads or writes) or (kind != OpKind.MEMORY and kind not in _STRING_REGISTERS):
             continue
-        thread_local = instruction.memory_segment in (Register.FS, Register.GS)
-        if thread_local:
-            address = None
-        else:
-            address = _sum(instruction) if kind == OpKind.MEMORY else Sum(_STRING_REGISTERS[kind])
+        address = _sum(instruction) if kind == OpKind.MEMORY else Sum(_STRING_REGISTERS[kind])
         width = MemorySizeExt.size(instruction.memory_size) or 1
         locked = instruction.has_lock_prefix or instruction.mnemonic == Mnemonic.XCHG
-        return Operand(address, width, reads, writes, locked, thread_local)
+        if instruction.memory_segment in (Register.FS, Register.GS):
+            return Operand(None, width, reads, writes, locked, in_segment=address)
+        return Operand(address, width, reads, writes, locked)
     return None
 
 

@@ -5,6 +5,7 @@ cdef enum:
     MOST_TERMS = 4
     MOST_ACCESSES = 8
     IMAGE = 32
+    HISTORY = 8
 
 cdef enum Trust:
     UNKNOWN
@@ -32,6 +33,9 @@ cdef struct Step:
     Formula first
     Formula second
     Access access
+    int relation
+    bint holds
+    bint is_mask
 
 cdef struct Tick:
     uint64_t ip
@@ -50,16 +54,33 @@ cdef struct Memo:
     uint32_t tid
     uint32_t streak
 
+cdef struct History:
+    uint32_t tid
+    uint32_t count
+    uint64_t ips[HISTORY]
+    uint64_t stacks[HISTORY]
+
 cdef bint read_stack(const Tick *tick, uint64_t address, uint64_t *value) noexcept
 
 cdef class Memory:
     cdef Memo *memos
+    cdef History *histories
+    cdef History *history(self, uint32_t tid) noexcept
     cdef Memo *place(self, uint32_t tid, uint64_t key) noexcept
     cdef void learn(self, const Tick *tick, uint64_t key, uint64_t value) noexcept
     cdef Trust recall(self, const Tick *tick, uint64_t key, uint64_t *value) noexcept
 
-cdef class Plan:
+cdef class Steps:
     cdef Step *steps
     cdef int count
+    cdef int64_t loop_start, loop_end  # from the tick's ip
+    cdef bint loop_calls
+    cdef bint is_possible(self, Tick *tick, Memory memory) noexcept
+    cdef bint is_looping(self, const Tick *tick, const History *history) noexcept
+    cdef int run(self, Tick *tick, Memory memory, Access *accesses) noexcept
+
+cdef class Plan:
+    cdef Steps steps
+    cdef list ways
     cdef uint64_t address
     cdef int run(self, Tick *tick, Memory memory, Access *accesses) noexcept

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
-from structprof.c2c.record.ticks.steps import Step
+from structprof.c2c.record.ticks.steps import Step, Way
 
 class Plan:
-    def __init__(self, steps: Sequence[Step], address: int) -> None:
-        """`address` is the link-time address of the instruction that the steps are for."""
+    def __init__(self, address: int, steps: Sequence[Step], ways: Sequence[Way] = ()) -> None:
+        """For ticks at a link-time address. `steps` serve unless one of `ways` is singled out."""

@@ -1,16 +1,18 @@
 """Runs the steps of steps.py on a tick."""
 
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from structprof.c2c.perfdata.ticks import Flag
 from structprof.c2c.record.ticks.steps import Action
 
 cdef int FETCH = Action.FETCH, LEARN = Action.LEARN, ACCESS = Action.ACCESS
+cdef int REFUTE = Action.REFUTE, REQUIRE = Action.REQUIRE
 cdef int SIGN_EXTEND = Action.SIGN_EXTEND, REMEMBERED_FLAG = Flag.REMEMBERED
 
 cdef enum:
     MEMO_BITS = 16
+    HISTORIES = 4096
     # A value is trusted once a thread has shown it this many times running, and only so long.
     STEADY = 3
     FRESH_NANOSECONDS = 100_000_000
@@ -25,11 +27,20 @@ cdef class Memory:
 
     def __cinit__(self):
         self.memos = <Memo *>PyMem_Calloc(1 << MEMO_BITS, sizeof(Memo))
-        if not self.memos:
+        self.histories = <History *>PyMem_Calloc(HISTORIES, sizeof(History))
+        if not self.memos or not self.histories:
             raise MemoryError
 
     def __dealloc__(self):
         PyMem_Free(self.memos)
+        PyMem_Free(self.histories)
+
+    cdef History *history(self, uint32_t tid) noexcept:
+        cdef History *history = &self.histories[tid % HISTORIES]
+        if history.tid != tid:
+            memset(history, 0, sizeof(History))
+            history.tid = tid
+        return history
 
     cdef Memo *place(self, uint32_t tid, uint64_t key) noexcept:
         cdef uint64_t mixed = (key ^ <uint64_t>tid << 40) * <uint64_t>0x9E3779B97F4A7C15ULL
@@ -82,10 +93,42 @@ cdef int compile_formula(Formula *compiled, formula) except -1:
     return 0
 
 
-cdef class Plan:
-    def __cinit__(self, steps, address):
+cdef Trust test(const Step *step, const Tick *tick, bint *passes) noexcept:
+    cdef uint64_t left, right, result
+    cdef bint zero, carry, sign, overflow
+    cdef int spare = 64 - 8 * step.access.width
+    cdef Trust trust = compute(&step.first, tick, &left)
+    if step.second.count < 0:
+        carry, zero, sign, overflow = left & 1, left >> 6 & 1, left >> 7 & 1, left >> 11 & 1
+    else:
+        trust = min(trust, compute(&step.second, tick, &right))
+        left, right = left << spare, right << spare
+        result = left & right if step.is_mask else left - right
+        zero, sign, carry = result == 0, result >> 63, not step.is_mask and left < right
+        overflow = not step.is_mask and ((left ^ right) & (left ^ result)) >> 63
+    cdef bint[6] relations = [
+        zero, carry, carry or zero, sign != overflow, zero or sign != overflow, sign
+    ]
+    passes[0] = relations[step.relation] == step.holds
+    return trust
+
+
+cdef void derive(const Step *step, Tick *tick, Memory memory) noexcept:
+    cdef uint64_t source, value
+    cdef Trust trust = compute(&step.first, tick, &source)
+    if step.action != FETCH:
+        value = <uint32_t>source
+        if step.action == SIGN_EXTEND:
+            value = <int64_t><int32_t>source
+    elif trust != UNKNOWN and not read_stack(tick, source, &value):
+        trust = memory.recall(tick, source, &value)
+    tick.values[step.output], tick.trust[step.output] = value, trust
+
+
+cdef class Steps:
+    def __cinit__(self, steps, loop, bint loop_calls):
         cdef Step *compiled
-        self.address = address
+        self.loop_start, self.loop_end, self.loop_calls = loop.start, loop.stop, loop_calls
         self.steps = <Step *>PyMem_Calloc(len(steps), sizeof(Step))
         if not self.steps:
             raise MemoryError
@@ -99,22 +142,50 @@ cdef class Plan:
             compile_formula(&compiled.first, step.first)
             compile_formula(&compiled.second, step.second)
             compiled.access = Access(0, 0, step.ip_offset, step.width, step.flags, step.failure)
+            compiled.relation, compiled.holds = step.condition
+            compiled.is_mask = step.is_mask
             self.count += 1
 
     def __dealloc__(self):
         PyMem_Free(self.steps)
 
+    cdef bint is_possible(self, Tick *tick, Memory memory) noexcept:
+        cdef bint passes
+        cdef int number
+        for number in range(self.count):
+            if self.steps[number].output:
+                derive(&self.steps[number], tick, memory)
+            elif self.steps[number].action == REFUTE:
+                if test(&self.steps[number], tick, &passes) == EXACT and not passes:
+                    return False
+        return True
+
+    cdef bint is_looping(self, const Tick *tick, const History *history) noexcept:
+        """Whether all the thread's latest ticks were in this loop, so it did not just enter."""
+        cdef int number
+        for number in range(HISTORY):
+            if not self.loop_start <= <int64_t>(history.ips[number] - tick.ip) < self.loop_end:
+                if not (self.loop_calls and 0 < history.stacks[number] < tick.stack_start):
+                    return False
+        return True
+
     cdef int run(self, Tick *tick, Memory memory, Access *accesses) noexcept:
         """Fill `accesses`, and return how many there are: at least one."""
         cdef Step *step
         cdef Trust trust
+        cdef bint passes
         cdef uint64_t first, second, instruction
         cdef int number, count = 0
-        tick.values[<int>IMAGE], tick.trust[<int>IMAGE] = tick.ip - self.address, EXACT
         for number in range(self.count):
             step = &self.steps[number]
+            if step.output:
+                derive(step, tick, memory)
+                continue
             trust = compute(&step.first, tick, &first)
-            if step.action == LEARN:
+            if step.action == REQUIRE and count:
+                if test(step, tick, &passes) != EXACT or not passes:
+                    break
+            elif step.action == LEARN:
                 if trust == EXACT and compute(&step.second, tick, &second) == EXACT:
                     memory.learn(tick, first, second)
             elif step.action == ACCESS:
@@ -133,12 +204,35 @@ cdef class Plan:
                     if trust == REMEMBERED:
                         accesses[count].flags |= REMEMBERED_FLAG
                 count += 1
-            else:
-                if step.action != FETCH:
-                    second = <uint32_t>first
-                    if step.action == SIGN_EXTEND:
-                        second = <int64_t><int32_t>first
-                elif trust != UNKNOWN and not read_stack(tick, first, &second):
-                    trust = memory.recall(tick, first, &second)
-                tick.values[step.output], tick.trust[step.output] = second, trust
+        return count
+
+
+cdef class Plan:
+    def __cinit__(self, address, steps, ways=()):
+        self.address = address
+        self.steps = Steps(steps, range(0), False)
+        self.ways = [
+            Steps(way.steps, range(way.loop.start - address, way.loop.stop - address), way.loop_calls)
+            for way in ways
+        ]
+
+    cdef int run(self, Tick *tick, Memory memory, Access *accesses) noexcept:
+        cdef History *history = memory.history(tick.tid)
+        cdef Steps way, chosen = self.steps, looping = None
+        cdef int count, possible = 0
+        tick.values[<int>IMAGE], tick.trust[<int>IMAGE] = tick.ip - self.address, EXACT
+        for way in self.ways:
+            if way.is_possible(tick, memory):
+                possible += 1
+                chosen = way
+                if way.is_looping(tick, history):
+                    looping = way
+        if possible > 1:
+            chosen = self.steps if looping is None else looping
+        count = chosen.run(tick, memory, accesses)
+        if possible > 1 and looping is not None:
+            accesses[0].flags |= REMEMBERED_FLAG
+        history.ips[history.count % HISTORY] = tick.ip
+        history.stacks[history.count % HISTORY] = tick.stack_start
+        history.count += 1
         return count

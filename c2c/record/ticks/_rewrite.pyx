@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from structprof.c2c.record.ticks._plans cimport (
-    EXACT, MOST_ACCESSES, Access, Memory, Plan, Tick, read_stack,
+    EXACT, MOST_ACCESSES, MOST_INPUTS, Access, Memory, Plan, Tick, read_stack,
 )
 
 from structprof.c2c.perfdata.ticks import VERSION, Flag
@@ -88,7 +88,9 @@ cdef class Rewriter:
     cdef int register_count, stack_pointer, frame_pointer
 
     def __cinit__(self, code_of, order, int stack_pointer, int frame_pointer, bint counted):
-        if len(order) > 32 or not all(0 <= n < 32 for n in [*order, stack_pointer, frame_pointer]):
+        if len(order) > 32 or not all(
+            0 <= n < MOST_INPUTS for n in [*order, stack_pointer, frame_pointer]
+        ):
             raise ValueError("register numbers are out of range")
         self.memory, self.code_of = Memory(), code_of
         self.counted = counted
@@ -125,8 +127,8 @@ cdef class Rewriter:
         for place in range(self.register_count):
             tick.values[self.order[place]] = words[stack_words + 1 + place]
             tick.trust[self.order[place]] = EXACT
+        tick.stack_start = tick.values[self.stack_pointer]
         if stack_words and live.head.header.misc & CPUMODE == USER_MODE:
-            tick.stack_start = tick.values[self.stack_pointer]
             tick.stack_size = min(words[stack_words - 1], live.stack_room)
 
     cdef int store(self, const Live *live, uint8_t *stored) except -1:

@@ -19,8 +19,8 @@ from structprof.layout.machine.instruction import Machine
 
 Value = TypeVar("Value")
 
-_NO_CODE = Plan([failing(Outcome.NO_CODE)], 0)
-_KERNEL = Plan([failing(Outcome.KERNEL)], 0)
+_NO_CODE = Plan(0, [failing(Outcome.NO_CODE)])
+_KERNEL = Plan(0, [failing(Outcome.KERNEL)])
 
 
 class Cache(dict[int, Value]):
@@ -57,7 +57,7 @@ class BinaryCode:
         rule = self.program.unwind_rule(address)
         if rule and rule.cfa_register == self._machine.frame_pointer:
             stack_registers.add(rule.cfa_register)
-        return Plan(plan(self._graphs[piece], address, stack_registers), address)
+        return Plan(address, *plan(self._graphs[piece], address, stack_registers))
 
 
 class LiveBinaries:

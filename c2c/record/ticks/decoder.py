@@ -10,6 +10,7 @@ from structprof.c2c.perfdata.abi import Misc, Record, Sample
 from structprof.c2c.perfdata.spaces import RECORDS, AddressSpaces
 from structprof.c2c.record.ticks._rewrite import Rewriter, split
 from structprof.c2c.record.ticks.code import Cache, LiveBinaries, ProcessCode
+from structprof.c2c.record.ticks.steps import FLAGS
 from structprof.errors import StructprofError
 from structprof.layout.machine.machines import machine_for
 
@@ -22,7 +23,8 @@ STACK_BYTES = 512
 
 # The kernel's number for each general register, to its DWARF number.
 _REGISTERS = {
-    "x86_64": dict(enumerate([0, 3, 2, 1, 4, 5, 6, 7])) | {16 + n: 8 + n for n in range(8)},
+    "x86_64": {**dict(enumerate([0, 3, 2, 1, 4, 5, 6, 7])), 9: FLAGS}
+    | {8 + n: n for n in range(8, 16)},
     "aarch64": {n: n for n in range(32)},
 }
 _TIME_WORD = 4  # in a tick
@@ -44,7 +46,7 @@ def _registers(architecture: str) -> dict[int, int]:
 
 class TickDecoder:
     def __init__(self, ids: Collection[int], *, beside_hardware: bool = False) -> None:
-        """Beside hardware, ticks claim no load or store, so that perf leaves them out of its counts."""
+        """Beside hardware, ticks claim no load or store, so that perf does not count them."""
         architecture = platform.machine()
         self.ids = set(ids)  # of the timer's events
         order = list(_registers(architecture).values())

@@ -1,24 +1,28 @@
 """Which accesses a tick at one instruction reveals, and how to compute their addresses.
 
 A tick lands just after the slow instruction, whose registers may be gone by then. So the
-instructions that certainly ran before the tick, and those that certainly follow, are run on
-symbols, and each address is solved from what the registers and memory hold at the tick.
+instructions around it are run on symbols, and each address is solved from what the registers and
+memory hold at the tick. Branches are solved alike, to tell which way the thread came and will go.
 """
 
-from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 from structprof.c2c.perfdata.ticks import Flag, Outcome
+from structprof.c2c.record.ticks import routes
 from structprof.c2c.record.ticks.solver import Solver
-from structprof.c2c.record.ticks.steps import Action, Step, failing
-from structprof.layout.machine.graph import Block, Graph
-from structprof.layout.machine.instruction import Flow, Operand, Outline, Sum
+from structprof.c2c.record.ticks.steps import FLAGS, Action, Formula, Step, Way, failing
+from structprof.layout.machine.graph import Graph
+from structprof.layout.machine.instruction import (
+    Comparison,
+    Condition,
+    Effects,
+    Flow,
+    Operand,
+    Outline,
+    Sum,
+)
 from structprof.layout.machine.symbolic import Atom, Linear, Origin, State, evaluate, execute
 
-# How many instructions after the slow one a tick may land.
-SKID = 3
-_BEHIND, _AHEAD = 16, 8
 _MOST_ACCESSES = 6
 
 
@@ -31,125 +35,154 @@ class _Access(NamedTuple):
     own_stack: bool
 
 
-def plan(graph: Graph, ip: int, stack_registers: set[int]) -> list[Step]:
-    """The steps for a tick at `ip`. The first ACCESS among them is the one to charge."""
+class _Flags(NamedTuple):
+    """What last set the flags."""
+
+    distance: int
+    comparison: Comparison | None = None
+    left: Linear | None = None
+    right: Linear | None = None
+
+
+class _Branch(NamedTuple):
+    distance: int
+    condition: Condition | None  # that sends it along the route
+    flags: _Flags
+
+
+def plan(graph: Graph, ip: int, stack_registers: set[int]) -> tuple[list[Step], list[Way]]:
+    """The steps that serve whichever way the thread came, and better ones for each such way."""
     found = graph.find(ip)
     if found is None:
-        return [failing(Outcome.NO_CODE)]
-    behind = list(islice(_behind(graph, *found), _BEHIND))[::-1]
-    ahead = list(islice(_ahead(*found), _AHEAD))
-    solver, accesses = _run(graph, behind, ahead, stack_registers)
-    slow = _slowest([one for one in accesses if -SKID <= one.distance < 0])
-    if slow is None:
-        slow = _slowest(_loop_tail(graph, *found, accesses))
-    nearest = sorted(accesses, key=lambda one: abs(one.distance), reverse=True)
-    others = {one.instruction: one for one in nearest if not one.own_stack}
-    first = failing(Outcome.NO_ACCESS)
-    if slow is not None:
-        first = _step(solver, slow, ip)
-        others.pop(slow.instruction, None)
-    steps = (_step(solver, one, ip) for one in reversed(others.values()))
-    rest = list(islice((step for step in steps if step.first is not None), _MOST_ACCESSES - 1))
-    return [*solver.steps, first, *rest]
+        return [failing(Outcome.NO_CODE)], []
+    behind, ahead = routes.certain_behind(graph, *found), routes.ahead(*found)
+    certain = _Run(graph, behind, ahead, stack_registers)
+    if certain.slowest is not None and not certain.slowest.own_stack:
+        return certain.steps(Outcome.NO_ACCESS), []
+    options = routes.routes_behind(graph, behind, ip)
+    runs = [_Run(graph, route.behind, ahead, stack_registers) for route in options]
+    if not any(run.slowest and not run.slowest.own_stack for run in runs):
+        return certain.steps(Outcome.NO_ACCESS), []
+    ways = [
+        Way(run.steps(Outcome.NO_ACCESS), route.loop, route.loop_calls)
+        for run, route in zip(runs, options, strict=True)
+    ]
+    return certain.steps(Outcome.WHICH_PATH), ways
 
 
-def _behind(graph: Graph, block: Block, place: int) -> Iterator[Outline]:
-    """What ran before, latest first, as far as there is only one way."""
-    while True:
-        for instruction in reversed(block.instructions[:place]):
-            if instruction.flow is Flow.CALL:
-                return
-            yield instruction
-        if len(block.predecessors) != 1 or block.start == graph.entry:
-            return
-        block = block.predecessors[0]
-        place = len(block.instructions)
+class _Run:
+    """One route past the tick, run on symbols."""
 
+    def __init__(
+        self, graph: Graph, behind: list[Outline], ahead: list[Outline], stack_registers: set[int]
+    ) -> None:
+        self._ip = ahead[0].address
+        self._stack_registers = stack_registers
+        self._solver = Solver()
+        self._accesses: list[_Access] = []
+        self._branches: list[_Branch] = []
+        self._state: State = {
+            one: Linear.of(Atom(Origin.ENTRY, detail=one)) for one in graph.machine.registers
+        }
+        self._flags = self._flags_at_tick = _Flags(-len(behind) - 1)
+        route = behind + ahead
+        for place, instruction in enumerate(route):
+            distance = place - len(behind)
+            if distance == 0:
+                self._take_tick()
+            effects = graph.effects(instruction)
+            if instruction.flow is Flow.BRANCH and place + 1 < len(route):
+                self._branch(effects, distance, taken=route[place + 1].address != instruction.end)
+            elif effects.sets_flags:
+                self._flags = self._compare(effects, distance)
+            self._execute(instruction, effects, distance)
+        self.slowest = max(
+            (one for one in self._accesses if -routes.SKID <= one.distance < 0),
+            key=lambda one: (one.operand.locked, not one.own_stack, one.distance),
+            default=None,
+        )
 
-def _ahead(block: Block, place: int) -> Iterator[Outline]:
-    while True:
-        for instruction in block.instructions[place:]:
-            yield instruction
-            if instruction.flow in (Flow.CALL, Flow.BRANCH):
-                return
-        if not block.successors:
-            return
-        block, place = block.successors[0], 0
+    def steps(self, otherwise: Outcome) -> list[Step]:
+        """The first ACCESS among them is the one to charge, or stands for `otherwise`."""
+        first = self._access(self.slowest) if self.slowest else failing(otherwise)
+        taken = {self.slowest.instruction} if self.slowest and first.first else set()
+        others = []
+        for access in sorted(self._accesses, key=lambda one: abs(one.distance)):
+            wanted = not access.own_stack and access.instruction not in taken
+            if wanted and (step := self._access(access)).first is not None:
+                taken.add(access.instruction)
+                others.append((access.distance, step))
+        ordered = others[: _MOST_ACCESSES - 1]
+        tests = [(branch.distance + 0.5, self._test(branch)) for branch in self._branches]
+        rest = [step for _, step in sorted([*ordered, *tests], key=lambda pair: pair[0])]
+        return [*self._solver.steps, first, *rest]
 
+    def _take_tick(self) -> None:
+        self._flags_at_tick = self._flags
+        for location, value in self._state.items():  # registers come first
+            if isinstance(location, int):
+                self._solver.give(value, location)
+            else:
+                self._solver.give_memory(location, value)
 
-def _run(
-    graph: Graph, behind: list[Outline], ahead: list[Outline], stack_registers: set[int]
-) -> tuple[Solver, list[_Access]]:
-    registers = graph.machine.registers
-    state: State = {one: Linear.of(Atom(Origin.ENTRY, detail=one)) for one in registers}
-    solver = Solver()
-    accesses = []
-    for distance, instruction in enumerate(behind + ahead, -len(behind)):
-        if distance == 0:
-            for location, value in state.items():  # registers come first
-                if isinstance(location, int):
-                    solver.give(value, location)
-                else:
-                    solver.give_memory(location, value)
-        effects = graph.effects(instruction)
+    def _compare(self, effects: Effects, distance: int) -> _Flags:
+        if (comparison := effects.compares) is None:
+            return _Flags(distance)
+        left, right = (evaluate(self._state, side) for side in comparison[:2])
+        return _Flags(distance, comparison, left, right)
+
+    def _branch(self, effects: Effects, distance: int, *, taken: bool) -> None:
+        condition = effects.branches_if
+        if condition and not taken:
+            condition = condition._replace(holds=not condition.holds)
+        flags = self._compare(effects, distance) if effects.compares else self._flags
+        self._branches.append(_Branch(distance, condition, flags))
+
+    def _execute(self, instruction: Outline, effects: Effects, distance: int) -> None:
+        state = self._state
         parts = effects.memory.address if effects.memory else None
         base = None if parts is None or parts.base is None else evaluate(state, Sum(parts.base))
         followed = set(state)
         # A loop can run an instruction twice, so its results go by distance, not by address.
         address = execute(state, distance, effects, lambda _: True)
         if effects.memory is None:
-            continue
-        own_stack = parts is not None and parts.base in stack_registers
-        accesses.append(
+            return
+        own_stack = parts is not None and parts.base in self._stack_registers
+        self._accesses.append(
             _Access(instruction.address, distance, effects.memory, address, base, own_stack)
         )
         if distance >= 0 and address is not None:
             for register, offset in effects.loads:
                 if address.shifted(offset) not in followed:
-                    solver.give_memory(address.shifted(offset), state[register])
-    return solver, accesses
+                    self._solver.give_memory(address.shifted(offset), state[register])
 
+    def _test(self, branch: _Branch) -> Step:
+        step = Step(Action.REFUTE if branch.distance < 0 else Action.REQUIRE)
+        if branch.condition is None:
+            return step
+        step, flags = step._replace(condition=branch.condition), branch.flags
+        left, right = self._solver.formula(flags.left), self._solver.formula(flags.right)
+        if flags.comparison and left and right:
+            width, is_mask = flags.comparison.bits // 8, flags.comparison.is_mask
+            return step._replace(first=left, second=right, width=width, is_mask=is_mask)
+        return (
+            step._replace(first=Formula(0, ((FLAGS, 1),))) if flags is self._flags_at_tick else step
+        )
 
-def _loop_tail(graph: Graph, block: Block, place: int, accesses: list[_Access]) -> list[_Access]:
-    """At the top of a one-block loop, the accesses at its bottom whose address never changes.
-
-    They probably just ran, and they will run, so their address is right either way.
-    """
-    if place >= SKID or block not in block.predecessors:
-        return []
-    changing = {register for one in block.instructions for register in graph.effects(one).written}
-    tail = {one.address for one in block.instructions[place - SKID :]}
-    return [
-        one
-        for one in accesses
-        if one.instruction in tail
-        and one.operand.address is not None
-        and changing.isdisjoint(one.operand.address.registers)
-    ]
-
-
-def _slowest(candidates: list[_Access]) -> _Access | None:
-    return max(
-        candidates,
-        key=lambda one: (one.operand.locked, not one.own_stack, one.distance),
-        default=None,
-    )
-
-
-def _step(solver: Solver, access: _Access, ip: int) -> Step:
-    operand = access.operand
-    flags = (
-        Flag.READS * operand.reads
-        | Flag.WRITES * operand.writes
-        | Flag.LOCKED * operand.locked
-        | Flag.OWN_STACK * access.own_stack
-    )
-    return Step(
-        Action.ACCESS,
-        solver.formula(access.address),
-        solver.formula(access.base),
-        ip_offset=access.instruction - ip,
-        width=operand.width,
-        flags=Flag(flags),
-        failure=Outcome.THREAD_LOCAL if operand.thread_local else Outcome.OVERWRITTEN,
-    )
+    def _access(self, access: _Access) -> Step:
+        operand = access.operand
+        flags = (
+            Flag.READS * operand.reads
+            | Flag.WRITES * operand.writes
+            | Flag.LOCKED * operand.locked
+            | Flag.OWN_STACK * access.own_stack
+        )
+        return Step(
+            Action.ACCESS,
+            self._solver.formula(access.address),
+            self._solver.formula(access.base),
+            ip_offset=access.instruction - self._ip,
+            width=operand.width,
+            flags=Flag(flags),
+            failure=Outcome.THREAD_LOCAL if operand.in_segment else Outcome.OVERWRITTEN,
+        )

@@ -4,10 +4,12 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from structprof.c2c.perfdata.ticks import Flag, Outcome
-from structprof.layout.machine.instruction import IMAGE
+from structprof.layout.machine.instruction import IMAGE, Condition, Relation
 
-# A formula's inputs are the registers by DWARF number, the load bias, then what steps compute.
-FIRST_TEMPORARY = IMAGE + 1
+# A formula's inputs are the registers by DWARF number, the load bias, x86's flags, and then what
+# steps compute.
+FLAGS = IMAGE + 1
+FIRST_TEMPORARY = FLAGS + 1
 MOST_INPUTS = 64
 MOST_TERMS = 4
 
@@ -18,6 +20,9 @@ class Action(IntEnum):
     ZERO_EXTEND = 2  # output = the low half of first
     SIGN_EXTEND = 3
     ACCESS = 4  # store an access to first, from the base second
+    # Both test `condition`: on first and second, or on the flags alone if there is no second.
+    REFUTE = 5  # if it is known to fail, the thread did not come this way
+    REQUIRE = 6  # unless it is known to hold, the accesses that follow may not happen
 
 
 class Formula(NamedTuple):
@@ -34,6 +39,17 @@ class Step(NamedTuple):
     width: int = 0
     flags: Flag = Flag(0)
     failure: Outcome = Outcome.OVERWRITTEN  # what to store if there is no address
+    condition: Condition = Condition(Relation.EQUAL)
+    is_mask: bool = False
+
+
+class Way(NamedTuple):
+    """One way in which a thread may have come to the tick's instruction."""
+
+    steps: list[Step]
+    # If it is the way round a loop: the loop's addresses, and whether it calls functions.
+    loop: range = range(0)
+    loop_calls: bool = False
 
 
 def failing(outcome: Outcome) -> Step:

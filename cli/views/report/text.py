@@ -36,7 +36,7 @@ class Report:
         if rest := profile.findings[len(shown) :]:
             share = percent(sum(finding.share for finding in rest))
             yield ""
-            yield f"{counted(len(rest), 'more finding')}, with {share} of the contention: --show-all"
+            yield f"{counted(len(rest), 'more finding')}, {share} of the contention: --show-all"
 
     def _most(self, limit: int) -> int | None:
         return None if self._show_all else limit
@@ -72,12 +72,16 @@ class Report:
         yield f"{self._paint(title, color)} {self._paint(wording.verdict(finding), _BOLD)}"
         yield f"   {self._cost(finding)}"
         yield f"   {wording.remedy(finding)}"
+        if finding.caveat:
+            yield f"   Note: {plain(finding.caveat)}"
         yield ""
         shown = finding.fields[: self._most(_MOST_FIELDS)]
         for party in shown:
             yield from self._party(party)
         if len(shown) < len(finding.fields):
             yield f"   ... and {counted(len(finding.fields) - len(shown), 'more field')}"
+        for site in finding.allocations[: self._most(_MOST_ACCESSORS)]:
+            yield f"   {plain(wording.allocation(site))}"
         if finding.line:
             yield ""
             key = repr([(span.offset, span.name, span.threads) for span in finding.line])

@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 
 from structprof.c2c.profile.model import (
     Accessor,
+    AllocationSite,
+    Code,
     Finding,
     Party,
     Pattern,
@@ -71,14 +73,21 @@ def remedy(finding: Finding) -> str:
     return _REMEDIES[finding.pattern or finding.verdict]
 
 
+def place(code: Code) -> str:
+    line = f" at {code.file}:{code.line}" if code.file and code.line else ""
+    return code.function + line + (f", in {code.via}" if code.via else "")
+
+
+def allocation(site: AllocationSite) -> str:
+    objects = f"{counted(site.objects, 'allocation')} of {counted(site.size, 'byte')}"
+    return f"{objects}, by {place(site.code)}"
+
+
 def accessor(one: Accessor) -> str:
-    code = one.code
-    place = f" at {code.file}:{code.line}" if code.file and code.line else ""
-    via = f", in {code.via}" if code.via else ""
     names = sorted({thread.name for thread in one.threads})
     threads = f"{numbered('thread', [thread.tid for thread in one.threads])} ({listed(names)})"
     cpus = f" on {numbered('CPU', one.cpus)}" if one.cpus else ""
-    return f"{code.function}{place}{via}; {threads}{cpus}"
+    return f"{place(one.code)}; {threads}{cpus}"
 
 
 def why_nothing(profile: Profile) -> str:

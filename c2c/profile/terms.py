@@ -1,0 +1,21 @@
+"""What findings and fields have in common."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Verdict(StrEnum):
+    FALSE_SHARING = "false-sharing"
+    TRUE_SHARING = "true-sharing"
+    REMOTE_MEMORY = "remote-memory"
+    UNKNOWN = "unknown"  # hardware saw contention, but no sample shows with what
+
+
+class Code(Struct, frozen=True, order=True):
+    """Where an access was made: the first frame in the user's own code."""
+
+    function: str
+    file: str | None = None
+    line: int | None = None
+    via: str | None = None  # the library function that made the access for it

@@ -1,0 +1,59 @@
+"""Building programs, and recording them until the report has enough to go on."""
+
+import json
+import os
+
+from tests.support import ROOT, lacking, run, structprof, tool
+
+SAMPLES = ROOT / "samples"
+_ATTEMPTS = 6
+_ENOUGH_IN_PARALLEL = 400
+
+
+def build(source, folder, *flags, compiler=None):
+    """Compile a file of samples/, or one given by its path, and return the program."""
+    source = SAMPLES / source
+    program = folder / source.stem
+    if source.suffix == ".rs":
+        run(tool("rustc"), "-g", *(flags or ["-O"]), source, "-o", program)
+        return program
+    compiler = compiler or ("g++" if source.suffix == ".cpp" else "gcc")
+    run(tool(compiler), "-g", "-O2", "-pthread", f"-I{SAMPLES}", source, *flags, "-o", program)
+    return program
+
+
+def build_text(text, folder, *flags, name="program.c", compiler=None):
+    (folder / name).write_text(text)
+    return build(folder / name, folder, *flags, compiler=compiler)
+
+
+def report(recording, *options):
+    return json.loads(
+        structprof("c2c", "report", "-i", recording, "--format", "json", *options).stdout
+    )
+
+
+def need_two_cpus():
+    if len(os.sched_getaffinity(0)) < 2:
+        lacking("two CPUs")
+
+
+def record(program, *options, millions=10):
+    """Record a program like those of samples/, whose argument says how long it runs.
+
+    On a busy machine its threads may seldom run at once, so it runs ever longer until they have.
+    Returns the recording and the report.
+    """
+    need_two_cpus()
+    recording = program.with_suffix(".data")
+    for attempt in range(_ATTEMPTS):
+        command = [program, millions << attempt]
+        structprof("c2c", "record", "--backend", "timer", "-o", recording, *options, "--", *command)
+        found = report(recording)
+        if found["run"]["samples"] * (found["run"]["parallel"] or 0) >= _ENOUGH_IN_PARALLEL:
+            return recording, found
+    raise AssertionError(f"the threads never ran together for long: {found['run']}")
+
+
+def names(finding):
+    return {field["name"] for field in finding["fields"]}
