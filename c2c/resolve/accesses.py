@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata import ticks
 from structprof.c2c.perfdata.data_source import DataSources
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.perfdata.samples import Rows, Samples
 from structprof.c2c.perfdata.ticks import Flag, Outcome
-from structprof.c2c.tables.grouping import Groups
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]

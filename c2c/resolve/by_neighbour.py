@@ -4,12 +4,12 @@ from functools import cache
 
 import numpy as np
 
+from structprof.c2c.grouping import Groups
 from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints, Mask
 from structprof.c2c.resolve.by_instruction import fits_field
 from structprof.c2c.resolve.catalog import Fields, Roots
 from structprof.c2c.resolve.paths import walk
 from structprof.c2c.resolve.roots import Fit, fit
-from structprof.c2c.tables.grouping import Groups
 
 # Memory is reused, so an object is trusted only this long before and after it was seen.
 _LINGER_NANOSECONDS = 50_000_000

@@ -5,12 +5,12 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata.spaces import AddressSpaces
 from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints
 from structprof.c2c.resolve.catalog import Fields, Roots
 from structprof.c2c.resolve.images import Image, Images, mapping_name, offset_in
 from structprof.c2c.resolve.roots import Root
-from structprof.c2c.tables.grouping import Groups
 from structprof.layout.binaries.names import demangle
 from structprof.layout.code.program import Program
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from structprof.c2c.grouping import Groups
 from structprof.c2c.profile.keys import layout_id
 from structprof.c2c.resolve.accesses import NONE, Ints, Mask
 from structprof.c2c.resolve.fields import Field, cut, field_of
 from structprof.c2c.resolve.paths import Part, walk
 from structprof.c2c.resolve.roots import Root
-from structprof.c2c.tables.grouping import Groups
 from structprof.layout.model import RECORDS, Kind, Type, underlying
 from structprof.layout.records import known_name
 from structprof.layout.spelling import type_name

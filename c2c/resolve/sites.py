@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.perfdata.spaces import AddressSpaces
 from structprof.c2c.resolve import libraries
 from structprof.c2c.resolve.accesses import Accesses, Ints
 from structprof.c2c.resolve.images import CodeAddress, Images
 from structprof.c2c.resolve.instructions import Instructions, Typing
-from structprof.c2c.tables.grouping import Groups
 from structprof.layout.code.functions import Frame
 
 _MOST_CALLERS = 6

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from structprof.c2c.grouping import Groups
 from structprof.c2c.resolve.accesses import NONE, Accesses, Ints, Mask
 from structprof.c2c.resolve.resolver import Resolver
 from structprof.c2c.sharing._partners import Search, Seen
 from structprof.c2c.sharing.batch import Batch
 from structprof.c2c.sharing.relations import relate
 from structprof.c2c.sharing.tally import Tally
-from structprof.c2c.tables.grouping import Groups
 
 # How far apart two accesses may be and still be paired. Hardware samples are sparse, but each
 # proves by itself that the line had just been elsewhere.

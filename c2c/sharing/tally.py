@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from structprof.c2c.tables.grouping import Groups
+from structprof.c2c.grouping import Groups
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata.data_source import DataSources, Mask
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.resolve.accesses import NONE, Accesses
@@ -17,7 +18,6 @@ from structprof.c2c.resolve.images import mapping_name
 from structprof.c2c.resolve.resolver import Resolver
 from structprof.c2c.resolve.sites import Site
 from structprof.c2c.tables import source_names
-from structprof.c2c.tables.grouping import Groups
 
 UNKNOWN = "[unknown]"
 

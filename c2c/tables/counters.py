@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata.data_source import Bit, DataSources, Level, Mask
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.perfdata.samples import Samples
-from structprof.c2c.tables.grouping import Groups
 
 _TOTALS = ("records", "loads", "stores", "hitm_local", "hitm_remote", "peer_local", "peer_remote")
 _TIMER_COUNTERS = ("records", "loads", "stores", "locked", "neither")

@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata.data_source import Mask
 from structprof.c2c.resolve.accesses import Ints
 from structprof.c2c.resolve.sites import frames_of
 from structprof.c2c.tables.columns import Columns
 from structprof.c2c.tables.counters import Counters, classify, lines_of
-from structprof.c2c.tables.grouping import Groups
 from structprof.c2c.tables.selection import Selection
 from structprof.errors import warn
 

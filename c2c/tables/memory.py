@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from structprof.c2c.grouping import Groups
 from structprof.c2c.tables.columns import NUMBERS, TEXTS, Columns
-from structprof.c2c.tables.grouping import Groups
 from structprof.c2c.tables.selection import Selection
 
 _NEED_BINARIES = {"type", "field", "sym", "srcline", "symbol_daddr"}

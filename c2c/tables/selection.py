@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata.data_source import Mask
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.perfdata.samples import Samples
@@ -13,7 +14,6 @@ from structprof.c2c.resolve.accesses import Accesses, Ints
 from structprof.c2c.resolve.resolver import Resolver
 from structprof.c2c.tables.columns import Columns
 from structprof.c2c.tables.counters import counted, lines_of
-from structprof.c2c.tables.grouping import Groups
 
 if TYPE_CHECKING:
     from structprof.c2c.tables.where import Filter
