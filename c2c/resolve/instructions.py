@@ -11,7 +11,6 @@ from structprof.layout.code.program import Program
 from structprof.layout.machine.calls import Calls
 from structprof.layout.machine.graph import Graph
 from structprof.layout.machine.instruction import Flow, Operand, Sum
-from structprof.layout.machine.machines import machine_for
 from structprof.layout.machine.symbolic import Atom, Linear, Origin, evaluate
 from structprof.layout.machine.values import Step, Values
 
@@ -57,7 +56,7 @@ class Instructions:
             return typing._replace(target=target, base_offset=found[target])
         has_types = code.program.has_debug_info
         return typing._replace(
-            why_not=NO_VARIABLE if has_types else f"{code.binary}: no debug info"
+            why_not=NO_VARIABLE if has_types else f"{code.binary}: {code.program.lacks}"
         )
 
     def _targets(
@@ -82,7 +81,8 @@ class Instructions:
         if caller and outer and call:
             # After a tail call, the return address belongs to a call with other arguments.
             callee, entry = self._callee(caller, outer.values, call), pointers.values.graph.entry
-            by_name = callee in program.symbols.function_names(entry)
+            names = program.symbols.function_names(entry)
+            by_name = callee in names or caller.imported_by(call.instruction) in names
             if by_name or (caller is program and callee == entry):
                 address, base = _as_passed(address, call), _as_passed(base, call)
                 found |= self._targets(caller, outer, call, address, base, callers[1:])
@@ -100,8 +100,8 @@ class Instructions:
         return self._pointers(program, (piece,)) if piece else None
 
     def _analyse(self, program: Program, ranges: tuple[tuple[int, int], ...]) -> Pointers | None:
-        machine = machine_for(program.elf.architecture)
-        if machine is None or program.elf.pointer_size != 8:
+        machine = program.machine
+        if machine is None:
             return None
 
         def frame_at(pc: int) -> tuple[int, int] | None:

@@ -18,7 +18,15 @@ _SYSTEM_BINARY = re.compile(
     r"(ld|libc|libm|libpthread|librt|libatomic|libgcc_s|libg?omp|libstdc\+\+|libc\+\+(abi)?)[.-]"
 )
 _LIBRARY_NAME = re.compile(r"[<&]*(std|core|alloc|__gnu_cxx|__gthread|__aarch64)(::|_\w+$)")
-_KERNEL_WRAPPER = re.compile(r"(atomic|atomic64|atomic_long|refcount|local|local64)_(t|struct)$")
+# BTF gives no files, so the kernel's locks go by name.
+_KERNEL_LOCKING = re.compile(
+    r"_?_raw_(spin|read|write)_\w+|(native_|__pv_)?queued_(spin|read|write)_\w+"
+    r"|__(raw_callee_save_)?__pv_queued_\w+|(__)?mutex_(lock|unlock|trylock|spin_on|optimistic)\w*"
+    r"|rwsem_\w+|(down|up)_(read|write)\w*|osq_\w+|lockref_\w+"
+)
+_KERNEL_WRAPPER = re.compile(
+    r"(atomic|atomic64|atomic_long|refcount|rcuref|file_ref|local|local64)_(t|struct)$"
+)
 _LOCK = re.compile(
     r"(pthread_(mutex|rwlock|spinlock|cond|barrier)_t|mtx_t|cnd_t|sem_t|omp_lock_t"
     r"|(raw_|arch_)?(spin|rw)lock(_t)?|qspinlock|mutex|rw_semaphore"
@@ -39,6 +47,10 @@ def is_system_binary(path: str) -> bool:
 
 def is_library_name(name: str) -> bool:
     return bool(_LIBRARY_NAME.match(name))
+
+
+def is_kernel_locking(name: str) -> bool:
+    return bool(_KERNEL_LOCKING.fullmatch(name))
 
 
 def is_locking_function(name: str) -> bool:

@@ -46,8 +46,7 @@ class Pointers:
         self._callee_of = callee_of
         self._facts = Facts(values, function)
         self._followed: dict[tuple[Linear, int], Target | None] = {}
-        segments = program.elf.segments
-        self._is_fixed = bool(segments) and segments[0].address != 0
+        self._is_fixed = program.is_fixed
 
     def locate(self, address: Linear, pc: int, depth: int = 0) -> Target | None:
         """What `address` points into at the instruction `pc`. May raise AmbiguousError."""

@@ -109,6 +109,8 @@ def _user_frame(
 def _is_users(code: CodeAddress, frame: Frame) -> bool:
     if libraries.is_system_binary(code.binary) or libraries.is_library_name(frame.function):
         return False
+    if code.binary == "[kernel]" and libraries.is_kernel_locking(frame.function):
+        return False
     if frame.file:
         return not libraries.is_system_file(frame.file)
     # In a program with debug info, code without any was linked in from a library.
