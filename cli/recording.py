@@ -8,6 +8,7 @@ import resource
 import shlex
 import signal
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from structprof.c2c.record.options import (
@@ -41,20 +42,12 @@ def add_arguments(parser: argparse.ArgumentParser, tid_flags: tuple[str, ...]) -
     add("--dry-run", action="store_true", help="print the events, and record nothing")
 
     add = parser.add_argument_group("whose accesses").add_argument
-    ids = {"type": _numbers, "action": "extend", "default": []}
-    add("-p", "--pid", metavar="PID,...", help="running processes", **ids)  # type: ignore[arg-type]
-    add(*tid_flags, metavar="TID,...", help="running threads", **ids)  # type: ignore[arg-type]
+    add_list = partial(add, action="extend", default=[])
+    add_list("-p", "--pid", type=_numbers, metavar="PID,...", help="running processes")
+    add_list(*tid_flags, type=_numbers, metavar="TID,...", help="running threads")
+    add_list("-G", "--cgroup", type=_names, metavar="NAME,...", help="what runs in these cgroups")
     add("-a", "--all-cpus", action="store_true", help="everything, on all CPUs")
     add("-C", "--cpu", type=_cpus, metavar="LIST", help="what runs on these CPUs, as in 0-3,8")
-    add(
-        "-G",
-        "--cgroup",
-        type=_names,
-        action="extend",
-        default=[],
-        metavar="NAME,...",
-        help="what runs in these cgroups",
-    )
 
     group = parser.add_argument_group("which accesses")
     add = group.add_mutually_exclusive_group().add_argument

@@ -165,7 +165,7 @@ class Collector:
     def _connect(self, opened: list[_Open]) -> None:
         # The first event on a CPU owns its ring. A trace must be that one, and plans put it first.
         owners = {each.cpu: each for each in reversed(opened) if each.cpu not in self.rings}
-        self._map(list(owners.values()))
+        self._map([owners[cpu] for cpu in sorted(owners)])
         for each in opened:
             if each.descriptor != self.rings[each.cpu].owner:
                 self._kernel.redirect(each.descriptor, self.rings[each.cpu].owner)

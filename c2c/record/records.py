@@ -15,8 +15,7 @@ _MAPPING = struct.Struct("<iiQQQIIQQII")
 _TRAILER = struct.Struct("<iiQI4xQ")
 
 
-@dataclass(frozen=True)
-class Mapping:
+class Mapping(NamedTuple):
     """The body of an MMAP2 record, in its order."""
 
     pid: int
@@ -35,7 +34,7 @@ class Mapping:
     @classmethod
     def unpack(cls, body: bytes) -> Self:
         path = os.fsdecode(body[_MAPPING.size :].partition(b"\0")[0])
-        return cls(*_MAPPING.unpack_from(body), path)  # type: ignore[call-arg]
+        return cls._make([*_MAPPING.unpack_from(body), path])
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Maker:
     time: int = 0
 
     def mapping(self, mapping: Mapping) -> bytes:
-        *numbers, path = vars(mapping).values()
+        *numbers, path = mapping
         misc = Misc.USER | (0 if mapping.protection & PROT_EXEC else Misc.MMAP_DATA)
         body = _MAPPING.pack(*numbers) + pack_name(path)
         return self._record(Record.MMAP2, misc, body, mapping.pid, mapping.tid)

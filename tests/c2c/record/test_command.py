@@ -89,7 +89,6 @@ def test_a_script_can_interrupt_a_recorder_in_the_background(processes):
     assert is_finished(processes.output)
 
 
-@pytest.mark.filterwarnings("ignore:.*unfinished")
 def test_ctrl_c_reaches_the_command_once_and_we_wait_for_it(processes, workload):
     keyboard, terminal = pty.openpty()
 
@@ -101,7 +100,7 @@ def test_ctrl_c_reaches_the_command_once_and_we_wait_for_it(processes, workload)
     recorder = processes.record(workload, preexec_fn=take_terminal)
     assert ask(recorder, "i") == 0
     os.write(keyboard, b"\x03")
-    wait_until(lambda: is_finished(processes.output))
+    wait_until(lambda: b'"finished":true' in processes.output.read_bytes())
     assert ask(recorder, "i") == 1
     finish(recorder)
     os.close(keyboard)

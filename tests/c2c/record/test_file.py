@@ -1,7 +1,6 @@
 """What the file holds, as perf sees it, and what is left of it when things go wrong."""
 
 import os
-import platform
 import re
 import resource
 import shutil
@@ -45,6 +44,10 @@ def extras(path):
         return recording.extras
 
 
+def wait_for_stamp(path, program):
+    wait_until(lambda: f'"{program}":['.encode() in path.read_bytes())
+
+
 @pytest.mark.parametrize("program", [any_perf, lambda: tool("perf")], ids=["chosen", "installed"])
 def test_perf_opens_it(recorded, program):
     path, samples = recorded
@@ -65,7 +68,9 @@ def test_the_machine_is_described_as_perf_describes_it(recorded, tmp_path):
         return {line for line in lines if re.match(wanted, line)} | cores
 
     run(any_perf(), "record", "-N", "-e", "cpu-clock", "-o", tmp_path / "theirs", "true")
-    assert description(recorded[0]) == description(tmp_path / "theirs")
+    theirs = description(tmp_path / "theirs")
+    assert any("sibling threads" in line for line in theirs)
+    assert description(recorded[0]) == theirs
 
 
 def test_it_holds_no_registers_and_no_host_name(recorded):
@@ -86,20 +91,21 @@ def test_a_binary_is_identified_before_it_changes(processes, workload, tmp_path)
     program = Path(shutil.copy(workload, tmp_path / "program"))
     stamp = Stamp.of(program.stat())
     recorder = processes.record(program)
-    with pytest.warns(StructprofWarning, match="unfinished"):
-        wait_until(lambda: str(program) in extras(processes.output).binaries)
+    wait_for_stamp(processes.output, program)
     program.unlink()
     shutil.copy(tool("true"), program)
     finish(recorder)
     assert extras(processes.output).binaries[str(program)] == stamp
 
 
-def test_a_path_that_held_two_binaries_vouches_for_neither(tmp_path, workload):
-    script = f"cp {workload} program; echo m | ./program; cp {tool('true')} program; ./program"
-    script = script.replace("; cp", "; sleep 2; cp")
-    structprof(*RECORD, "sh", "-c", script, cwd=tmp_path)
-    assert extras(tmp_path / "perf.data").binaries[str(tmp_path / "program")] == MATCHES_NOTHING
-    assert str(tmp_path / "program") not in perf(tmp_path / "perf.data", "buildid-list")
+def test_a_path_that_held_two_binaries_vouches_for_neither(processes, workload, tmp_path):
+    program = Path(shutil.copy(workload, tmp_path / "program"))
+    script = f"./program </dev/null; read go; cp {tool('true')} program; ./program"
+    recorder = processes.record("sh", "-c", script)
+    wait_for_stamp(processes.output, program)
+    finish(recorder)
+    assert extras(processes.output).binaries[str(program)] == MATCHES_NOTHING
+    assert str(program) not in perf(processes.output, "buildid-list")
 
 
 @pytest.mark.parametrize(("flag", "mark"), [("-k", "[k]"), ("-u", "[.]")])
@@ -165,7 +171,7 @@ def test_a_disk_that_is_full_from_the_start_is_refused(tmp_path):
 
 
 def test_samples_lost_to_a_full_ring_are_counted(processes, workload):
-    if tuple(map(int, platform.release().split(".")[:1])) < (6,):
+    if not Machine().counts_lost:
         lacking("Linux 6.0, to count losses that no later record reports")
     recorder = processes.record("-F", "30000", workload)
     os.sched_setaffinity(ask(recorder, "p"), {min(os.sched_getaffinity(0))})

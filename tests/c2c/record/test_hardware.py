@@ -10,6 +10,7 @@ from dataclasses import replace
 import pytest
 
 from structprof.c2c.perfdata.recording import Recording
+from structprof.c2c.record import trace
 from structprof.c2c.record.checkup import examine
 from structprof.c2c.record.choice import settled_plan
 from structprof.c2c.record.collector import Collector, Scope
@@ -120,6 +121,22 @@ def test_a_trace_is_copied_across_the_end_of_its_ring(tracing):
     assert set(samples.cpu.tolist()) == {1}
     dumped = perf(tracing.path, "report", "-D")
     assert all(f"VA {address:#x}" in dumped for address in addresses)
+
+
+def test_the_clock_is_read_where_the_kernels_header_has_it(tracing, tmp_path):
+    source = """
+        #include <linux/perf_event.h>
+        #include <stdio.h>
+        int main(void) {
+            struct perf_event_mmap_page page = {
+                .cap_user_time_zero = 1, .cap_user_time_short = 1, .time_shift = 21,
+                .time_mult = 22, .time_zero = 23, .time_cycles = 24, .time_mask = 25 };
+            return !fwrite(&page, 96, 1, stdout);
+        }"""
+    run(tool("cc"), "-xc", "-", "-o", tmp_path / "page", input=source)
+    tracing.collector.rings[0].memory[:96] = run(tmp_path / "page", text=False).stdout
+    time_conv = struct.pack("<IHH5Q??6x", 79, 0, 56, 21, 22, 23, 24, 25, True, True)
+    assert trace.preamble(tracing.collector).startswith(time_conv)
 
 
 def test_a_trace_that_filled_its_ring_is_resumed(tracing):
