@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass, field
 from typing import IO
 
-from structprof.c2c.perfdata import extras
+from structprof.c2c.perfdata import blobs, extras
 from structprof.c2c.perfdata.abi import (
     FILE_HEADER_SIZE,
     MAGIC,
@@ -20,7 +20,7 @@ MAX_EVENTS = 1 << 14
 MAX_SECTION = 1 << 26  # bytes
 
 _FEATURELESS_HEADER_SIZE = 72
-_WANTED_FEATURES = {*Feature, extras.FEATURE} - {Feature.TRACING_DATA}
+_WANTED_FEATURES = {*Feature, extras.FEATURE, blobs.FEATURE} - {Feature.TRACING_DATA}
 
 
 @dataclass

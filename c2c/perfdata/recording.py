@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from structprof.c2c.perfdata import extras, features
+from structprof.c2c.perfdata import blobs, extras, features
 from structprof.c2c.perfdata.abi import AUXTRACE_ARM_SPE, Feature
 from structprof.c2c.perfdata.events import Source, read_events
 from structprof.c2c.perfdata.header import Header, read_header, size_of
@@ -44,6 +44,7 @@ class Recording:
         self.mtime_ns = os.fstat(first.fileno()).st_mtime_ns
         header = read_header(first, self.name)
         self.extras = extras.read_extras(header.after_attrs, header.features.get(extras.FEATURE))
+        self.blobs = blobs.unpack(header.features.get(blobs.FEATURE, b"") if self.extras else b"")
         scan = Scan(header, self.name, stack)
         scan.read(first, header.data_start, header.data_end)
         for file in others:
