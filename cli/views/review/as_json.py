@@ -1,0 +1,49 @@
+"""A review as JSON."""
+
+import json
+
+from structprof.cli.views.review.hunks import replacements
+from structprof.cli.views.review.model import Fix, Picture, Remark, Review
+from structprof.layout.model import SourceLine
+
+VERSION = 1
+
+_Json = dict[str, object]
+
+
+def render(review: Review) -> str:
+    findings = map(_finding, review.remarks, review.fingerprints())
+    document = {"version": VERSION, "summary": review.summary, "line_size": review.line_size}
+    patch = review.patch.decode(errors="surrogateescape")
+    content = {**review.data, "findings": list(findings), "patch": patch}
+    return json.dumps(document | content, indent=2) + "\n"
+
+
+def _finding(remark: Remark, fingerprint: str) -> _Json:
+    return {
+        "rule": remark.rule,
+        "level": remark.level,
+        "subjects": remark.subjects,
+        "message": remark.message,
+        "details": remark.details,
+        **_place(remark.place),
+        "related": [{**_place(place), "message": message} for place, message in remark.related],
+        "fingerprint": fingerprint,
+        **remark.data,
+        "layouts": [_layout(picture) for picture in remark.pictures],
+        "fix": remark.fix and _fix(remark.fix),
+    }
+
+
+def _place(place: SourceLine | None) -> _Json:
+    file, line = place or (None, None)
+    return {"file": file, "line": line or None}
+
+
+def _layout(picture: Picture) -> _Json:
+    return picture._asdict() | {"rows": [row._asdict() for row in picture.rows]}
+
+
+def _fix(fix: Fix) -> _Json:
+    edits = [each._asdict() for each in replacements(fix.patch)]
+    return {"description": fix.description, "replacements": edits}

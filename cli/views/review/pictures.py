@@ -1,0 +1,54 @@
+"""Layouts as a few lines of fixed-width text."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from structprof.cli.terminal import plain
+from structprof.cli.views.review.model import Picture, Row
+
+_SHOWN_WHOLE = 12
+_MOST_ROWS = 40
+_WIDEST_COLUMN = 28
+
+
+def draw(pictures: Sequence[Picture], line_size: int) -> list[str]:
+    """One under the other, with an empty line between."""
+    return [line for picture in pictures for line in ("", *_draw(picture, line_size))][1:]
+
+
+def _draw(picture: Picture, line_size: int) -> Iterator[str]:
+    yield plain(f"{picture.name} {picture.when}: {picture.size} bytes")
+    rows = sorted(picture.rows, key=lambda row: row.bit_offset)
+    shown = _worth_showing(rows)
+    names = _width([rows[index].name for index in shown])
+    types = _width([rows[index].type for index in shown])
+    line = None
+    for is_shown, run in groupby(range(len(rows)), shown.__contains__):
+        if not is_shown:
+            yield f"{'...':>15}  {len(list(run))} more"
+            continue
+        for row in map(rows.__getitem__, run):
+            previous, line = line, row.bit_offset // (8 * line_size)
+            label = "" if line == previous else f"line {line}"
+            text = f"{plain(row.name):<{names}}  {plain(row.type):<{types}}"
+            mark = f"  <- {plain(row.mark)}" if row.mark else ""
+            yield f"  {label:<8}{_extent(row)}  {text}{mark}".rstrip()
+
+
+def _worth_showing(rows: Sequence[Row]) -> set[int]:
+    marked = [index for index, row in enumerate(rows) if row.mark]
+    if len(rows) <= _SHOWN_WHOLE or not marked:
+        return set(range(min(len(rows), _SHOWN_WHOLE)))
+    around = [index + step for step in (-1, 1) for index in marked if 0 <= index + step < len(rows)]
+    return set(list(dict.fromkeys(marked + around))[:_MOST_ROWS])
+
+
+def _width(texts: list[str]) -> int:
+    return max((len(plain(text)) for text in texts if len(text) <= _WIDEST_COLUMN), default=0)
+
+
+def _extent(row: Row) -> str:
+    offset, bit = divmod(row.bit_offset, 8)
+    if bit or row.bit_size % 8:
+        return f"{f'{offset}.{bit}':>5} {f':{row.bit_size}':<5}"
+    return f"{offset:>5} {f'+{row.bit_size // 8}':<5}"

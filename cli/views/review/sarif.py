@@ -1,0 +1,81 @@
+"""A review as SARIF 2.1.0, for code scanning."""
+
+import json
+import os
+import re
+from itertools import groupby
+from urllib.parse import quote
+
+from structprof import __version__
+from structprof.cli.terminal import plain
+from structprof.cli.views.review.hunks import Replacement, replacements
+from structprof.cli.views.review.model import Fix, Remark, Review
+from structprof.layout.model import SourceLine
+
+_SCHEMA = (
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+)
+
+_Json = dict[str, object]
+
+
+def render(review: Review) -> str:
+    rules = [
+        {"id": rule, "shortDescription": {"text": meaning}}
+        for rule, meaning in review.rules.items()
+    ]
+    run = {
+        "tool": {"driver": {"name": "structprof", "version": __version__, "rules": rules}},
+        "results": list(map(_result, review.remarks, review.fingerprints())),
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _result(remark: Remark, fingerprint: str) -> _Json:
+    logical = [{"fullyQualifiedName": plain(name)} for name in dict.fromkeys(remark.subjects)]
+    physical = _location(remark.place) if remark.place else {}
+    result: _Json = {
+        "ruleId": remark.rule,
+        "level": remark.level,
+        "message": _message(*remark.sentences),
+        "locations": [physical | {"logicalLocations": logical}],
+        "partialFingerprints": {"structprof/v1": fingerprint},
+    }
+    if remark.related:
+        result["relatedLocations"] = [
+            {"id": number, **_location(place), "message": _message(message)}
+            for number, (place, message) in enumerate(remark.related)
+        ]
+    if remark.fix and (edits := replacements(remark.fix.patch)):
+        result["fixes"] = [_fix(remark.fix, edits)]
+    return result
+
+
+def _message(*sentences: str) -> _Json:
+    """In a message, braces mark placeholders and `[text](target)` is a link."""
+    text = "\n".join(map(plain, sentences)).replace("{", "{{").replace("}", "}}")
+    return {"text": re.sub(r"[][\\]", r"\\\g<0>", text) if "](" in text else text}
+
+
+def _location(place: SourceLine) -> _Json:
+    region = {"region": {"startLine": place.line}} if place.line > 0 else {}
+    return {"physicalLocation": {"artifactLocation": _artifact(place.file), **region}}
+
+
+def _artifact(file: str) -> _Json:
+    uri = quote(os.fsencode(file))
+    return {"uri": f"file://{uri}"} if uri[:1] == "/" else {"uri": uri, "uriBaseId": "%SRCROOT%"}
+
+
+def _fix(fix: Fix, edits: list[Replacement]) -> _Json:
+    changes = [
+        {"artifactLocation": _artifact(file), "replacements": list(map(_replacement, in_file))}
+        for file, in_file in groupby(edits, lambda edit: edit.file)
+    ]
+    return {"description": _message(fix.description), "artifactChanges": changes}
+
+
+def _replacement(edit: Replacement) -> _Json:
+    # A region without columns stops short of its last line's ending, as `edit.text` does.
+    region = {"startLine": edit.first_line, "endLine": edit.last_line}
+    return {"deletedRegion": region, "insertedContent": {"text": edit.text}}

@@ -1,0 +1,61 @@
+"""A review for a terminal, and for a commit message or a mailing list."""
+
+import textwrap
+
+from structprof.cli.terminal import paint, plain
+from structprof.cli.views.review.hunks import printable
+from structprof.cli.views.review.model import Remark, Review
+from structprof.cli.views.review.pictures import draw
+
+_MAIL_WIDTH = 72
+_LEVEL_COLORS = {"error": "1;31", "warning": "1;35", "note": "1;36"}
+_PATCH_COLORS = {"+": "32", "-": "31", "@": "36"}
+
+
+def for_terminal(review: Review, color: bool) -> str:
+    """As a compiler writes, so that editors can jump to each place; and silent if all is well."""
+    if not review.remarks:
+        return ""
+    lines = []
+    for remark in review.remarks:
+        level = paint(remark.level, _LEVEL_COLORS[remark.level]) if color else remark.level
+        where = f"{plain(remark.where)}: " if remark.place else ""
+        lines.append(f"{where}{level}: {plain(remark.message)} [{remark.rule}]")
+        lines += [f"    {plain(sentence)}" for sentence in remark.sentences[1:]]
+        lines += [*_pictures(remark, review.line_size), ""]
+    if review.patch:
+        for line in printable(review.patch):
+            tint = color and _PATCH_COLORS.get(line[:1])
+            lines.append(paint(line, tint) if tint else line)
+        lines += ["", "To apply this, add: --format patch | git apply"]
+    return "\n".join([*lines, plain(review.summary), ""])
+
+
+def for_mail(review: Review) -> str:
+    """Without the patch, and indented: git cuts a message at a diff, and drops a `#` line."""
+    if not review.remarks:
+        return ""
+    lines = _wrap(review.summary, "", "")
+    for remark in review.remarks:
+        where = f"{remark.where}: " if remark.place else ""
+        lines += ["", *_wrap(f"{where}{remark.level}: {remark.message}", "* ", "  ")]
+        for sentence in remark.sentences[1:]:
+            lines += _wrap(sentence, "  ", "  ")
+        lines += _pictures(remark, review.line_size)
+    return "\n".join([*lines, ""])
+
+
+def _wrap(text: str, first: str, rest: str) -> list[str]:
+    return textwrap.wrap(
+        plain(text),
+        _MAIL_WIDTH,
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _pictures(remark: Remark, line_size: int) -> list[str]:
+    lines = [f"    {line}".rstrip() for line in draw(remark.pictures, line_size)]
+    return ["", *lines] if lines else []
