@@ -13,6 +13,7 @@ from structprof.c2c.sharing.batch import batch_of
 from structprof.c2c.sharing.contention import Contention
 from structprof.c2c.sharing.findings import Describer
 from structprof.c2c.sharing.inventory import Inventory
+from structprof.c2c.sharing.latent import NearMisses
 from structprof.c2c.sharing.usage import Usage
 from structprof.c2c.sharing.verdicts import judge
 from structprof.c2c.tables.counters import Counters
@@ -27,6 +28,7 @@ class Analysis:
         line_size = line_size or recording.machine.line_size
         self._counters = Counters(recording, line_size)
         self._activity = Activity()
+        self._near_misses = NearMisses(resolver, line_size)
         self._usage = Usage(resolver)
         self._contention = Contention(resolver, line_size, inferred=not recording.sees_contention)
 
@@ -36,6 +38,7 @@ class Analysis:
         self._activity.add(batch)
         self._usage.add(batch)
         self._contention.add(batch)
+        self._near_misses.add(batch)
 
     def profile(self) -> Profile:
         recording, contention = self._recording, self._contention
@@ -47,6 +50,7 @@ class Analysis:
         wholes = sum(case.cost for case in cases) + max(unexplained, 0), self._activity.cost
         describer = Describer(self._resolver, contention, totals)
         inventory = Inventory(self._resolver, self._usage, cases, contention.on_several_cores)
+        findings = [describer.describe(case, *wholes) for case in cases]
         return Profile(
             VERSION,
             str(recording.source),
@@ -56,9 +60,11 @@ class Analysis:
             totals,
             self._activity.run(recording.lost),
             self._usage.naming(),
-            [describer.describe(case, *wholes) for case in cases],
+            findings,
             inventory.fields(*wholes),
             inventory.types(),
+            inventory.objects(),
+            self._near_misses.latent(findings),
         )
 
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from structprof.c2c.profile.fields import FieldProfile as FieldProfile
 from structprof.c2c.profile.fields import MemberLayout as MemberLayout
+from structprof.c2c.profile.fields import ObjectProfile as ObjectProfile
 from structprof.c2c.profile.fields import TypeLayout as TypeLayout
 from structprof.c2c.profile.fields import Use as Use
 from structprof.c2c.profile.terms import Code as Code
@@ -107,6 +108,20 @@ class Finding(Struct):
     caveat: str | None = None  # what the evidence could not settle
 
 
+class LatentCause(StrEnum):
+    BASE_ADDRESS = "base-address"
+    WIDER_LINES = "wider-lines"
+
+
+class Latent(Struct):
+    """Two fields that would share a line at another base address, or a line twice as long."""
+
+    fields: tuple[str, str]
+    pattern: Pattern
+    cause: LatentCause
+    samples: int
+
+
 class Run(Struct):
     samples: int
     lost: int
@@ -137,3 +152,5 @@ class Profile(Struct):
     findings: list[Finding]
     fields: list[FieldProfile]
     types: list[TypeLayout]
+    objects: list[ObjectProfile] = []
+    latent: list[Latent] = []

@@ -24,6 +24,7 @@ class Search:
         thread: _Ints,
         writes: NDArray[np.uint8],
         window: int,
+        middle: int,
     ) -> None: ...
     def find(self, same: _Ints, other: _Ints, seen: NDArray[np.uint8]) -> None:
         """Fill in each row's partner on the same bytes and on others (or -1), and its `Seen`."""

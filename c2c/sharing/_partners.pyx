@@ -36,15 +36,16 @@ cdef class Search:
     cdef const uint8_t[::1] writes
     cdef int64_t[::1] same, other
     cdef uint8_t[::1] seen
-    cdef int64_t window
+    cdef int64_t window, middle
     cdef Cell cells[MOST_CELLS]
     cdef int count
 
-    def __cinit__(self, line, start, end, time, core, thread, writes, int64_t window):
+    def __cinit__(self, line, start, end, time, core, thread, writes, window, middle):
         if len({len(column) for column in (line, start, end, time, core, thread, writes)}) != 1:
             raise ValueError("the columns differ in length")
         self.line, self.start, self.end, self.time = line, start, end, time
-        self.core, self.thread, self.writes, self.window = core, thread, writes, window
+        self.core, self.thread, self.writes = core, thread, writes
+        self.window, self.middle = window, middle
 
     def find(self, int64_t[::1] same, int64_t[::1] other, uint8_t[::1] seen):
         cdef int64_t row, rows = self.line.shape[0]
@@ -91,10 +92,12 @@ cdef class Search:
                 self.seen[row] |= ELSEWHERE | (RIVALLED if cell.writes and self.writes[row] else 0)
             if not (cell.writes or self.writes[row]):
                 continue
-            if overlaps and self.gap(row, foreign) < self.gap(row, self.same[row]):
-                self.same[row] = foreign
-            elif not overlaps and self.gap(row, foreign) < self.gap(row, self.other[row]):
-                self.other[row] = foreign
+            if overlaps:
+                if self.gap(row, foreign) < self.gap(row, self.same[row]):
+                    self.same[row] = foreign
+            elif not self.middle or (cell.start < self.middle) != (self.start[row] < self.middle):
+                if self.gap(row, foreign) < self.gap(row, self.other[row]):
+                    self.other[row] = foreign
         if forward:
             if self.gap(row, last) <= self.window:
                 self.seen[row] |= REPEATS

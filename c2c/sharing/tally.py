@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from structprof.c2c.grouping import Groups
+from structprof.c2c.perfdata.samples import Rows
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
 
@@ -29,10 +30,11 @@ class Tally(Generic[Row]):
         rows = zip(*(column.tolist() for column in self.columns.values()), strict=True)
         return (self._row(*row) for row in rows)
 
-    def add(self, **columns: NDArray[Any] | int) -> None:
+    def add(self, rows: Rows = slice(None), /, **columns: NDArray[Any] | int) -> None:
+        """Add these rows of the columns. A number stands for a column that holds only it."""
         new = dict(zip(columns, np.broadcast_arrays(*columns.values()), strict=True))
         both = {
-            name: np.concatenate([old, new[name].astype(old.dtype)])
+            name: np.concatenate([old, new[name][rows].astype(old.dtype)])
             for name, old in self.columns.items()
         }
         groups = Groups(*(both[name] for name in self._keys))

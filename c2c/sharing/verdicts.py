@@ -14,6 +14,7 @@ import networkx as nx
 from structprof.c2c.profile.model import Verdict
 from structprof.c2c.resolve.accesses import NONE
 from structprof.c2c.sharing.contention import Contention, Edge
+from structprof.c2c.sharing.locks import lock_words
 from structprof.c2c.sharing.relations import Relation
 
 # A line that is handed over once, at the end of a phase, is not contended.
@@ -27,6 +28,7 @@ _LEAST_REPEATS = 3
 _SHARED_PART = 0.1
 # A pair of fields with less of its finding's samples than this is noise.
 _NOISE = 0.005
+_ONE_OBJECT = (Relation.FIELDS, Relation.UNKNOWN)
 
 
 class _Use(Enum):
@@ -40,6 +42,7 @@ class Case:
     verdict: Verdict
     relation: Relation
     edges: list[Edge]
+    has_lock: bool = False
 
     @property
     def fields(self) -> set[int]:
@@ -58,7 +61,10 @@ class Case:
 def judge(contention: Contention) -> list[Case]:
     """The findings, costliest first."""
     edges = list(contention.edges)
+    locks = lock_words(contention)
+    untyped = {field for field in locks if contention.resolver.fields[field].size is None}
     uses = _uses(contention, edges)
+    _join_lock_words(uses, untyped, edges)
     by_verdict: dict[Verdict, list[Edge]] = defaultdict(list)
     for edge in edges:
         by_verdict[_verdict(edge, uses[edge.field])].append(edge)
@@ -70,6 +76,8 @@ def judge(contention: Contention) -> list[Case]:
     unexplained = by_verdict[Verdict.UNKNOWN]
     unexplained += [edge for case in cases if not _holds(case) for edge in case.edges]
     cases = list(filter(_holds, cases))
+    for case in cases:
+        case.has_lock = not locks.isdisjoint(case.fields)
     explained = {field for case in cases for field in case.fields}
     cases += [
         case
@@ -103,6 +111,14 @@ def _uses(contention: Contention, edges: list[Edge]) -> dict[int, _Use]:
     return uses
 
 
+def _join_lock_words(uses: dict[int, _Use], locks: set[int], edges: list[Edge]) -> None:
+    """The words of a lock with no type seem separate fields, but are shared as one."""
+    for edge in edges:
+        is_inside = {edge.field, edge.other} <= locks and edge.relation in _ONE_OBJECT
+        if is_inside and uses.get(edge.other) is _Use.SHARED:
+            uses[edge.field] = _Use.SHARED
+
+
 def _verdict(edge: Edge, use: _Use) -> Verdict:
     if edge.remote:
         return Verdict.REMOTE_MEMORY
@@ -113,13 +129,21 @@ def _verdict(edge: Edge, use: _Use) -> Verdict:
 
 def _holds(case: Case) -> bool:
     is_false = case.verdict is Verdict.FALSE_SHARING
+    return case.proofs >= _LEAST_PROOFS or keeps_changing_hands(
+        (edge.tid, edge.other_handovers if is_false else edge.own_handovers, edge.samples)
+        for edge in case.edges
+    )
+
+
+def keeps_changing_hands(counts: Iterable[tuple[int, float, float]]) -> bool:
+    """Each count is of a thread: its id, its handovers and its samples."""
     handovers: dict[int, float] = defaultdict(float)
     samples: dict[int, float] = defaultdict(float)
-    for edge in case.edges:
-        handovers[edge.tid] += edge.other_handovers if is_false else edge.own_handovers
-        samples[edge.tid] += edge.samples
+    for tid, handed, sampled in counts:
+        handovers[tid] += handed
+        samples[tid] += sampled
     frequent = (n for tid, n in handovers.items() if n >= _LEAST_HANDOVER_PART * samples[tid])
-    return case.proofs >= _LEAST_PROOFS or sum(frequent) >= _LEAST_HANDOVERS
+    return sum(frequent) >= _LEAST_HANDOVERS
 
 
 def _false_sharing(edges: list[Edge]) -> Iterator[Case]:
@@ -142,8 +166,7 @@ def _true_sharing(edges: list[Edge], uses: dict[int, _Use]) -> Iterator[Case]:
     links = [
         edge
         for edge in edges
-        if edge.relation in (Relation.FIELDS, Relation.UNKNOWN)
-        and uses.get(edge.other) is _Use.SHARED
+        if edge.relation in _ONE_OBJECT and uses.get(edge.other) is _Use.SHARED
     ]
     for group in _connected(edges, links):
         yield Case(Verdict.TRUE_SHARING, Relation.UNKNOWN, group)

@@ -13,6 +13,7 @@ _BOLD, _DIM, _RED, _GREEN = "1", "2", "1;31", "32"
 _VERDICT_COLORS = {Verdict.FALSE_SHARING: _RED, Verdict.TRUE_SHARING: "1;35"}
 _SOURCES = {"pebs": "Intel PEBS", "ibs": "AMD IBS", "spe": "Arm SPE", "timer": "timer"}
 _BYTES_A_ROW = 64
+_MOST_LATENT = 3
 _MOST_FINDINGS, _MOST_FIELDS, _MOST_ACCESSORS, _MOST_REASONS = 5, 6, 2, 3
 
 
@@ -37,6 +38,13 @@ class Report:
             share = percent(sum(finding.share for finding in rest))
             yield ""
             yield f"{counted(len(rest), 'more finding')}, {share} of the contention: --show-all"
+        if profile.latent:
+            yield ""
+            yield self._paint("Latent: no contention in this run, but by luck.", _BOLD)
+            for latent in profile.latent[: self._most(_MOST_LATENT)]:
+                yield f"   {plain(wording.latent(latent, profile.line_size))}"
+            if not self._show_all and len(profile.latent) > _MOST_LATENT:
+                yield f"   ... and {len(profile.latent) - _MOST_LATENT} more: --show-all"
 
     def _most(self, limit: int) -> int | None:
         return None if self._show_all else limit

@@ -7,6 +7,8 @@ from structprof.c2c.profile.model import (
     AllocationSite,
     Code,
     Finding,
+    Latent,
+    LatentCause,
     Party,
     Pattern,
     Profile,
@@ -88,6 +90,14 @@ def accessor(one: Accessor) -> str:
     threads = f"{numbered('thread', [thread.tid for thread in one.threads])} ({listed(names)})"
     cpus = f" on {numbered('CPU', one.cpus)}" if one.cpus else ""
     return f"{place(one.code)}; {threads}{cpus}"
+
+
+def latent(one: Latent, line_size: int) -> str:
+    first, second = one.fields
+    names = f"{first} in two places" if first == second else f"{first} and {second}"
+    if one.cause is LatentCause.WIDER_LINES:
+        return f"{names} would share a line on a CPU whose lines are {2 * line_size} bytes."
+    return f"{names} would share a line at another base address, which their types allow."
 
 
 def why_nothing(profile: Profile) -> str:

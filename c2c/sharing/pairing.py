@@ -1,0 +1,74 @@
+"""Pairs each access with the nearest in time that another core made to the same line."""
+
+import numpy as np
+
+from structprof.c2c.grouping import Groups
+from structprof.c2c.resolve.accesses import NONE, Accesses, Ints, Mask
+from structprof.c2c.resolve.catalog import Fields
+from structprof.c2c.sharing._partners import Search, Seen
+from structprof.c2c.sharing.batch import Batch
+
+# How far apart two accesses may be and still be paired. Hardware samples are sparse, but each
+# proves by itself that the line had just been elsewhere.
+INFERRED_WINDOW = 100_000_000
+MEASURED_WINDOW = 2_000_000_000
+
+
+class Pairing:
+    """`batch` holds the accesses that have an address, by line and then time.
+
+    `same` is each row's partner on its own bytes and `other` on the rest of the line, or NONE.
+    Partners conflict: one of the two writes.
+    """
+
+    def __init__(
+        self, batch: Batch, fields: Fields, size: int, window: int, shift: int = 0, middle: int = 0
+    ) -> None:
+        """Lines are `size` long and start `shift` early. `other` lies across any `middle`."""
+        known = np.flatnonzero(batch.accesses.address)
+        line = (batch.accesses.location[known] + shift) // size
+        order = np.argsort(line, kind="stable")
+        self.batch, self.line = batch[known[order]], line[order]
+        accesses = self.batch.accesses
+        start, end = _extents(accesses, fields)
+        into_line = (accesses.location + shift) % size
+        self.start, self.end = np.maximum(into_line + start, 0), np.minimum(into_line + end, size)
+        self.same, self.other = np.empty((2, len(order)), np.int64)
+        self._seen = np.empty(len(order), np.uint8)
+        self._time = accesses.time.view(np.int64)
+        who = self.batch.core, self.batch.tid, accesses.writes.view(np.uint8)
+        search = Search(self.line, self.start, self.end, self._time, *who, window, middle)
+        search.find(self.same, self.other, self._seen)
+
+    def has(self, flag: Seen) -> Mask:
+        found: Mask = self._seen & flag.value != 0
+        return found
+
+    def handovers(self, how: Seen) -> Mask:
+        """Rows that took the line at once, or took it back. Of a sample's, one counts a line."""
+        partner = self.same if how is Seen.RETAKES else self.other
+        at_once = np.abs(self._time - self._time[partner]) <= self.batch.close
+        rows = np.flatnonzero(self.has(how) & (at_once | self.has(Seen.RETURNS)))
+        marked = np.zeros(len(self.line), np.bool_)
+        marked[rows[Groups(self.batch.accesses.sample[rows], self.line[rows]).first]] = True
+        return marked
+
+
+def fields_by_offset(accesses: Accesses, fields: Fields, wanted: Mask) -> Ints:
+    """The `field` column, with one for each wanted offset in a symbol or mapping of no type."""
+    field = accesses.field.copy()
+    rows = np.flatnonzero(wanted & (accesses.root == NONE))
+    groups = Groups(accesses.offset[rows], field[rows])
+    first = rows[groups.first]
+    places = zip(field[first].tolist(), accesses.offset[first].tolist(), strict=True)
+    field[rows] = np.array([fields.within(*place) for place in places], np.int64)[groups.of_row]
+    return field
+
+
+def _extents(accesses: Accesses, fields: Fields) -> tuple[Ints, Ints]:
+    """The bytes that each access uses, from its address. A lock's words count as one."""
+    is_lock = np.array([field.is_lock for field in fields], np.bool_)[accesses.field]
+    into = np.where(accesses.root != NONE, accesses.offset - accesses.field_start, 0)
+    left = fields.sizes[accesses.field] - into
+    width = np.where(accesses.width > 0, accesses.width, np.clip(left, 1, 8))
+    return -into * is_lock, np.where(is_lock, left, width)

@@ -1,0 +1,140 @@
+"""Programs that tempt a detector into a wrong verdict."""
+
+import pytest
+
+from tests.programs import build_text, names, record
+
+PROGRAM = """
+#include "pin.h"
+#include <sys/wait.h>
+#include <unistd.h>
+#define ALONE __attribute__((aligned(CACHELINE)))
+#define REPEAT(times) for (long i = 0, n = (times); i < n; i++)
+static struct {{ long value; }} ALONE size;
+#define rounds size.value
+{declarations}
+static void *first(void *unused) {{ {first} return unused; }}
+static void *second(void *unused) {{ {second} return unused; }}
+int main(int argc, char **argv)
+{{
+    rounds = rounds_from(argc, argv);
+    {before}
+    run_pair(first, NULL, second, NULL);
+}}
+"""
+PAIR = "static struct pair { atomic_long left, right; char rest[112]; } pair ALONE;"
+
+
+def findings(folder, declarations, first, second=None, before="", flags=(), millions=10):
+    parts = {"declarations": declarations, "first": first, "second": second or first}
+    program = build_text(PROGRAM.format(**parts, before=before), folder, *flags)
+    found = record(program, millions=millions)[1]["findings"]
+    return [(one["verdict"], one["pattern"], names(one)) for one in found if one["share"] > 0.02]
+
+
+def test_long_turns_are_no_contention(tmp_path):
+    turns = """
+        REPEAT(24) {{
+            while (turn.whose != {me});
+            for (long j = 0; j < 2000000; j++) pair.{field}++;
+            turn.whose = !{me};
+        }}"""
+    declarations = PAIR + "static struct { _Alignas(CACHELINE) atomic_int whose; } turn;"
+    left, right = turns.format(me=0, field="left"), turns.format(me=1, field="right")
+    assert findings(tmp_path, declarations, left, right) == []
+
+
+def test_forked_copies_share_nothing(tmp_path):
+    in_child = "if (!fork()) { REPEAT(3 * rounds) pair.right++; _exit(0); } wait(NULL);"
+    assert findings(tmp_path, PAIR, "REPEAT(3 * rounds) pair.left++;", in_child) == []
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_write_that_is_always_skipped_is_not_seen(tmp_path, level):
+    skipping = "REPEAT(10 * rounds) if (pair.left) pair.right++;"
+    assert findings(tmp_path, PAIR, skipping, flags=[level]) == []
+
+
+@pytest.mark.parametrize("level", ["-O0", "-Os", "-O2"])
+def test_write_just_before_paths_meet_is_seen(tmp_path, level):
+    guarded = "REPEAT(rounds) if (i & 1023) pair.{}++;"
+    found = findings(tmp_path, PAIR, guarded.format("left"), guarded.format("right"), flags=[level])
+    assert found == [("false-sharing", "fields", {"pair.left", "pair.right"})]
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_load_that_overwrites_its_base_has_an_address(tmp_path, level):
+    declarations = """
+        struct link { struct link *volatile next; atomic_long visits; };
+        static struct { struct link *volatile head; } ALONE chain;
+        static __attribute__((noinline)) int length(struct link *link)
+        { int count = 0; for (; link; link = link->next) count++; return count; }"""
+    before = """
+        REPEAT(3) {
+            struct link *link = aligned_alloc(CACHELINE, CACHELINE);
+            *link = (struct link){ chain.head };
+            chain.head = link;
+        }"""
+    walk = "REPEAT(3 * rounds) length(chain.head);"
+    count = "struct link *link = chain.head->next; REPEAT(rounds) link->visits++;"
+    found = findings(tmp_path, declarations, walk, count, before, [level])
+    assert found == [("false-sharing", "fields", {"link.next", "link.visits"})]
+
+
+def test_lock_and_its_data_are_true_sharing(tmp_path):
+    declarations = """
+        static struct ledger { pthread_spinlock_t lock; volatile long total; } ledger ALONE;"""
+    add = """REPEAT(rounds / 2) {
+        pthread_spin_lock(&ledger.lock); ledger.total++; pthread_spin_unlock(&ledger.lock); }"""
+    found = findings(tmp_path, declarations, add, before="pthread_spin_init(&ledger.lock, 0);")
+    [(verdict, pattern, fields)] = found
+    assert (verdict, pattern) == ("true-sharing", "lock")
+    assert "ledger.lock" in fields
+
+
+def test_one_line_holds_true_and_false_sharing(tmp_path):
+    declarations = """
+        static struct file { volatile long mode; atomic_long users; } file ALONE;
+        static _Thread_local volatile long seen;"""
+    use = "REPEAT(rounds) { file.users++; for (int j = 0; j < 20; j++) seen += file.mode; }"
+    assert sorted(findings(tmp_path, declarations, use)) == [
+        ("false-sharing", "fields", {"file.mode", "file.users"}),
+        ("true-sharing", "data", {"file.users"}),
+    ]
+
+
+def test_evidence_adds_up_over_a_table_of_objects(tmp_path):
+    declarations = """
+        static struct peer { _Alignas(64) atomic_long in; atomic_long out; } peers[2048];"""
+    touch = "unsigned r = {}; REPEAT(4 * rounds) peers[(r = r * 69069 + 1) >> 21].{}++;"
+    found = findings(
+        tmp_path, declarations, touch.format(1, "in"), touch.format(2, "out"), millions=30
+    )
+    assert found == [("false-sharing", "fields", {"peer.in", "peer.out"})]
+
+
+@pytest.mark.parametrize(
+    ("declarations", "latent"),
+    [
+        (  # 32 bytes apart, in a type that may start at any multiple of 16
+            "struct gauge { atomic_long left; char gap[24]; atomic_long right; };\n#define AT 48",
+            [(["gauge.left", "gauge.right"], "base-address")],
+        ),
+        (
+            "struct gauge { _Alignas(64) atomic_long left, right; };\n#define AT 0",
+            [(["gauge.left", "gauge.right"], "wider-lines")],
+        ),
+        ("struct gauge { _Alignas(64) atomic_long left, right; };\n#define AT 64", []),
+    ],
+    ids=["base", "wider", "neither"],
+)
+def test_latent_sharing_is_reported_apart(tmp_path, declarations, latent):
+    parts = {
+        "declarations": f"{declarations}\nstatic struct {{ struct gauge *to; }} ALONE shared;",
+        "before": "shared.to = aligned_alloc(256, 512) + AT;",
+        "first": "struct gauge *gauge = shared.to; REPEAT(3 * rounds) gauge->left++;",
+        "second": "struct gauge *gauge = shared.to; REPEAT(3 * rounds) gauge->right++;",
+    }
+    _, report = record(build_text(PROGRAM.format(**parts), tmp_path))
+    assert (report["status"], report["findings"]) == ("nothing-found", [])
+    assert [(one["fields"], one["cause"]) for one in report["latent"]] == latent
