@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from structprof.c2c.binaries import NOT_A_BINARY, Binaries
+from structprof.c2c.kernel.program import KernelProgram
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.perfdata.spaces import KERNEL_IMAGE, Mapping
@@ -89,7 +90,8 @@ def _callers(samples: Samples) -> tuple[NDArray[np.intp], NDArray[np.uint64]]:
 
 
 def _files(program: Program, own_name: str) -> Iterator[tuple[str, ElfFile]]:
-    yield own_name, program.elf
+    is_image = isinstance(program, KernelProgram) and program.is_image
+    yield cache.KERNEL_IMAGE if is_image else own_name, program.elf
     if program.debug_file and program.debug_file is not program.elf:
         yield cache.DEBUG, program.debug_file
     if dwarf := program.dwarf:

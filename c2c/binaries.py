@@ -8,15 +8,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from structprof.c2c.kernel.recorded import RecordedKernel, module_of
 from structprof.c2c.perfdata.extras import Stamp
 from structprof.c2c.perfdata.recording import Recording
-from structprof.c2c.perfdata.spaces import KERNEL_IMAGE, Mapping
+from structprof.c2c.perfdata.spaces import Mapping
 from structprof.errors import warn
 from structprof.layout.binaries import cache
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.binaries.files import BadFileError
 from structprof.layout.binaries.search import DebugSearch, open_each, same_build
-from structprof.layout.binaries.symbols import label_address
 from structprof.layout.code.program import Program
 
 NOT_A_BINARY = "not a binary"
@@ -61,7 +61,7 @@ class Binaries:
                 self._code[mapping.path].append(mapping)
         self._identities: dict[Mapping, _Identity | None] = {}
         self._found: dict[_Identity, Program | str] = {}
-        self._kernel_shifts: dict[Mapping, int | None] = {}
+        self.kernel = RecordedKernel(recording, self.search, self._named)
         self._warn_of_strangers()
 
     def program(self, mapping: Mapping) -> Program | None:
@@ -76,18 +76,10 @@ class Binaries:
 
     def link_address(self, mapping: Mapping, address: int) -> int | None:
         """A runtime address as the mapping's program knows it. None if its file lacks it."""
+        if mapping.is_kernel:
+            return self.kernel.link_address(module_of(mapping), address)
         program = self.program(mapping)
-        if program is None:
-            return None
-        if not mapping.is_kernel:
-            return program.elf.address_of(address - mapping.start + mapping.offset)
-        if program.elf.is_relocatable:  # a recording says where a module's code starts, no more
-            text, offset = program.elf.header(".text"), address - mapping.start
-            return offset if text and 0 <= offset - text.address < text.size else None
-        if mapping not in self._kernel_shifts:
-            self._kernel_shifts[mapping] = _kernel_shift(mapping, program)
-        shift = self._kernel_shifts[mapping]
-        return None if shift is None else address - shift
+        return program.elf.address_of(address - mapping.start + mapping.offset) if program else None
 
     def cache_key(self, mapping: Mapping) -> bytes | None:
         """What a build-id cache files the mapping's binary under."""
@@ -103,6 +95,9 @@ class Binaries:
         return hashlib.sha256(os.fsencode(text)).digest()[:20]
 
     def _look_up(self, mapping: Mapping) -> Program | str:
+        if mapping.is_kernel:
+            why_not = NOT_FOUND if mapping.build_id else UNVERIFIABLE
+            return self.kernel.program(module_of(mapping)) or why_not
         identity = self._identify(mapping)
         if identity is None:
             return NOT_A_BINARY
@@ -134,8 +129,6 @@ class Binaries:
         for elf in self._named:
             if elf.has_code and self._matches(elf, identity):
                 return elf
-        if identity.build_id and identity.path.startswith(KERNEL_IMAGE):
-            return self.search.vmlinux(identity.build_id)
         if identity.build_id:
             return self.search.binary(identity.build_id, self._places(identity))
         for elf in open_each(self._places(identity)):
@@ -187,17 +180,6 @@ def _may_be_binary(mapping: Mapping) -> bool:
         return True
     is_file = mapping.path.startswith("/") and not mapping.path.startswith(_NOT_FILES)
     return is_file and mapping.is_executable
-
-
-def _kernel_shift(mapping: Mapping, kernel: Program) -> int | None:
-    """How far KASLR moved the kernel. The mapping gives the runtime address of one symbol."""
-    label = mapping.path.removeprefix(KERNEL_IMAGE) or "_text"
-    try:
-        address = label_address(kernel.debug_file or kernel.elf, label)
-    except BadFileError as error:
-        warn(str(error))
-        return None
-    return mapping.offset - address if address and mapping.offset else None
 
 
 def _generation(path: str) -> int | None:

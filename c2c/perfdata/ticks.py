@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from structprof.c2c.perfdata.samples import Ragged
 
 VERSION = 1
+MOST_CALLERS = 6  # in a tick's call chain
 _VERSION_BYTES = 4
 
 ACCESS = np.dtype(
@@ -32,6 +33,7 @@ class Flag(IntFlag):
     LOCKED = 4
     OWN_STACK = 8
     REMEMBERED = 16  # the address, or the way there, comes from the thread's preceding samples
+    PER_CPU = 32  # through the kernel's %gs:, and so to the copy of the CPU that was sampled
 
 
 class Outcome(IntEnum):
@@ -40,8 +42,9 @@ class Outcome(IntEnum):
     OVERWRITTEN = 2
     THREAD_LOCAL = 3
     NO_CODE = 4
-    KERNEL = 5
+    KERNEL = 5  # its code could not be read
     WHICH_PATH = 6
+    PER_CPU = 7  # and where that CPU's memory lies is unknown
 
 
 def unpack(raw: Ragged[np.uint8]) -> tuple[NDArray[np.void], NDArray[np.int64], NDArray[np.bool_]]:

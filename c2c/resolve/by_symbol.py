@@ -1,7 +1,5 @@
 """Evidence from symbols: the variable that an address lies in, or at least the mapping."""
 
-from functools import cache
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +7,7 @@ from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata.spaces import AddressSpaces
 from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints
 from structprof.c2c.resolve.catalog import Fields, Roots
-from structprof.c2c.resolve.images import Image, Images, mapping_name, offset_in
+from structprof.c2c.resolve.images import Images, mapping_name, offset_in
 from structprof.c2c.resolve.roots import Root
 from structprof.layout.binaries.names import demangle
 from structprof.layout.code.program import Program
@@ -23,7 +21,6 @@ class BySymbol:
         self._images = images
         self._roots = roots
         self._fields = fields
-        self._extents = cache(_extents)
         self._symbols: dict[tuple[Program, int], tuple[int, int, int, int]] = {}
 
     def name(self, accesses: Accesses) -> None:
@@ -31,15 +28,28 @@ class BySymbol:
         known = np.flatnonzero(accesses.address)
         address, space, time = accesses.address[known], accesses.space[known], accesses.time[known]
         mapping = self._spaces.find(space, address, time)
-        groups = Groups((mapping.astype(np.int64) << 32 | space) * 2 + (address.view(np.int64) < 0))
+        in_kernel = address.view(np.int64) < 0
+        groups = Groups((mapping.astype(np.int64) << 32 | space) * 2 + in_kernel)
         order = np.argsort(groups.of_row, kind="stable")
         for members in np.split(order, np.cumsum(groups.sums()))[:-1]:
             rows, first = known[members], members[0]
             self._by_mapping(accesses, rows, int(mapping[first]))
-            if mapping[first] >= 0:
+            if mapping[first] >= 0 and not in_kernel[first]:
                 image = self._images.data(int(mapping[first]), int(space[first]), int(time[first]))
                 if image:
-                    self._by_symbol(accesses, rows, image)
+                    linked = accesses.address[rows] - np.uint64(image.bias % (1 << 64))
+                    self._by_symbol(accesses, rows, image.program, linked)
+        if in_kernel.any():
+            self._in_kernel(accesses, known[in_kernel])
+
+    def _in_kernel(self, accesses: Accesses, rows: Ints) -> None:
+        """Its mappings cover neither per-CPU variables nor, in newer kernels, those of modules."""
+        addresses = accesses.address[rows]
+        for name, inside, offsets in self._images.kernel.regions(addresses):
+            accesses.field[rows[inside]] = self._fields.region(name, is_symbol=False)
+            accesses.offset[rows[inside]] = offsets.view(np.int64)
+        for program, inside, linked in self._images.kernel.variables(addresses):
+            self._by_symbol(accesses, rows[inside], program, linked)
 
     def _by_mapping(self, accesses: Accesses, rows: Ints, index: int) -> None:
         address = accesses.address[rows]
@@ -55,16 +65,17 @@ class BySymbol:
         accesses.field[rows] = self._fields.region(name, is_symbol=False)
         accesses.offset[rows] = offset.view(np.int64)
 
-    def _by_symbol(self, accesses: Accesses, rows: Ints, image: Image) -> None:
-        starts, ends = self._extents(image.program)
-        linked = accesses.address[rows] - np.uint64(image.bias % (1 << 64))
+    def _by_symbol(
+        self, accesses: Accesses, rows: Ints, program: Program, linked: NDArray[np.uint64]
+    ) -> None:
+        starts, ends = program.symbols.object_extents
         place = np.searchsorted(starts, linked, "right") - 1
         inside = np.flatnonzero(linked < ends[place])
         if not len(inside):
             return
         rows = rows[inside]
         distinct, which = np.unique(place[inside], return_inverse=True)
-        found = np.array([self._symbol(image.program, at) for at in distinct.tolist()])
+        found = np.array([self._symbol(program, at) for at in distinct.tolist()])
         symbol, root, region, skipped = found[which].T
         accesses.symbol[rows], accesses.root[rows], accesses.field[rows] = symbol, root, region
         accesses.offset[rows] = (linked[inside] - starts[place[inside]]).view(np.int64) + skipped
@@ -82,11 +93,3 @@ class BySymbol:
             region = self._fields.region(demangle(symbol.name), is_symbol=True)
             self._symbols[program, place] = len(self._symbols), root, region, skipped
         return self._symbols[program, place]
-
-
-def _extents(program: Program) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
-    """Where the variables start and end. A last end of 0 serves addresses below them all."""
-    symbols = program.symbols.objects
-    starts = np.array([symbol.address for symbol in symbols], np.uint64)
-    ends = [min(symbol.address + symbol.size, (1 << 64) - 1) for symbol in symbols]
-    return starts, np.array([*ends, 0], np.uint64)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from structprof.c2c.binaries import NOT_A_BINARY, Binaries
+from structprof.c2c.kernel.memory import KernelMemory
 from structprof.c2c.perfdata.spaces import KERNEL_IMAGE, AddressSpaces, Mapping
 from structprof.layout.code.program import Program
 
@@ -29,6 +30,7 @@ class Images:
     def __init__(self, spaces: AddressSpaces, binaries: Binaries) -> None:
         self._spaces = spaces
         self._binaries = binaries
+        self.kernel = KernelMemory(binaries.kernel)
         self._data: dict[tuple[int, int], Image | None] = {}
 
     def code(self, mapping_index: int, ip: int) -> CodeAddress:
@@ -46,7 +48,7 @@ class Images:
         return CodeAddress(name, None, offset_in(mapping, ip), f"{name}: {why}")
 
     def data(self, mapping_index: int, space: int, time: int) -> Image | None:
-        """The binary whose variables may lie in a mapping."""
+        """The binary whose variables may lie in a process's mapping."""
         key = (mapping_index, space)
         if key not in self._data:
             mapping: Mapping | None = self._spaces.mappings[mapping_index]
@@ -60,9 +62,6 @@ class Images:
         program = self._binaries.program(mapping)
         if program is None or mapping.is_shared:
             return None
-        if mapping.is_kernel:
-            start = self._binaries.link_address(mapping, mapping.start)
-            return None if start is None else Image(program, mapping.start - start)
         code = next((one for one in program.elf.segments if one.flags & _EXECUTABLE), None)
         # Several segments can share a page of the file. The right one puts the code where it is.
         for segment in program.elf.segments:

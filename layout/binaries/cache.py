@@ -7,6 +7,7 @@ import os
 
 BINARY = "elf"
 DEBUG = "debug"
+KERNEL_IMAGE = "image"  # made from a running kernel: its code, kallsyms and BTF
 VDSO = "vdso"
 PACKAGE = "dwp"
 

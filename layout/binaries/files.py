@@ -11,6 +11,7 @@ from typing import Protocol
 
 from structprof.errors import StructprofError
 from structprof.layout.binaries._mapped import MappedFile
+from structprof.layout.binaries.boot_image import boot_payload
 
 StrPath = str | os.PathLike[str]
 
@@ -18,6 +19,8 @@ StrPath = str | os.PathLike[str]
 _MAX_RATIO = 200
 _ALWAYS_ALLOWED = 256 << 20
 _CHUNK = 1 << 20
+_LZ4_MAGIC = b"\x02\x21\x4c\x18"
+_LZ4_BLOCK = 8 << 20
 
 
 class BadFileError(StructprofError):
@@ -33,15 +36,19 @@ class _Stream(Protocol):
 
 
 def read_file(path: StrPath) -> memoryview:
-    """Map a regular file. One compressed by xz, zstd or gzip, as modules are, is unpacked."""
+    """Map a regular file. A compressed one, such as a module or a boot image, is unpacked."""
     path = os.fspath(path)
     data = map_file(path)
+    payload = boot_payload(data)
+    data = data if payload is None else payload
     for magic, unpack in _PACKERS.items():
         if data[: len(magic)] == magic:
             try:
                 return unpack(data)
             except ValueError as error:
                 raise BadFileError(path, f"cannot be decompressed: {error}") from None
+    if payload is not None:
+        raise BadFileError(path, "this boot image is not packed by gzip, xz, zstd or lz4")
     return data
 
 
@@ -103,10 +110,28 @@ def _unpack_gzip(data: memoryview) -> memoryview:
     return _drain(gzip.GzipFile(fileobj=io.BytesIO(data)), data, zlib.error)
 
 
+def _unpack_lz4(data: memoryview) -> memoryview:
+    """The legacy format, which Linux uses: blocks that each start with their length."""
+    from lz4 import block
+
+    unpacked = bytearray()
+    rest = data[len(_LZ4_MAGIC) :]
+    while rest:
+        end = 4 + int.from_bytes(rest[:4], "little")
+        try:
+            unpacked += block.decompress(rest[4:end], uncompressed_size=_LZ4_BLOCK)
+        except block.LZ4BlockError:
+            raise ValueError("an lz4 block is corrupt") from None
+        _check_growth(len(unpacked), data)
+        rest = rest[end:]
+    return memoryview(unpacked).toreadonly()
+
+
 _PACKERS: dict[bytes, Callable[[memoryview], memoryview]] = {
     b"\xfd7zXZ\0": unpack_xz,
     b"\x28\xb5\x2f\xfd": unpack_zstd,
     b"\x1f\x8b\x08": _unpack_gzip,
+    _LZ4_MAGIC: _unpack_lz4,
 }
 
 

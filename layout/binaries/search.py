@@ -110,6 +110,12 @@ class DebugSearch(NamedTuple):
 
     def vmlinux(self, build_id: bytes) -> ElfFile | None:
         """The kernel with this build id; with DWARF, if there is such a copy."""
+        copies = list(self.installed_vmlinux(build_id))
+        best = next((found for found in copies if found.has_dwarf), None)
+        return best or debuginfod.fetch(build_id, "debuginfo") or next(iter(copies), None)
+
+    def installed_vmlinux(self, build_id: bytes) -> Iterator[ElfFile]:
+        """The copies that need no download."""
         import glob
 
         paths = [
@@ -118,13 +124,8 @@ class DebugSearch(NamedTuple):
             for place in _VMLINUX_PLACES
             for path in sorted(glob.glob(place, root_dir=f"{root}/"))
         ]
-        copies = [
-            found
-            for found in open_each([*paths, *self.rooted("vmlinux"), *self._by_build_id(build_id)])
-            if same_build(found.build_id, build_id)
-        ]
-        best = next((found for found in copies if found.has_dwarf), None)
-        return best or debuginfod.fetch(build_id, "debuginfo") or next(iter(copies), None)
+        found = open_each([*paths, *self.rooted("vmlinux"), *self._by_build_id(build_id)])
+        return (elf for elf in found if same_build(elf.build_id, build_id))
 
     def rooted(self, path: str) -> list[str]:
         """A path under each root, and then as it stands."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+import struct
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -75,10 +76,24 @@ class Symbols:
         """The names by which other files can refer to the variable that starts here."""
         return self._data.names_at(address, with_locals=False)
 
+    def functions_named(self, name: str) -> list[Symbol]:
+        """Static functions in several files may have one name."""
+        return self._code.named(name)
+
+    def objects_named(self, name: str) -> list[Symbol]:
+        return self._data.named(name)
+
     @cached_property
     def objects(self) -> list[Symbol]:
         """The variables, in order of address. None overlaps another."""
         return self._data.all()
+
+    @cached_property
+    def object_extents(self) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+        """Where `objects` start and end. A last end of 0 serves addresses below them all."""
+        starts = np.array([symbol.address for symbol in self.objects], np.uint64)
+        ends = [min(symbol.address + symbol.size, (1 << 64) - 1) for symbol in self.objects]
+        return starts, np.array([*ends, 0], np.uint64)
 
 
 class _Index:
@@ -121,6 +136,17 @@ class _Index:
         }
         return sorted(names)
 
+    def named(self, name: str) -> list[Symbol]:
+        return [Symbol(name, *extent) for extent in self._extents.get(name, {}).items()]
+
+    @cached_property
+    def _extents(self) -> dict[str, dict[int, int]]:
+        """By name: each address, with the size."""
+        found: dict[str, dict[int, int]] = {}
+        for address, size, offset, _, _ in self._rows.tolist():
+            found.setdefault(self._name(offset), {})[address] = size
+        return found
+
     def _rows_at(self, address: int) -> list[tuple[int, ...]]:
         key = np.uint64(address)
         first, end = self._addresses.searchsorted(key), self._addresses.searchsorted(key, "right")
@@ -154,6 +180,26 @@ def label_address(elf: ElfFile, name: str) -> int | None:
     entries = _entries(elf, table)
     values = entries["value"][np.isin(entries["name"], offsets)]
     return int(values[0]) if len(values) else None
+
+
+def relocated_names(elf: ElfFile) -> dict[int, str]:
+    """In a 64-bit object file: each place in the code that the linker fills, and with what."""
+    table = elf.header(".symtab")
+    if table is None or table.link >= len(elf.sections):
+        return {}
+    strings = bytes(elf.contents(elf.sections[table.link])) + b"\0"
+    names = _entries(elf, table)["name"].tolist()
+    entry = struct.Struct(elf.byte_order + "QQ8x")
+    found = {}
+    for section in elf.sections:
+        if section.type != headers.SHT_RELA or section.info >= len(elf.sections):
+            continue
+        code, data = elf.sections[section.info], elf.contents(section)
+        if code.flags & headers.SHF_EXECINSTR:
+            for offset, info in entry.iter_unpack(data[: len(data) - len(data) % entry.size]):
+                if info >> 32 < len(names):
+                    found[code.address + offset] = headers.c_string(strings, names[info >> 32])
+    return found
 
 
 def _tables(elf: ElfFile) -> Iterator[tuple[NDArray[np.void], bytes]]:

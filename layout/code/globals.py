@@ -17,6 +17,7 @@ from structprof.layout.model import SourceLine, Type
 from structprof.layout.readers.dwarf._die import Die, Unit
 from structprof.layout.readers.dwarf._walk import unplaced_externals, variables
 from structprof.layout.readers.dwarf.constants import At
+from structprof.layout.readers.dwarf.lazy import forced_align
 from structprof.layout.readers.dwarf.reader import Dwarf
 
 
@@ -28,6 +29,7 @@ class Global(NamedTuple):
     type: Type
     address: int
     declared: SourceLine | None
+    align: int | None = None  # what the source asks for
 
 
 class GlobalIndex:
@@ -93,7 +95,9 @@ class GlobalIndex:
             if symbol and symbol.name.startswith("_ZZ") and "::" not in name:
                 name = demangle(symbol.name)  # clang lost the function that it is static in
             type_, declared = self._dwarf.type_of(die), self._dwarf.declared(die)
-            self._described[die, address] = Global(name, type_, address, declared)
+            self._described[die, address] = Global(
+                name, type_, address, declared, forced_align(die)
+            )
         return self._described[die, address]
 
 

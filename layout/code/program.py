@@ -24,8 +24,6 @@ class Program:
     Damage to the file brings one warning, and then the answer "unknown".
     """
 
-    lacks = "no debug info"  # why a pointer has no type, if there is no DWARF
-
     def __init__(self, elf: ElfFile, search: DebugSearch | None = None) -> None:
         self.elf = elf
         self._search = search or DebugSearch()
@@ -51,6 +49,11 @@ class Program:
     @property
     def has_debug_info(self) -> bool:
         return self.dwarf is not None
+
+    @property
+    def lacks(self) -> str:
+        """Why a pointer has no type, if there is no DWARF."""
+        return "no debug info"
 
     @cached_property
     def machine(self) -> Machine | None:

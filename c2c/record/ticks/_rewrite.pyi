@@ -19,14 +19,21 @@ class _Code(Protocol):
     @property
     def unwinds(self) -> Mapping[int, Unwind | None]: ...
 
+class _KernelCode(Protocol):
+    @property
+    def plans(self) -> Mapping[int, Plan]: ...
+    @property
+    def cpu_offsets(self) -> Sequence[int]: ...
+
 class Rewriter:
     def __init__(
         self,
         code_of: Callable[[int], _Code],
+        kernel: _KernelCode,
         order: Sequence[int],
         stack_pointer: int,
         frame_pointer: int,
         counted: bool,
     ) -> None:
-        """`code_of` takes a pid, or -1 for the kernel. `order` numbers a sample's registers."""
+        """`code_of` takes a pid. `order` numbers a sample's registers."""
     def rewrite(self, records: bytes, ticks: NDArray[np.int64]) -> bytearray: ...

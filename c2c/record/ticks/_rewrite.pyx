@@ -7,19 +7,22 @@ from structprof.c2c.record.ticks._plans cimport (
     EXACT, MOST_ACCESSES, MOST_INPUTS, Access, Memory, Plan, Tick, read_stack,
 )
 
-from structprof.c2c.perfdata.ticks import VERSION, Flag
+from structprof.c2c.perfdata import ticks as stored_ticks
+from structprof.c2c.perfdata.ticks import Flag, Outcome
 
 cdef enum:
     SAMPLE = 9
     CPUMODE = 7
     USER_MODE = 2
     REGISTERS_64 = 2
-    MOST_CALLERS = 6
     CONTEXT_KERNEL = -128
     CONTEXT_USER = -512
     LARGEST_STORED = 512
+    TID_BITS = 22
 
-cdef uint32_t PAYLOAD_VERSION = VERSION
+cdef uint32_t PAYLOAD_VERSION = stored_ticks.VERSION
+cdef int MOST_CALLERS = stored_ticks.MOST_CALLERS
+cdef int PER_CPU = Flag.PER_CPU, UNPLACED = Outcome.PER_CPU
 cdef int WRITES = Flag.WRITES, LOCKED = Flag.LOCKED
 # perf's data_src with level, snoop and TLB "not available": the timer measures none of them.
 cdef uint64_t NOT_MEASURED = 1 << 5 | 1 << 19 | 1 << 26
@@ -44,7 +47,7 @@ cdef packed struct Live:
     Head head
     uint64_t cpu
     uint64_t period
-    uint64_t stack_room
+    uint64_t chain_length
 
 
 def split(const uint8_t[::1] records, ids):
@@ -82,17 +85,19 @@ cdef class Unwind:
 
 cdef class Rewriter:
     cdef Memory memory
-    cdef object code_of
+    cdef object code_of, kernel
     cdef bint counted
     cdef int order[32]
     cdef int register_count, stack_pointer, frame_pointer
 
-    def __cinit__(self, code_of, order, int stack_pointer, int frame_pointer, bint counted):
+    def __cinit__(
+        self, code_of, kernel, order, int stack_pointer, int frame_pointer, bint counted
+    ):
         if len(order) > 32 or not all(
             0 <= n < MOST_INPUTS for n in [*order, stack_pointer, frame_pointer]
         ):
             raise ValueError("register numbers are out of range")
-        self.memory, self.code_of = Memory(), code_of
+        self.memory, self.code_of, self.kernel = Memory(), code_of, kernel
         self.counted = counted
         self.register_count = len(order)
         self.stack_pointer, self.frame_pointer = stack_pointer, frame_pointer
@@ -111,13 +116,16 @@ cdef class Rewriter:
             live = <const Live *>&records[at]
             if live.head.header.size < sizeof(Live) or at + live.head.header.size > size:
                 raise ValueError("a tick runs past the end of its round")
+            if live.chain_length >= (live.head.header.size - sizeof(Live)) // 8:
+                raise ValueError("a tick's call chain runs past its end")
             output += (<char *>stored)[:self.store(live, stored)]
         return output
 
     cdef void unpack(self, const Live *live, Tick *tick) noexcept:
-        cdef const uint64_t *words = <const uint64_t *>(live + 1)
-        cdef uint64_t left = (live.head.header.size - sizeof(Live)) // 8
-        cdef uint64_t stack_words = live.stack_room // 8 + (live.stack_room != 0)
+        cdef const uint64_t *words = <const uint64_t *>(live + 1) + live.chain_length + 1
+        cdef uint64_t left = (live.head.header.size - sizeof(Live)) // 8 - live.chain_length - 1
+        cdef uint64_t stack_room = words[-1]
+        cdef uint64_t stack_words = stack_room // 8 + (stack_room != 0)
         cdef int place
         memset(tick.trust, 0, sizeof(tick.trust))
         tick.ip, tick.tid, tick.time = live.head.ip, live.head.tid, live.head.time
@@ -129,7 +137,7 @@ cdef class Rewriter:
             tick.trust[self.order[place]] = EXACT
         tick.stack_start = tick.values[self.stack_pointer]
         if stack_words and live.head.header.misc & CPUMODE == USER_MODE:
-            tick.stack_size = min(words[stack_words - 1], live.stack_room)
+            tick.stack_size = min(words[stack_words - 1], stack_room)
 
     cdef int store(self, const Live *live, uint8_t *stored) except -1:
         """Write the stored form of a sample, and return its size."""
@@ -137,14 +145,23 @@ cdef class Rewriter:
         cdef Access accesses[MOST_ACCESSES]
         cdef uint64_t *words = <uint64_t *>(stored + sizeof(Head))
         cdef bint in_user = live.head.header.misc & CPUMODE == USER_MODE
+        cdef int count, callers
         self.unpack(live, &tick)
-        code = self.code_of(live.head.pid if in_user else -1)
-        cdef int count = (<Plan?>code.plans[tick.ip]).run(&tick, self.memory, accesses)
+        if in_user:
+            code = self.code_of(live.head.pid)
+            count = (<Plan?>code.plans[tick.ip]).run(&tick, self.memory, accesses)
+            callers = self.unwind(code.unwinds, &tick, words + 6)
+        else:
+            # What a thread showed on one CPU may be per-CPU, and must not be recalled on another.
+            tick.tid ^= <uint32_t>(live.cpu + 1) << TID_BITS
+            count = (<Plan?>self.kernel.plans[tick.ip]).run(&tick, self.memory, accesses)
+            count = self.place_per_cpu(<uint32_t>live.cpu, accesses, count)
+            callers = kernel_callers(live, words + 6)
 
         memcpy(stored, live, sizeof(Head))
         words[0], words[1], words[2] = accesses[0].address, live.cpu, live.period
         words[4], words[5] = <int64_t>(CONTEXT_USER if in_user else CONTEXT_KERNEL), tick.ip
-        words[3] = 2 + self.unwind(code.unwinds, &tick, words + 6)
+        words[3] = 2 + callers
         words += 4 + words[3]
         (<uint32_t *>words)[0] = sizeof(PAYLOAD_VERSION) + count * sizeof(Access)
         (<uint32_t *>words)[1] = PAYLOAD_VERSION
@@ -153,6 +170,25 @@ cdef class Rewriter:
         words[0] = data_source(&accesses[0]) if self.counted else NO_OPERATION
         (<Header *>stored).size = <uint8_t *>(words + 1) - stored
         return (<Header *>stored).size
+
+    cdef int place_per_cpu(self, uint32_t cpu, Access *accesses, int count) except -1:
+        """Move per-CPU accesses to this CPU's memory, and return how many accesses are left."""
+        cdef Access access
+        cdef int number, kept = 0
+        for number in range(count):
+            access = accesses[number]
+            if access.flags & PER_CPU and not access.outcome:
+                offsets = self.kernel.cpu_offsets
+                if cpu < len(offsets):
+                    access.address += <uint64_t>offsets[cpu]
+                    access.base += <uint64_t>offsets[cpu] if access.base else 0
+                elif number:
+                    continue
+                else:
+                    access.address, access.base, access.outcome = 0, 0, UNPLACED
+            accesses[kept] = access
+            kept += 1
+        return kept
 
     cdef int unwind(self, unwinds, const Tick *tick, uint64_t *callers) except -1:
         """Find the return addresses that the copied stack holds, and return how many."""
@@ -186,6 +222,18 @@ cdef class Rewriter:
             callers[depth] = pc
             depth += 1
         return depth
+
+
+cdef int kernel_callers(const Live *live, uint64_t *callers) noexcept:
+    """Copy them from the kernel's own chain, which starts with a mark and the ip."""
+    cdef const uint64_t *chain = <const uint64_t *>(live + 1)
+    cdef int depth = 0
+    while depth < MOST_CALLERS and <uint64_t>depth + 2 < live.chain_length:
+        if <int64_t>chain[depth + 2] == CONTEXT_USER:
+            break
+        callers[depth] = chain[depth + 2]
+        depth += 1
+    return depth
 
 
 cdef uint64_t data_source(const Access *access) noexcept:

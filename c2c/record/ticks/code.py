@@ -20,7 +20,6 @@ from structprof.layout.machine.instruction import Machine
 Value = TypeVar("Value")
 
 _NO_CODE = Plan(0, [failing(Outcome.NO_CODE)])
-_KERNEL = Plan(0, [failing(Outcome.KERNEL)])
 
 
 class Cache(dict[int, Value]):
@@ -105,8 +104,6 @@ class ProcessCode:
         self._binaries = binaries
 
     def _plan(self, ip: int) -> Plan:
-        if self._pid < 0:
-            return _KERNEL
         found = self._find(ip)
         return found[0].plans[found[1]] if found else _NO_CODE
 

@@ -6,20 +6,24 @@ from collections.abc import Collection
 
 import numpy as np
 
+from structprof.c2c.kernel.running import RunningKernel
 from structprof.c2c.perfdata.abi import Misc, Record, Sample
 from structprof.c2c.perfdata.spaces import RECORDS, AddressSpaces
+from structprof.c2c.perfdata.ticks import MOST_CALLERS
 from structprof.c2c.record.ticks._rewrite import Rewriter, split
 from structprof.c2c.record.ticks.code import Cache, LiveBinaries, ProcessCode
+from structprof.c2c.record.ticks.kernel import KernelCode
 from structprof.c2c.record.ticks.steps import FLAGS
 from structprof.errors import StructprofError
 from structprof.layout.machine.machines import machine_for
 
 _COMMON = Sample.IDENTIFIER | Sample.IP | Sample.TID | Sample.TIME | Sample.CPU | Sample.PERIOD
-LIVE_SAMPLE_TYPE = _COMMON | Sample.STACK_USER | Sample.REGS_INTR
+LIVE_SAMPLE_TYPE = _COMMON | Sample.CALLCHAIN | Sample.STACK_USER | Sample.REGS_INTR
 STORED_SAMPLE_TYPE = _COMMON | Sample.ADDR | Sample.CALLCHAIN | Sample.RAW | Sample.DATA_SRC
 
 # Enough for a function's locals and a few small callers.
 STACK_BYTES = 512
+KERNEL_FRAMES = MOST_CALLERS + 1  # the first is the ip
 
 # The kernel's number for each general register, to its DWARF number.
 _REGISTERS = {
@@ -45,7 +49,13 @@ def _registers(architecture: str) -> dict[int, int]:
 
 
 class TickDecoder:
-    def __init__(self, ids: Collection[int], *, beside_hardware: bool = False) -> None:
+    def __init__(
+        self,
+        ids: Collection[int],
+        *,
+        beside_hardware: bool = False,
+        kernel: RunningKernel | None = None,
+    ) -> None:
         """Beside hardware, ticks claim no load or store, so that perf does not count them."""
         architecture = platform.machine()
         self.ids = set(ids)  # of the timer's events
@@ -57,6 +67,7 @@ class TickDecoder:
         self._processes = Cache(lambda pid: ProcessCode(pid, self._spaces, binaries))
         self._rewriter = Rewriter(
             self._processes.__getitem__,
+            KernelCode(kernel or RunningKernel()),
             order,
             machine.stack_pointer,
             machine.frame_pointer,

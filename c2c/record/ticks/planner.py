@@ -176,6 +176,7 @@ class _Run:
             | Flag.WRITES * operand.writes
             | Flag.LOCKED * operand.locked
             | Flag.OWN_STACK * access.own_stack
+            | Flag.PER_CPU * bool(operand.in_segment and operand.address)
         )
         return Step(
             Action.ACCESS,

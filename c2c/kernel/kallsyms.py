@@ -1,0 +1,91 @@
+"""/proc/kallsyms, which gives no sizes: a symbol is taken to reach to the next."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Addresses = NDArray[np.uint64]
+
+VMLINUX = ""  # in place of a module's name
+KERNEL_HALF = 1 << 63
+
+_LINE = re.compile(rb"^([0-9a-f]{16}) (\S) (\S+)(?:\t\[(\S+)\])?$", re.MULTILINE)
+# These end the symbol before them, but are no function or variable themselves.
+_CODE_LABEL = re.compile(rb"_[se]?(init)?text$|__(pfx|cfi)_|__\w+_(text|thunk)_(start|end)$|[$.]")
+_DATA_LABEL = re.compile(
+    rb"_[se]?data$|_end$|__(start|stop|end)_|__alt_instructions|[$.]"
+    rb"|__(bss|brk|init|nosave|per_cpu)_(start|stop|begin|end|base|limit|load)$"
+)
+_PAGE = np.uint64(4096)
+_WORD = np.uint64(8)
+_LARGEST_SYMBOL = 64 << 20
+
+
+class Table(NamedTuple):
+    """The functions and variables of the kernel or of one module, in order of address."""
+
+    names: list[bytes]
+    addresses: Addresses
+    sizes: Addresses
+    is_code: NDArray[np.bool_]
+    is_local: NDArray[np.bool_]
+
+
+class Kallsyms:
+    def __init__(self, text: bytes) -> None:
+        """It has no symbols if their addresses are hidden."""
+        rows = sorted(row for row in _LINE.findall(text) if not row[2].startswith(b"__pfx_"))
+        if not rows or not int(rows[-1][0], 16):
+            rows = []
+        digits, kinds, names, owners = zip(*rows, strict=True) if rows else ((),) * 4
+        self._names: tuple[bytes, ...] = names
+        self._addresses = np.frombuffer(bytes.fromhex(b"".join(digits).decode()), ">u8").astype(
+            "u8"
+        )
+        letters = np.frombuffer(b"".join(kinds), "S1")
+        self._is_code = np.isin(letters, [b"t", b"T", b"w", b"W"])
+        self._is_local = letters >= b"a"
+        numbers = {owner: number for number, owner in enumerate(dict.fromkeys(owners))}
+        self._modules = [owner.decode(errors="replace") for owner in numbers]
+        self._owners = np.array([numbers[owner] for owner in owners], np.int64)
+        self._sizes = self._measure()
+
+    def address_of(self, name: str) -> int | None:
+        """Of one of the kernel's own symbols, which may be a mere label."""
+        try:
+            row = self._names.index(name.encode())
+        except ValueError:
+            return None
+        return int(self._addresses[row]) if self._modules[self._owners[row]] == VMLINUX else None
+
+    def owners(self, addresses: Addresses) -> set[str]:
+        """The modules, and VMLINUX, that have a symbol around any of these addresses."""
+        rows = np.searchsorted(self._addresses, addresses, "right") - 1
+        addresses, rows = addresses[rows >= 0], rows[rows >= 0]
+        inside = addresses - self._addresses[rows] < self._sizes[rows]
+        return {self._modules[number] for number in np.unique(self._owners[rows[inside]])}
+
+    def table(self, module: str) -> Table:
+        number = self._modules.index(module) if module in self._modules else -1
+        is_code = self._is_code.tolist()
+        rows = [
+            row
+            for row in np.flatnonzero(self._owners == number).tolist()
+            if not (_CODE_LABEL if is_code[row] else _DATA_LABEL).match(self._names[row])
+        ]
+        names, extents = (
+            [self._names[row] for row in rows],
+            (self._addresses[rows], self._sizes[rows]),
+        )
+        return Table(names, *extents, self._is_code[rows], self._is_local[rows])
+
+    def _measure(self) -> Addresses:
+        """Where another's memory or a gap follows: code to its page's end, data for a word."""
+        starts = self._addresses
+        following = np.minimum(np.searchsorted(starts, starts, "right"), len(starts) - 1)
+        gap = starts[following] - starts
+        ends_well = (self._owners[following] == self._owners) & (gap < _LARGEST_SYMBOL)
+        guess = np.where(self._is_code, _PAGE - starts % _PAGE, _WORD)
+        return np.where(gap == 0, guess, np.where(ends_well, gap, np.minimum(gap, guess)))

@@ -1,0 +1,38 @@
+"""The running kernel's memory, through /proc/kcore: an ELF core file, too large to map."""
+
+import os
+import struct
+from pathlib import Path
+
+from structprof.layout.binaries.headers import MAGIC, PT_LOAD
+
+_HEADER = struct.Struct("<4s28xQ16xH")  # magic, and the offset and count of the segments
+_SEGMENT = struct.Struct("<I4xQQ8xQ16x")  # type, offset, address, size
+
+
+class Kcore:
+    def __init__(self, path: Path) -> None:
+        """Raises OSError if the file is missing, forbidden, or locked down."""
+        self._path = path
+        try:
+            magic, offset, count = _HEADER.unpack(self._at(0, _HEADER.size))
+            rows = _SEGMENT.iter_unpack(self._at(offset, count * _SEGMENT.size))
+        except struct.error:
+            magic = b""
+        if magic != MAGIC:  # containers put /dev/null in its place
+            raise OSError(f"{path} is no core file")
+        self._segments = [row[1:] for row in rows if row[0] == PT_LOAD]
+
+    def read(self, address: int, size: int) -> bytes:
+        """Fewer bytes, or none, where the kernel offers no more."""
+        for offset, start, length in self._segments:
+            if start <= address < start + length:
+                try:
+                    return self._at(offset + address - start, min(size, start + length - address))
+                except OSError:
+                    break
+        return b""
+
+    def _at(self, offset: int, size: int) -> bytes:
+        with open(self._path, "rb", buffering=0) as file:
+            return os.pread(file.fileno(), size, offset)

@@ -1,0 +1,128 @@
+"""Decoding kernel code, which differs from a program's in three ways.
+
+It is patched at boot, it is moved although it holds absolute addresses, and on x86 it reaches
+per-CPU memory through the segment %gs.
+"""
+
+from collections.abc import Callable, Container
+from typing import Any
+
+from structprof.c2c.kernel.kallsyms import KERNEL_HALF
+from structprof.c2c.kernel.patches import Patches
+from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.machine.instruction import (
+    IMAGE,
+    Effects,
+    Flow,
+    Machine,
+    Operand,
+    Outline,
+    Sum,
+)
+
+# What a file holds in place of a "runtime constant", such as the address of the dentry table.
+_PLACEHOLDER = 0x0123456789ABCDEF
+_LONG_JUMP = 5
+
+
+class KernelMachine:
+    """Gives the addresses that the CPU computes. A per-CPU operand's lacks the CPU's offset."""
+
+    def __init__(
+        self,
+        plain: Machine,
+        elf: ElfFile,
+        patches: Patches | None,
+        is_hook: Callable[[Outline], bool],
+    ) -> None:
+        """`is_hook` tells the calls that ftrace owns. They change no register."""
+        self._plain = plain
+        self._elf = elf
+        self._patches = patches
+        self._is_hook = is_hook
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._plain, name)
+
+    def outline(self, code: bytes, address: int) -> list[Outline]:
+        return [self._as_it_runs(one) for one in self._plain.outline(code, address)]
+
+    def effects(self, code: bytes, address: int) -> Effects:
+        effects = self._plain.effects(code, address)
+        for one in self._plain.outline(code, address)[:1]:
+            if one.flow is Flow.CALL and self._is_hook(one):
+                return Effects(sets_flags=True)
+            # Paravirtual calls go through a table only until they are patched.
+            if self._patches and (one.flow is Flow.CALL or address in self._patches.replaced):
+                return Effects(assigns=effects.assigns, written=effects.written, sets_flags=True)
+        assigns = ((register, self._moved(value)) for register, value in effects.assigns)
+        sides = effects.compares[:2] if effects.compares else ()
+        return effects._replace(
+            memory=effects.memory and self._operand(effects.memory),
+            assigns=tuple((register, value) for register, value in assigns if value is not None),
+            compares=effects.compares if all(self._moved(one) == one for one in sides) else None,
+        )
+
+    def _as_it_runs(self, one: Outline) -> Outline:
+        if one.flow is Flow.CALL and self._is_hook(one):
+            return one._replace(flow=Flow.NEXT, target=None)
+        if self._patches and one.address in self._patches.jumps:
+            return one._replace(flow=Flow.BRANCH, target=self._patches.jumps[one.address])
+        if self._patches and one.address in self._patches.replaced:
+            return one._replace(flow=Flow.CALL, target=None)  # nothing is decoded across a call
+        if self._elf.is_relocatable and one.target == one.end >= one.address + _LONG_JUMP:
+            return one._replace(target=None)  # it leaves its section, and is not linked yet
+        return one
+
+    def _operand(self, operand: Operand) -> Operand:
+        if operand.in_segment is not None:
+            return operand._replace(address=self._per_cpu(operand.in_segment))
+        return operand._replace(address=operand.address and self._moved(operand.address))
+
+    def _per_cpu(self, parts: Sum) -> Sum | None:
+        # Before Linux 6.15 these variables have addresses from 0, which KASLR leaves alone.
+        if parts.base == IMAGE and parts.offset >= 0:
+            return parts._replace(base=None)
+        return self._moved(parts)
+
+    def _moved(self, parts: Sum) -> Sum | None:
+        """With an absolute address in the image made relative to it, as KASLR needs."""
+        address = parts.offset % (1 << 64)
+        if address == _PLACEHOLDER:
+            return None
+        if parts.base == IMAGE or address < KERNEL_HALF or not self._elf.is_loaded(address):
+            return parts
+        if parts.base is None:
+            return parts._replace(base=IMAGE)
+        return Sum(IMAGE, parts.offset, parts.base) if parts.indexed is None else None
+
+
+class TypingMachine(KernelMachine):
+    """Takes every CPU's offset for 0, so that a pointer to per-CPU memory keeps its type."""
+
+    def __init__(
+        self,
+        plain: Machine,
+        elf: ElfFile,
+        patches: Patches | None,
+        is_hook: Callable[[Outline], bool],
+        cpu_offsets: Container[int],
+    ) -> None:
+        """`cpu_offsets` are the addresses of the variables that hold such offsets."""
+        super().__init__(plain, elf, patches, is_hook)
+        self._cpu_offsets = cpu_offsets
+
+    def effects(self, code: bytes, address: int) -> Effects:
+        effects = super().effects(code, address)
+        memory = effects.memory
+        if memory is None or memory.address is None or memory.width != 8:
+            return effects
+        is_variable = memory.address.base in (IMAGE, None)
+        if not is_variable or memory.address.offset % (1 << 64) not in self._cpu_offsets:
+            return effects
+        # The offset is either loaded or added.
+        assigns = tuple((one, Sum(None if effects.loads else one)) for one in effects.written)
+        return effects._replace(assigns=assigns, loads=())
+
+    def _per_cpu(self, parts: Sum) -> Sum | None:
+        return parts._replace(base=IMAGE) if parts.base is None else self._moved(parts)

@@ -1,0 +1,119 @@
+"""What lies at an address in a recorded kernel: a variable, per-CPU memory, or a slab."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from structprof.c2c.kernel.kallsyms import VMLINUX, Addresses
+from structprof.c2c.kernel.program import KernelProgram, slid
+from structprof.c2c.kernel.recorded import RecordedKernel, translate
+from structprof.c2c.kernel.snapshot import PAGE, SlabCache
+
+Rows = NDArray[np.intp]
+
+
+class Variables(NamedTuple):
+    """Those of some addresses that may be in one program's variables."""
+
+    program: KernelProgram
+    rows: Rows
+    linked: Addresses
+
+
+class Region(NamedTuple):
+    name: str
+    rows: Rows
+    offsets: Addresses
+
+
+class KernelMemory:
+    def __init__(self, kernel: RecordedKernel) -> None:
+        self._kernel = kernel
+
+    def variables(self, addresses: Addresses) -> Iterator[Variables]:
+        """Each CPU's copy of a per-CPU variable counts as that variable."""
+        kernel, slide = self._kernel.program(VMLINUX), self._kernel.slide
+        rows, offsets = self._in_per_cpu_area(addresses)
+        plain = addresses.copy()
+        if kernel and slide is not None:
+            plain[rows] = offsets + _word(slid(kernel.per_cpu.start, slide))
+            linked = addresses - _word(slide)
+            linked[rows] = offsets + _word(kernel.per_cpu.start)
+            # What follows the kernel's own per-CPU variables belongs to others.
+            own = np.delete(np.arange(len(addresses)), rows[offsets >= len(kernel.per_cpu)])
+            yield Variables(kernel, own, linked[own])
+            if len(kernel.per_cpu):
+                plain[rows[offsets < len(kernel.per_cpu)]] = 0
+        for module in self._modules:
+            yield from self._in_module(module, plain)
+
+    def regions(self, addresses: Addresses) -> Iterator[Region]:
+        """Names for memory that may have no better one."""
+        yield Region("[per-CPU area]", *self._in_per_cpu_area(addresses))
+        pages, numbers, caches = self._slabs
+        if not len(pages):
+            return
+        place = np.maximum(np.searchsorted(pages, addresses, "right") - 1, 0)
+        found = np.where(addresses - pages[place] < PAGE, numbers[place], -1)
+        for number in np.unique(found[found >= 0]).tolist():
+            cache, rows = caches[number], np.flatnonzero(found == number)
+            # Otherwise a slab may be several pages long, and where it starts is not known.
+            is_aligned = PAGE % cache.size == 0
+            notes = ", merged" * cache.is_merged + ", page" * (not is_aligned)
+            stride = np.uint64(cache.size if is_aligned else PAGE)
+            yield Region(f"[slab {cache.name}{notes}]", rows, addresses[rows] % stride)
+
+    def _in_module(self, module: str, addresses: Addresses) -> Iterator[Variables]:
+        image = self._kernel.image(module)
+        if image is None:
+            return
+        starts, ends = image.symbols.object_extents
+        rows = np.flatnonzero(addresses < ends[np.searchsorted(starts, addresses, "right") - 1])
+        program = self._kernel.program(module) if len(rows) else None
+        if program is image:
+            yield Variables(image, rows, addresses[rows])
+        elif program:
+            distinct, which = np.unique(addresses[rows], return_inverse=True)
+            moved = [translate(at, image.symbols, program.symbols) for at in distinct.tolist()]
+            known = np.array([at is not None for at in moved])[which]
+            linked = np.array([at or 0 for at in moved], np.uint64)[which]
+            yield Variables(program, rows[known], linked[known])
+
+    def _in_per_cpu_area(self, addresses: Addresses) -> tuple[Rows, Addresses]:
+        """Which are in some CPU's area, and how far."""
+        starts, size = self._areas
+        if not len(starts):
+            return np.empty(0, np.intp), addresses[:0]
+        offsets = addresses - starts[np.searchsorted(starts, addresses, "right") - 1]
+        rows = np.flatnonzero(offsets < size)
+        return rows, offsets[rows]
+
+    @cached_property
+    def _areas(self) -> tuple[Addresses, int]:
+        kernel, slide = self._kernel.program(VMLINUX), self._kernel.slide
+        per_cpu = self._kernel.per_cpu
+        if kernel is None or slide is None or per_cpu is None or not kernel.per_cpu:
+            return np.empty(0, np.uint64), 0
+        first = _word(slid(kernel.per_cpu.start, slide))
+        return np.sort(np.array(per_cpu.offsets, np.uint64) + first), per_cpu.size
+
+    @cached_property
+    def _modules(self) -> list[str]:
+        """Those that the recording holds; failing such a list, any that it knows of."""
+        return sorted((self._kernel.snapshot.images or self._kernel.mappings).keys() - {VMLINUX})
+
+    @cached_property
+    def _slabs(self) -> tuple[Addresses, NDArray[np.int64], list[SlabCache]]:
+        """The pages in order, and for each a number in the list of caches."""
+        slabs = self._kernel.snapshot.slabs
+        pages = np.array([page for _, some in slabs for page in some], np.uint64)
+        numbers = np.repeat(np.arange(len(slabs)), [len(some) for _, some in slabs])
+        order = np.argsort(pages)
+        return pages[order], numbers[order], [cache for cache, _ in slabs]
+
+
+def _word(value: int) -> np.uint64:
+    return np.uint64(value % (1 << 64))

@@ -1,0 +1,171 @@
+"""The kernel that a recording was made on, as far as it can be had. No other is ever used."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from structprof.c2c.kernel.kallsyms import VMLINUX
+from structprof.c2c.kernel.program import KernelProgram, ModuleProgram
+from structprof.c2c.kernel.running import RunningKernel
+from structprof.c2c.kernel.snapshot import BLOB, PAGE, PerCpu, Snapshot, read_snapshot
+from structprof.c2c.perfdata.recording import Recording
+from structprof.c2c.perfdata.spaces import KERNEL_IMAGE, Mapping
+from structprof.errors import warn
+from structprof.layout.binaries import cache
+from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.binaries.files import BadFileError
+from structprof.layout.binaries.search import DebugSearch, open_each, same_build
+from structprof.layout.binaries.symbols import Symbol, Symbols
+
+
+class RecordedKernel:
+    """A file with DWARF goes first. Then comes an image, with symbols from kallsyms and BTF: that
+    in the recording or in an archive, or else that of the running kernel, if it is the same."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        search: DebugSearch,
+        named: Sequence[ElfFile] = (),
+        running: RunningKernel | None = None,
+    ) -> None:
+        """`named` are files that the user gave."""
+        self._recording = recording
+        self._search = search
+        self._named = named
+        self._running = running or RunningKernel()
+        self.mappings = {
+            module_of(mapping): mapping
+            for mapping in recording.spaces.mappings
+            if mapping.is_kernel
+        }
+        self._programs: dict[str, KernelProgram | None] = {}
+        self._images: dict[str, KernelProgram | None] = {}
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return read_snapshot(self._recording.blobs.get(BLOB)) or Snapshot()
+
+    @cached_property
+    def slide(self) -> int | None:
+        """How far KASLR moved the kernel. Its mapping gives the runtime address of one symbol."""
+        program = self.program(VMLINUX)
+        if program is None:
+            return None
+        mapping = self.mappings[VMLINUX]
+        address = program.label(_anchor(mapping))
+        return mapping.offset - address if address and mapping.offset else None
+
+    @cached_property
+    def per_cpu(self) -> PerCpu | None:
+        return self.snapshot.per_cpu or (self._running.per_cpu if self._is_same_boot else None)
+
+    def program(self, module: str) -> KernelProgram | None:
+        if module not in self._programs:
+            file = self._file(module)
+            program = self._open(module, file, self._search) if file else None
+            if program is None or not program.has_debug_info:
+                program = self.image(module) or program
+            self._programs[module] = program
+        return self._programs[module]
+
+    def image(self, module: str) -> KernelProgram | None:
+        """A module's has the addresses at which it ran."""
+        if module not in self._images:
+            elf = self._image(module)
+            self._images[module] = self._open(module, elf, None) if elf else None
+        return self._images[module]
+
+    def link_address(self, module: str, address: int) -> int | None:
+        """A runtime address as `program(module)` knows it."""
+        program = self.program(module)
+        if program is None:
+            return None
+        if module == VMLINUX:
+            return None if self.slide is None else address - self.slide
+        if not program.elf.is_relocatable:
+            return address if program.symbols.function_at(address) else None
+        if image := self.image(module):
+            return translate(address, image.symbols, program.symbols)
+        # The recording says where a module's code starts, and no more.
+        text, offset = program.elf.header(".text"), address - self.mappings[module].start
+        return offset if text and 0 <= offset - text.address < text.size else None
+
+    def _open(self, module: str, elf: ElfFile, search: DebugSearch | None) -> KernelProgram:
+        if module == VMLINUX:
+            return KernelProgram(elf, search)
+        kernel = None if self.slide is None else self.program(VMLINUX)
+        return ModuleProgram(elf, search, kernel, self.slide or 0)
+
+    def _file(self, module: str) -> ElfFile | None:
+        mapping = self.mappings.get(module)
+        if mapping is None or not mapping.build_id:
+            return None
+        for elf in self._named:
+            if elf.has_code and same_build(elf.build_id, mapping.build_id):
+                return elf
+        if module == VMLINUX:
+            return self._search.vmlinux(mapping.build_id)
+        paths = self._search.rooted(mapping.path) if mapping.path.startswith("/") else []
+        return self._search.binary(mapping.build_id, paths)
+
+    def _image(self, module: str) -> ElfFile | None:
+        mapping = self.mappings.get(module)
+        if mapping is None or not mapping.build_id:
+            return None
+        for elf in self._images_of(module, mapping.build_id):
+            # All of the kernel moves together, so its image serves after a reboot. Not a module's.
+            text = next((one for one in elf.sections if one.name == ".text"), None)
+            is_in_place = module == VMLINUX or (text and 0 <= text.address - mapping.start < PAGE)
+            if is_in_place and same_build(elf.build_id, mapping.build_id):
+                return elf
+        return None
+
+    def _images_of(self, module: str, build_id: bytes) -> Iterator[ElfFile]:
+        name = module or "the kernel"
+        if data := self.snapshot.images.get(module):
+            try:
+                yield ElfFile(memoryview(data), f"the recording's image of {name}")
+            except BadFileError as error:
+                warn(f"skipped {error}")
+        extras = self._recording.extras
+        if extras and extras.finished and not self.snapshot.images:
+            return  # our recorder met no kernel access
+        yield from open_each(self._search.cached(build_id, cache.KERNEL_IMAGE))
+        is_running = same_build(self._running.build_id(module), build_id)
+        if image := is_running and self._running.image(module):
+            yield ElfFile(memoryview(image.pack()), name)
+
+    @cached_property
+    def _is_same_boot(self) -> bool:
+        mapping = self.mappings.get(VMLINUX)
+        if not mapping or not same_build(self._running.build_id(), mapping.build_id or b""):
+            return False
+        booted = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        is_in_place = self._running.symbols.address_of(_anchor(mapping)) == mapping.offset
+        return is_in_place and self._recording.mtime_ns > booted
+
+
+def module_of(mapping: Mapping) -> str:
+    """perf names a module's mapping by its file, or as `[name]`."""
+    if mapping.path.startswith(KERNEL_IMAGE):
+        return VMLINUX
+    return os.path.basename(mapping.path).strip("[]").partition(".ko")[0].replace("-", "_") or "?"
+
+
+def translate(address: int, source: Symbols, target: Symbols) -> int | None:
+    """The same place in another copy of a module, whose sections lie otherwise."""
+    if symbol := source.function_at(address):
+        namesakes: list[Symbol] = target.functions_named(symbol.name)
+    elif symbol := source.object_at(address):
+        namesakes = target.objects_named(symbol.name)
+    else:
+        return None
+    offset = address - symbol.address
+    is_certain = len(namesakes) == 1 and offset < namesakes[0].size
+    return namesakes[0].address + offset if is_certain else None
+
+
+def _anchor(mapping: Mapping) -> str:
+    return mapping.path.removeprefix(KERNEL_IMAGE) or "_text"
