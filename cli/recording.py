@@ -78,7 +78,13 @@ def add_arguments(parser: argparse.ArgumentParser, tid_flags: tuple[str, ...]) -
     )
     add("-g", dest="callers", action="store_true", help="record call chains, by frame pointers")
     add("-e", "--event", action="append", default=[], help="events in perf's syntax")
-    add("--backend", choices=BACKENDS, help="default: the hardware's, or else the timer")
+    add("--backend", choices=BACKENDS, help="default: the first of these that works")
+    add(
+        "--no-allocations",
+        dest="allocations",
+        action="store_false",
+        help="do not preload the library that logs the command's allocations",
+    )
 
 
 def run(args: argparse.Namespace, report: str, sampling: Sampling) -> int:
@@ -97,6 +103,7 @@ def run(args: argparse.Namespace, report: str, sampling: Sampling) -> int:
         period=args.count,
         min_latency=args.ldlat,
         callers=args.callers,
+        allocations=args.allocations,
     )
     if args.dry_run:
         from structprof.cli.views.plan import show_plan

@@ -36,9 +36,11 @@ MATCHES_NOTHING = Stamp(-1, -1)
 
 @dataclass(frozen=True)
 class Extras:
-    backend: str  # pebs, ibs, spe or timer
+    backend: str  # pebs, ibs, spe, timer or signal
     finished: bool = False  # the recorder closed the file itself
     binaries: dict[str, Stamp] = field(default_factory=dict)  # by the path in the mapping
+    journal: int = 0  # tells the file in which allocations are logged until the recording closes
+    unlogged_because: str = ""  # or why there is none
 
     def pack(self) -> bytes:
         text = json.dumps(vars(self), separators=(",", ":")).encode()
@@ -72,7 +74,8 @@ def _unpack(data: bytes) -> Extras | None:
         binaries = {
             path: Stamp(int(size), int(mtime)) for path, (size, mtime) in stored["binaries"].items()
         }
-        return Extras(str(stored["backend"]), bool(stored["finished"]), binaries)
+        log = int(stored.get("journal", 0)), str(stored.get("unlogged_because", ""))
+        return Extras(str(stored["backend"]), bool(stored["finished"]), binaries, *log)
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
         warn("structprof's own section of the recording is damaged, and is ignored")
         return None

@@ -16,10 +16,12 @@ from structprof.c2c.record.events import (
     sampling_attr,
     side_band,
 )
-from structprof.c2c.record.machine import Machine
-from structprof.c2c.record.options import Sampling, Target
+from structprof.c2c.record.machine import DUMMY, Machine
+from structprof.c2c.record.options import DEFAULT_FREQUENCY, Sampling, Target
 from structprof.c2c.record.sysfs import format_ranges
 from structprof.errors import StructprofError
+
+_IGNORED_COUNT = "-c counts hardware events, so it is ignored; use -F for the timer"
 
 
 def first_plan(target: Target, sampling: Sampling, machine: Machine) -> Plan:
@@ -34,12 +36,47 @@ def settled_plan(target: Target, sampling: Sampling, machine: Machine) -> Plan:
         groups = (_settle(group, target, machine) for group in groups_of(plan.events))
         return replace(plan, events=tuple(event for group in groups for event in group))
 
+    if denial := _denial(target, sampling, machine):
+        return _signal_plan(target, sampling, machine, denial)
     return _choose(target, sampling, machine, settle)
+
+
+def _denial(target: Target, sampling: Sampling, machine: Machine) -> str:
+    """Why perf_event_open cannot be used at all, if a signal can stand in for it."""
+    if sampling.backend or _beyond_signal(target, sampling):
+        return ""
+    event = Event("dummy:u", DUMMY)
+    refusal = try_group([event], target, machine)
+    if refusal and refusal[1].errno in (errno.EACCES, errno.EPERM, errno.ENOSYS):
+        return refusals.explain(refusal[1], event, machine, cpu_wide=False)
+    return ""
+
+
+def _beyond_signal(target: Target, sampling: Sampling) -> bool:
+    return target.attaches or target.cpu_wide or sampling.only_kernel or bool(sampling.events)
+
+
+def _signal_plan(target: Target, sampling: Sampling, machine: Machine, denial: str = "") -> Plan:
+    if _beyond_signal(target, sampling):
+        raise StructprofError(
+            f"--backend {timer.BY_SIGNAL} samples only the user space of a command that it starts; "
+            "drop -p, -t, -a, -C, -G, -k and -e, or choose another back end"
+        )
+    notes = [f"sampling by signal, at a low rate, since {denial}"] if denial else []
+    if denial and sampling.period:
+        notes.append(_IGNORED_COUNT)
+    period = None if denial else sampling.period
+    period = period or max(10**9 // (sampling.frequency or DEFAULT_FREQUENCY), 1)
+    planning = Planning(replace(sampling, only_user=True, period=period), machine, notes)
+    plan = _finish(timer.BY_SIGNAL, [timer.default_event(planning)], planning, target)
+    return replace(plan, denial=denial)
 
 
 def _choose(
     target: Target, sampling: Sampling, machine: Machine, settle: Callable[[Plan], Plan]
 ) -> Plan:
+    if sampling.backend == timer.BY_SIGNAL:
+        return _signal_plan(target, sampling, machine)
     planning = Planning(sampling, machine)
     if timers := _timers_asked_for(planning):
         return _finish(timer.NAME, timers, planning, target)
@@ -64,7 +101,7 @@ def _choose(
         planning.notes.append(f"using the timer in place of {title}: {error}")
 
     if sampling.period:
-        planning.notes.append("-c counts hardware events, so it is ignored; use -F for the timer")
+        planning.notes.append(_IGNORED_COUNT)
     return _finish(timer.NAME, [timer.default_event(planning)], planning, target)
 
 
@@ -97,7 +134,7 @@ def _finish(backend: str, events: list[Event], planning: Planning, target: Targe
         planning.notes.append(f"leaving out CPUs {format_ranges(offline)}, which are not online")
 
     placed = list(_place(events, cpus, planning))
-    if backend != timer.NAME and all(timer.is_timer(event.attr) for event in placed):
+    if backend not in timer.NAMES and all(timer.is_timer(event.attr) for event in placed):
         raise UnavailableError(f"CPUs {format_ranges(cpus)} lack it; choose others with -C")
     traced = [cpu for event in placed if event.writes_trace for cpu in event.cpus or ()]
     if len(traced) != len(set(traced)):

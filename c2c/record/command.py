@@ -11,13 +11,15 @@ from typing import NoReturn
 from structprof.c2c.record.signals import Request, Signals
 from structprof.errors import StructprofError
 
+Environment = dict[bytes, bytes]
+
 _NOT_STARTED = 127
 
 
 class Command:
     """A child that waits for `start`, so that its events can be opened first."""
 
-    def __init__(self, words: Sequence[str], signals: Signals) -> None:
+    def __init__(self, words: Sequence[str], signals: Signals, environment: Environment) -> None:
         self.status: int | None = None  # negative for a signal
         self._words = words
         self._signals = signals
@@ -25,7 +27,7 @@ class Command:
         self._line, theirs = socket.socketpair()
         self.pid = os.fork()
         if self.pid == 0:
-            self._become_command(theirs)
+            self._become_command(theirs, environment)
         theirs.close()
 
     def start(self) -> None:
@@ -68,10 +70,9 @@ class Command:
         with contextlib.suppress(PermissionError):  # it has become another user
             os.kill(self.pid, number)
 
-    def _become_command(self, line: socket.socket) -> NoReturn:
+    def _become_command(self, line: socket.socket, environment: Environment) -> NoReturn:
         try:
             self._line.close()
-            environment = _first_environment()
             if line.recv(1):
                 self._signals.restore_for_exec()
                 os.execvpe(self._words[0], list(self._words), environment)
@@ -83,7 +84,7 @@ class Command:
             os._exit(_NOT_STARTED)
 
 
-def _first_environment() -> dict[bytes, bytes]:
+def first_environment() -> Environment:
     """Ours, without the LC_CTYPE that Python sets on finding itself in the C locale."""
     environment = dict(os.environb)
     with contextlib.suppress(OSError):

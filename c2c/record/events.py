@@ -32,6 +32,7 @@ class Plan:
     backend: str
     events: tuple[Event, ...]  # each with its CPUs; the last is the side band
     notes: tuple[str, ...]  # where it departs from what was asked, and why
+    denial: str = ""  # why perf_event_open cannot be used, where a signal stands in for it
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-BACKENDS = ("pebs", "ibs", "spe", "timer")
+BACKENDS = ("pebs", "ibs", "spe", "timer", "signal")
 DEFAULT_FREQUENCY = 4000
 DEFAULT_LATENCY = 30
 
@@ -42,3 +42,4 @@ class Sampling:
     period: int | None = None
     min_latency: int | None = None
     callers: bool = False
+    allocations: bool = True  # log those of a command that we start

@@ -2,6 +2,7 @@
 
 import os
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from structprof.c2c.perfdata.abi import AuxFlag, Misc, Record
@@ -63,7 +64,8 @@ class Pipeline:
         binaries = dict(self._identities.stamps), self._identities.pack_build_ids()
         self._store.add(Round(introductions + records, traces, samples, *binaries))
 
-    def finish(self) -> Totals:
+    def finish(self, blobs: Callable[[], dict[str, bytes]] = dict) -> Totals:
+        """`blobs` is called once sampling has stopped."""
         store = self._store
         self._collector.stop()
         self.drain()
@@ -71,7 +73,7 @@ class Pipeline:
         # The kernel reports a loss only along with the next record that fits.
         lost = max(self._collector.lost(), self._lost)
         missing = lost - self._lost + store.unwritten
-        store.finish(Maker(self._collector.ids[0][0]).lost(missing) if missing else b"")
+        store.finish(Maker(self._collector.ids[0][0]).lost(missing) if missing else b"", blobs())
         return Totals(store.samples, store.trace_bytes, lost, self._trace_gaps, store.unwritten)
 
     def _describe(self, times: dict[int, int]) -> bytes:

@@ -60,9 +60,9 @@ class Maker:
         fork = struct.pack("<4iQ", pid, parent, tid, parent, self.time)
         return self._record(Record.FORK, Misc.FORK_EXEC, fork, pid, tid) + self.name(pid, tid, name)
 
-    def name(self, pid: int, tid: int, name: str) -> bytes:
+    def name(self, pid: int, tid: int, name: str, *, by_exec: bool = False) -> bytes:
         body = struct.pack("<ii", pid, tid) + pack_name(name)
-        return self._record(Record.COMM, 0, body, pid, tid)
+        return self._record(Record.COMM, Misc.COMM_EXEC if by_exec else 0, body, pid, tid)
 
     def lost(self, count: int) -> bytes:
         return self._record(Record.LOST, 0, struct.pack("<QQ", self.event_id, count), -1, -1)

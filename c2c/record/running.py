@@ -1,7 +1,7 @@
 """Describe what was running before the recording began: processes, the kernel and its modules."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from structprof.c2c.record import records
@@ -32,9 +32,13 @@ def describe_process(proc: Path, pid: int, maker: Maker) -> bytes:
     tids = sorted(threads(proc, pid), key=lambda tid: tid != pid)
     names = {tid: read_text(proc / f"{pid}/task/{tid}/comm") for tid in tids}
     found = [maker.thread(pid, tid, name, int(parent)) for tid, name in names.items()]
-    # A main thread that has left by pthread_exit shows no mappings, while the others still do.
+    return b"".join([*found, *map(maker.mapping, mappings(proc, pid, tids))])
+
+
+def mappings(proc: Path, pid: int, tids: Iterable[int]) -> list[Mapping]:
+    """By the first of the threads that lives: the main one may have left by pthread_exit."""
     maps = next(filter(None, (read_text(proc / f"{pid}/task/{tid}/maps") for tid in tids)), "")
-    return b"".join([*found, *map(maker.mapping, _mappings(pid, maps))])
+    return list(_mappings(pid, maps))
 
 
 def kernel_extent(proc: Path) -> tuple[str, int, int] | None:

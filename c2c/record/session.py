@@ -12,6 +12,7 @@ from structprof.c2c.record.machine import Machine
 from structprof.c2c.record.options import Sampling, Target
 from structprof.c2c.record.output import Output, cannot_write
 from structprof.c2c.record.pipeline import Pipeline, Totals
+from structprof.c2c.record.preload.preparation import Preload
 from structprof.c2c.record.signals import Signals
 from structprof.c2c.record.store import Store
 from structprof.errors import StructprofError, warn
@@ -33,17 +34,18 @@ def record(target: Target, sampling: Sampling, path: str, machine: Machine) -> O
     """Record until the target or the command ends, or a signal comes."""
     plan = choice.settled_plan(target, sampling, machine)
     with Signals() as signals, contextlib.ExitStack() as stack:
-        command = Command(target.command, signals) if target.command else None
+        preload = stack.enter_context(Preload(target, sampling, plan, path, machine))
+        command = Command(target.command, signals, preload.environment) if target.command else None
         if command:
             stack.callback(command.wait)
         _allow_all_descriptors()  # after the fork: the command keeps its own limit
         output = stack.enter_context(Output(path))
-        collector = Collector(machine, plan)
+        collector = preload.collector()
         stack.callback(collector.close)
 
         attached = _attach(collector, target, command, machine)
         try:
-            store = Store(output.descriptor, plan.backend, collector, machine)
+            store = Store(output.descriptor, preload.extras, collector, machine)
         except OSError as error:
             raise cannot_write(path, error) from None
         stack.callback(store.close)
@@ -61,7 +63,7 @@ def record(target: Target, sampling: Sampling, path: str, machine: Machine) -> O
             command.start()
             _wake_at_end(command, collector, stack)
         output.publish()
-        for note in plan.notes:
+        for note in (*plan.notes, *preload.notes):
             warn(note)
 
         while not (request := signals.next()) and not _is_over(command, store):
@@ -76,7 +78,7 @@ def record(target: Target, sampling: Sampling, path: str, machine: Machine) -> O
             command.pass_on(request)
         elif command:
             command.terminate()
-        totals = pipeline.finish()
+        totals = pipeline.finish(preload.blobs)
 
     status = None if command is None or outlived else command.status
     return Outcome(output.path, plan.backend, totals, store.write_error, status)

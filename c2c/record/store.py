@@ -8,14 +8,15 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-from structprof.c2c.perfdata import extras
-from structprof.c2c.perfdata.abi import Feature
+from structprof.c2c.perfdata import blobs, extras
+from structprof.c2c.perfdata.abi import EventType, Feature
 from structprof.c2c.perfdata.writer import StoredEvent, Writer
 from structprof.c2c.record import timer, trace
 from structprof.c2c.record.collector import Collector
 from structprof.c2c.record.features import describe_machine
 from structprof.c2c.record.machine import Machine
 from structprof.c2c.record.ticks.decoder import TickDecoder
+from structprof.errors import warn
 
 _LARGEST_BACKLOG = 512 << 20
 
@@ -33,7 +34,7 @@ class Store:
     """When the file can grow no more, it is kept as it is and later samples are only counted."""
 
     def __init__(
-        self, descriptor: int, backend: str, collector: Collector, machine: Machine
+        self, descriptor: int, first: extras.Extras, collector: Collector, machine: Machine
     ) -> None:
         """Raises OSError if not even the start of the file can be written."""
         self.samples = self.trace_bytes = self.unwritten = 0
@@ -41,9 +42,10 @@ class Store:
 
         events = list(zip(collector.events, collector.ids, strict=True))
         ticks = {id_ for event, ids in events if timer.is_timer(event.attr) for id_ in ids}
-        self._decoder = TickDecoder(ticks, beside_hardware=backend != timer.NAME) if ticks else None
+        beside_hardware = any(event.attr.type != EventType.SOFTWARE for event in collector.events)
+        self._decoder = TickDecoder(ticks, beside_hardware=beside_hardware) if ticks else None
         stored = [StoredEvent(event.name, timer.stored(event.attr), ids) for event, ids in events]
-        self._extras = extras.Extras(backend)
+        self._extras = first
         self._features = describe_machine(machine, collector.events)
         self._writer = Writer(descriptor, stored, self._extras.pack())
         self._writer.add_round(trace.preamble(collector), self._features)
@@ -66,9 +68,19 @@ class Store:
         while self._backlog:
             self._await_oldest()
 
-    def finish(self, closing: bytes) -> None:
-        """After a flush: add records for which even a full disk has room, and mark the end."""
+    def finish(self, closing: bytes, named: dict[str, bytes]) -> None:
+        """After a flush: add records for which even a full disk has room, and mark the end.
+
+        The named blobs are left out if there is no room for them.
+        """
         self._features[extras.FEATURE] = replace(self._extras, finished=True).pack()
+        if named:
+            try:
+                features = {**self._features, blobs.FEATURE: blobs.pack(named)}
+                self._writer.add_round(closing, features, last=True)
+                return
+            except OSError as error:
+                warn(f"the recording lacks its {' and '.join(named)} data: {error.strerror}")
         try:
             self._writer.add_round(closing, self._features, last=True)
         except OSError as error:

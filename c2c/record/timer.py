@@ -8,6 +8,8 @@ from structprof.c2c.record.events import Event, Planning, sampling_attr
 from structprof.c2c.record.ticks import decoder
 
 NAME = "timer"
+BY_SIGNAL = "signal"  # the same ticks, taken by the preloaded library
+NAMES = (NAME, BY_SIGNAL)
 EVENT = "cpu-clock"
 
 # Enough to tell a hot field from a cold one, and prime, to keep out of step with the program.

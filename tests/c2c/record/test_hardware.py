@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 
+from structprof.c2c.perfdata.extras import Extras
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.record import trace
 from structprof.c2c.record.checkup import examine
@@ -77,7 +78,7 @@ class Tracing:
         self.collector.add(Scope(os.getpid(), on_exec=True))
         self.path = folder / "perf.data"
         self.descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT)
-        self.store = Store(self.descriptor, "spe", self.collector, machine)
+        self.store = Store(self.descriptor, Extras("spe"), self.collector, machine)
         self.pipeline = Pipeline(self.collector, self.store, machine)
         self.owner = self.collector.rings[1].owner
 

@@ -1,0 +1,148 @@
+"""The allocation log: as the preloaded library journals it, and as a recording holds it.
+
+libstructprof/journal.h has the same layout, and says what each field means.
+"""
+
+import os
+import struct
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from structprof.c2c.perfdata.recording import Recording
+from structprof.errors import StructprofError, warn
+from structprof.layout.binaries.files import map_file
+
+VERSION = 1
+BLOB = "heap"
+
+IMAGE = np.dtype(
+    [
+        *((name, "<u8") for name in ("began", "inherited_at", "inherited_until")),
+        ("pid", "<i4"),
+        ("parent", "<u2"),
+        ("has_own_allocator", "<u2"),
+    ]
+)
+STACK = np.dtype([("hash", "<u8"), ("frames", "<u8", 15)])
+ENTRY = np.dtype(
+    [
+        *((name, "<u8") for name in ("address", "size", "born", "died")),
+        ("image", "<u2"),
+        ("stack", "<u2"),
+        ("kind", "<u4"),
+    ]
+)
+# token, version, closed, images taken, entries taken
+JOURNAL_HEADER = struct.Struct("<QIIQQ")
+_TABLES_START = 128
+_TABLES = ((IMAGE, 1 << 16), (STACK, 1 << 15), (ENTRY, 1 << 19))
+JOURNAL_SIZE = _TABLES_START + sum(row.itemsize * most for row, most in _TABLES)
+
+_BLOB_HEADER = struct.Struct("<4I")  # version, and the rows of each table
+
+
+class Kind(IntEnum):
+    NONE = 0
+    RELEASE = 1
+    MALLOC = 2
+    CALLOC = 3
+    REALLOC = 4
+    ALIGNED = 5
+    NEW = 6
+    MMAP = 7
+
+
+class HeapLog(NamedTuple):
+    """Row 0 of the images and of the stacks stands for none."""
+
+    images: NDArray[np.void]
+    stacks: NDArray[np.void]
+    entries: NDArray[np.void]
+
+    def pack(self) -> bytes:
+        import zstandard
+
+        rows = b"".join(table.tobytes() for table in self)
+        return _BLOB_HEADER.pack(VERSION, *map(len, self)) + zstandard.compress(rows, 1)
+
+
+def journal_name(token: int) -> str:
+    """It lies in the recording's folder."""
+    return f"structprof-{token:016x}.heap"
+
+
+def fold(journal: memoryview) -> HeapLog:
+    """A copy of what is in use."""
+    *_, last_image, taken = JOURNAL_HEADER.unpack_from(journal)
+    images, stacks, entries = _tables(journal[_TABLES_START:], [most for _, most in _TABLES])
+    entries = entries[:taken]
+    entries = entries[entries["kind"] != Kind.NONE]
+    used = np.union1d(entries["stack"], np.zeros(1, np.uint16))
+    entries["stack"] = np.searchsorted(used, entries["stack"])
+    return HeapLog(images[: last_image + 1].copy(), stacks[used], entries)
+
+
+def read_heap_log(recording: Recording) -> HeapLog | None:
+    """From the recording or, if its recorder was killed, from the journal beside it."""
+    if BLOB in recording.blobs:
+        return _checked(lambda: _unpack(recording.blobs[BLOB]))
+    extras = recording.extras
+    if extras is None or extras.finished or not extras.journal:
+        return None
+    path = os.path.join(os.path.dirname(recording.name), journal_name(extras.journal))
+    return _checked(lambda: _read_journal(path)) if os.path.isfile(path) else None
+
+
+def _checked(read: Callable[[], HeapLog]) -> HeapLog | None:
+    try:
+        log = read()
+        _check(log)
+    except (ValueError, IndexError, struct.error, StructprofError) as error:
+        warn(f"the recording's allocation log is ignored: {error}")
+        return None
+    return log
+
+
+def _read_journal(path: str) -> HeapLog:
+    journal = map_file(path)
+    if len(journal) != JOURNAL_SIZE or JOURNAL_HEADER.unpack_from(journal)[1] != VERSION:
+        raise ValueError(f"{path} is damaged, or of another version")
+    return fold(journal)
+
+
+def _unpack(blob: bytes) -> HeapLog:
+    import zstandard
+
+    version, *counts = _BLOB_HEADER.unpack_from(blob)
+    if version != VERSION:
+        raise ValueError(f"it has version {version}; upgrade structprof")
+    try:
+        with zstandard.ZstdDecompressor().stream_reader(blob[_BLOB_HEADER.size :]) as stream:
+            return HeapLog(*_tables(memoryview(stream.read(JOURNAL_SIZE)), counts))
+    except (zstandard.ZstdError, ValueError):
+        raise ValueError("it is damaged") from None
+
+
+def _tables(data: memoryview, counts: list[int]) -> list[NDArray[np.void]]:
+    tables, at = [], 0
+    for (row, _), count in zip(_TABLES, counts, strict=True):
+        tables.append(np.frombuffer(data, row, count, at))
+        at += row.itemsize * count
+    return tables
+
+
+def _check(log: HeapLog) -> None:
+    images, stacks, entries = log
+    is_sound = (
+        0 < len(images) <= _TABLES[0][1]
+        and (images["parent"] < np.maximum(np.arange(len(images)), 1)).all()
+        and (entries["image"] < len(images)).all()
+        and (entries["stack"] < len(stacks)).all()
+        and (entries["kind"] <= max(Kind)).all()
+    )
+    if not is_sound:
+        raise ValueError("it is damaged")

@@ -1,0 +1,64 @@
+"""The memory through which the library's ticks come. libstructprof/channel.h has the layout."""
+
+import mmap
+import os
+import struct
+
+import numpy as np
+from numpy.typing import NDArray
+
+from structprof.c2c.record._ring import load_acquire, store_release
+
+VERSION = 1
+MARK_STRIDE = 65536
+
+TICK = np.dtype(
+    [
+        *((name, "<u8") for name in ("state", "image", "began", "time")),
+        *((name, "<u4") for name in ("pid", "tid", "cpu", "stack_size")),
+        ("name", "S16"),
+        ("period", "<u8"),
+        ("ip", "<u8"),
+        ("registers", "<u8", 32),
+        ("stack", "u1", 512),
+    ]
+)
+_HEADER = struct.Struct("<IIQ")  # version, closed, interval
+_LOST, _TICKS = 32, 64  # offsets
+_FREE, _READY = 0, 2
+
+
+class Channel:
+    def __init__(self, interval: int, slots: int) -> None:
+        """Raises OSError."""
+        self._interval = interval
+        self._descriptor = os.memfd_create("structprof-ticks")
+        os.ftruncate(self._descriptor, _TICKS + slots * TICK.itemsize)
+        self._memory = mmap.mmap(self._descriptor, 0)
+        self._ticks = np.frombuffer(self._memory, TICK, offset=_TICKS)
+        self.inode = os.fstat(self._descriptor).st_ino
+        self.path = f"/proc/{os.getpid()}/fd/{self._descriptor}"
+        _HEADER.pack_into(self._memory, 0, VERSION, False, interval)
+
+    @property
+    def lost(self) -> int:
+        return load_acquire(self._memory, _LOST)
+
+    def take(self) -> NDArray[np.void]:
+        """The ticks that are ready, in time order."""
+        slots = np.flatnonzero(self._ticks["state"] == _READY)
+        states = (_TICKS + slots * TICK.itemsize).tolist()
+        for offset in states:
+            load_acquire(self._memory, offset)
+        ticks = self._ticks[slots]
+        for offset in states:
+            store_release(self._memory, offset, _FREE)
+        return ticks[np.argsort(ticks["time"], kind="stable")]
+
+    def stop(self) -> None:
+        """Each thread stops its timer at its next tick."""
+        _HEADER.pack_into(self._memory, 0, VERSION, True, self._interval)
+
+    def close(self) -> None:
+        self.stop()
+        os.close(self._descriptor)

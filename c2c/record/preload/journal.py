@@ -1,0 +1,48 @@
+"""The file beside a recording in which the command's processes log their allocations."""
+
+import contextlib
+import errno
+import mmap
+import os
+import secrets
+import shutil
+import struct
+
+from structprof.c2c.perfdata import heap
+
+_CLOSED = 12  # the flag's place in the header
+_ROOM_FACTOR = 4  # samples have the first call on a disk that is nearly full
+
+
+class Journal:
+    def __init__(self, folder: str) -> None:
+        """Raises OSError."""
+        self.token = secrets.randbits(63) + 1
+        self.path = os.path.join(os.path.abspath(folder), heap.journal_name(self.token))
+        if shutil.disk_usage(folder).free < _ROOM_FACTOR * heap.JOURNAL_SIZE:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            # All at once: a mapped page that found the disk full would kill the program.
+            os.posix_fallocate(descriptor, 0, heap.JOURNAL_SIZE)
+            self._memory = mmap.mmap(descriptor, heap.JOURNAL_SIZE)
+            self.inode = os.fstat(descriptor).st_ino
+        except OSError:
+            os.unlink(self.path)
+            raise
+        finally:
+            os.close(descriptor)
+        heap.JOURNAL_HEADER.pack_into(self._memory, 0, self.token, heap.VERSION, False, 0, 0)
+
+    def fold(self) -> bytes:
+        """The log so far. Processes that live on add no more to it."""
+        self._stop()
+        return heap.fold(memoryview(self._memory)).pack()
+
+    def remove(self) -> None:
+        self._stop()
+        with contextlib.suppress(OSError):  # the command may have cleared the folder
+            os.unlink(self.path)
+
+    def _stop(self) -> None:
+        struct.pack_into("<I", self._memory, _CLOSED, True)

@@ -1,0 +1,185 @@
+/*
+ * Keeps the allocation log. It may leave out any allocation, but never the end of one that it
+ * has logged: what is missing is unknown, and what is there is true.
+ */
+#include "heap.h"
+
+#include <sys/mman.h>
+
+#include "budget.h"
+#include "live.h"
+#include "stacks.h"
+#include "symbols.h"
+
+/* Once the log is full, the entries of objects that lived less long than this are used again. */
+#define BRIEF_LIFE (NANOSECONDS / 100)
+#define MOST_PROBES 8
+
+struct journal *heap_log;
+static uint16_t image;
+static bool has_own_allocator;
+static _Atomic uint64_t last_stamp; /* a child inherits it, and so knows the moment of its fork */
+
+static uint64_t stamp(void)
+{
+	uint64_t now = read_clock(CLOCK_MONOTONIC), last = last_stamp;
+
+	/* No two are equal, or a child could not tell what came before its fork. */
+	while (!atomic_compare_exchange_weak(&last_stamp, &last, now > last ? now : last + 1))
+		;
+	return now > last ? now : last + 1;
+}
+
+static void begin_image(void)
+{
+	if (!heap_log)
+		return;
+	uint64_t number = ++heap_log->images_taken;
+
+	/* With no parent, a child is in a new namespace, where pids are not the recorder's. */
+	if (number >= MOST_IMAGES || heap_log->closed || !SYSCALL(getppid)) {
+		heap_log = NULL;
+		return;
+	}
+	struct image *new = &heap_log->images[number];
+
+	new->inherited_at = last_stamp;
+	new->inherited_until = STILL_ALIVE;
+	new->parent = image;
+	new->has_own_allocator = has_own_allocator;
+	new->began = stamp();
+	new->pid = SYSCALL(getpid);
+	image = number;
+}
+
+void start_log(const char *journal_name)
+{
+	/* A sanitizer goes by who called its malloc, so there our hooks must leave no frame. */
+	if (find_anywhere("__sanitizer_set_report_path"))
+		return;
+	size_t size;
+	long descriptor = open_shared(journal_name, &size);
+
+	if (descriptor < 0)
+		return;
+	if (size == sizeof(*heap_log))
+		heap_log = map_aside(descriptor, size, PROT_READ | PROT_WRITE, 0);
+	SYSCALL(close, descriptor);
+	if (heap_log && heap_log->version != JOURNAL_VERSION)
+		heap_log = NULL;
+	has_own_allocator = is_preempted("malloc");
+	begin_image();
+	after_fork(begin_image);
+}
+
+static struct entry *take_entry(void)
+{
+	for (size_t probe = 0; probe < MOST_PROBES; probe++) {
+		uint64_t number = heap_log->entries_taken++;
+		struct entry *entry = &heap_log->entries[number % MOST_ENTRIES];
+
+		if (number < MOST_ENTRIES)
+			return entry;
+		uint32_t kind = entry->kind;
+
+		if (kind > KIND_RELEASE && entry->died - entry->born < BRIEF_LIFE &&
+		    atomic_compare_exchange_strong(&entry->kind, &kind, KIND_NONE))
+			return entry;
+	}
+	return NULL;
+}
+
+static void log_object(enum kind kind, uintptr_t address, size_t size, void *caller)
+{
+	/* A child that was made behind the C library's back has no image of its own. */
+	struct entry *entry = heap_log->images[image].pid == SYSCALL(getpid) ? take_entry() : NULL;
+
+	if (!entry)
+		return;
+	uint32_t number = entry - heap_log->entries;
+
+	entry->address = address;
+	entry->size = size;
+	entry->image = image;
+	entry->stack = store_stack(heap_log, caller);
+	entry->born = stamp();
+	entry->died = STILL_ALIVE;
+	if (!(kind == KIND_MMAP ? add_region(address, address + size, number) :
+				  add_block(address, number)))
+		entry->died = entry->born;
+	entry->kind = kind;
+}
+
+/* If its release was not seen, the object may have ended at any time: it then has no life. */
+static void end_object(uint32_t number, uintptr_t address, bool seen)
+{
+	struct entry *entry = &heap_log->entries[number];
+
+	if (entry->image == image && entry->address == address) {
+		entry->died = seen ? stamp() : entry->born;
+		return;
+	}
+	uint64_t died = seen ? stamp() : 0;
+
+	entry = is_affordable(heap_log, end_object, 1) ? take_entry() : NULL;
+	if (!entry) {
+		_Atomic uint64_t *until = &heap_log->images[image].inherited_until;
+
+		for (uint64_t old = *until; died < old;)
+			atomic_compare_exchange_weak(until, &old, died);
+		return;
+	}
+	entry->address = address;
+	entry->image = image;
+	entry->born = entry->died = died;
+	entry->kind = KIND_RELEASE;
+}
+
+static inline void end_block(uintptr_t address, bool seen)
+{
+	uint32_t number = may_be_live(address) ? take_block(address) : NO_ENTRY;
+
+	if (number != NO_ENTRY)
+		end_object(number, address, seen);
+}
+
+static void end_regions(uintptr_t address, size_t size, bool seen)
+{
+	uintptr_t start;
+	uint32_t number;
+
+	while (start = address, (number = take_region(&start, address + size)) != NO_ENTRY)
+		end_object(number, start, seen);
+}
+
+void note_allocation(enum kind kind, void *address, size_t size, void *caller)
+{
+	if (!heap_log || !address)
+		return;
+	end_block((uintptr_t)address, false);
+	if (size && is_affordable(heap_log, caller, size))
+		log_object(kind, (uintptr_t)address, size, caller);
+}
+
+void note_mapping(void *address, size_t size, void *caller)
+{
+	if (!heap_log || address == MAP_FAILED)
+		return;
+	end_regions((uintptr_t)address, size, false);
+	/* An allocator's arenas are no objects. */
+	if (!is_in_allocator(caller) && is_affordable(heap_log, caller, size))
+		log_object(KIND_MMAP, (uintptr_t)address, size, caller);
+}
+
+void note_release(void *address)
+{
+	if (heap_log)
+		end_block((uintptr_t)address, true);
+}
+
+/* To unmap a part ends the whole. */
+void note_unmapping(void *address, size_t size)
+{
+	if (heap_log)
+		end_regions((uintptr_t)address, size, true);
+}

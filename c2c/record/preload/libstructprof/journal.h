@@ -1,0 +1,62 @@
+/*
+ * The allocation log: one file of fixed size, which every process of the command maps.
+ * c2c/perfdata/heap.py has the same layout. Times are those of CLOCK_MONOTONIC.
+ */
+#pragma once
+
+#include "system.h"
+
+#define JOURNAL_VERSION 1
+#define MOST_IMAGES (1 << 16)
+#define MOST_STACKS (1 << 15)
+#define ENTRY_BITS 19
+#define MOST_ENTRIES (1 << ENTRY_BITS)
+#define MOST_FRAMES 15
+
+#define STILL_ALIVE UINT64_MAX
+
+enum kind {
+	KIND_NONE, /* the entry is being written, or was never used */
+	KIND_RELEASE, /* of an object inherited by fork, whose entry is the parent's */
+	KIND_MALLOC,
+	KIND_CALLOC,
+	KIND_REALLOC,
+	KIND_ALIGNED,
+	KIND_NEW,
+	KIND_MMAP,
+};
+
+/* A process, from its fork or exec to the next exec. Number 0 is not used. */
+struct image {
+	uint64_t began;
+	uint64_t inherited_at; /* it has the objects that its parent had then */
+	_Atomic uint64_t inherited_until; /* when the release of one could not be logged */
+	uint32_t pid;
+	uint16_t parent;
+	uint16_t has_own_allocator; /* which is linked in, so that we never see its calls */
+};
+
+struct stack {
+	_Atomic uint64_t hash; /* 0 if free */
+	uint64_t frames[MOST_FRAMES]; /* return addresses, innermost first */
+};
+
+struct entry {
+	uint64_t address, size;
+	uint64_t born;
+	_Atomic uint64_t died;
+	uint16_t image, stack;
+	_Atomic uint32_t kind;
+};
+
+struct journal {
+	uint64_t token; /* the recording has it too */
+	uint32_t version;
+	_Atomic uint32_t closed;
+	_Atomic uint64_t images_taken, entries_taken;
+	_Alignas(64) _Atomic int64_t credit; /* how many more allocations may be logged */
+	_Atomic uint64_t credited_at;
+	_Alignas(64) struct image images[MOST_IMAGES];
+	struct stack stacks[MOST_STACKS]; /* number 0 stays empty */
+	struct entry entries[MOST_ENTRIES];
+};

@@ -1,0 +1,33 @@
+/*
+ * Finding the functions that this library stands in front of.
+ *
+ * dlsym will not do: it allocates, and it changes what dlerror reports.
+ */
+#pragma once
+
+#include "system.h"
+
+/* The definition that would be used without this library, or NULL. */
+void *find_next(const char *name);
+
+/* The first definition in any object, the program and the vDSO included. */
+void *find_anywhere(const char *name);
+
+/* Whether the object that defines `name` was loaded before this library. */
+bool is_preempted(const char *name);
+
+/* Whether an address of code is in the library that has the next malloc. */
+bool is_in_allocator(const void *code);
+
+/* What follows `prefix` in `text`, or NULL. */
+const char *after_prefix(const char *text, const char *prefix);
+
+/* `find_next`, looked up once and typed as the function of that name. */
+#define NEXT(name)                                          \
+	({                                                  \
+		static void *_Atomic cached;                \
+		void *function = RELAXED(cached);           \
+		if (__builtin_expect(!function, 0))         \
+			cached = function = find_next(#name); \
+		(__typeof__(&name))function;                \
+	})

@@ -1,0 +1,86 @@
+#include "timers.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#define MOST_THREADS 32768
+#define SWEPT_AT_ONCE 4
+
+struct kernel_sigevent {
+	void *value;
+	int signal, notify, tid, unused[11];
+};
+
+/* Each holds a thread's id, then its timer's; or 0. */
+static _Atomic uint64_t timers[MOST_THREADS];
+static _Atomic size_t used, swept;
+
+static void delete_timer(size_t at, uint64_t entry)
+{
+	if (atomic_compare_exchange_strong(&timers[at], &entry, 0))
+		SYSCALL(timer_delete, (int)entry);
+}
+
+/* A timer counts against RLIMIT_SIGPENDING, which the program may need. */
+static void sweep(uint32_t own_tid)
+{
+	size_t count = used;
+
+	for (size_t step = 0; count && step < SWEPT_AT_ONCE; step++) {
+		size_t at = swept++ % count;
+		uint64_t entry = timers[at];
+
+		if (entry && SYSCALL(tgkill, SYSCALL(getpid), entry >> 32, 0) == -ESRCH)
+			delete_timer(at, entry);
+	}
+	for (size_t at = 0; at < count; at++) {
+		uint64_t entry = RELAXED(timers[at]);
+
+		if (entry >> 32 == own_tid)
+			delete_timer(at, entry);
+	}
+}
+
+static bool remember(uint64_t entry)
+{
+	for (size_t at = 0; at < MOST_THREADS; at++) {
+		uint64_t empty = 0;
+		size_t count = used;
+
+		if (RELAXED(timers[at]) || !atomic_compare_exchange_strong(&timers[at], &empty, entry))
+			continue;
+		while (count <= at && !atomic_compare_exchange_weak(&used, &count, at + 1))
+			;
+		return true;
+	}
+	return false;
+}
+
+void start_timer(uint64_t nanoseconds)
+{
+	struct kernel_sigevent event = {TICK_VALUE, TICK_SIGNAL, SIGEV_THREAD_ID, SYSCALL(gettid), {0}};
+	const struct timespec interval = {nanoseconds / NANOSECONDS, nanoseconds % NANOSECONDS};
+	const struct itimerspec schedule = {interval, interval};
+	int timer = 0;
+
+	sweep(event.tid);
+	if (SYSCALL(timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &timer) < 0)
+		return;
+	if (remember((uint64_t)event.tid << 32 | (uint32_t)timer))
+		SYSCALL(timer_settime, timer, 0, &schedule);
+	else
+		SYSCALL(timer_delete, timer);
+}
+
+void stop_timer(int timer)
+{
+	static const struct itimerspec never;
+
+	SYSCALL(timer_settime, timer, 0, &never);
+}
+
+void forget_timers(void)
+{
+	while (used)
+		timers[--used] = 0;
+}

@@ -1,0 +1,119 @@
+"""What the preloaded library is to do in one recording, and what it needs for that."""
+
+import os
+import time
+from dataclasses import replace
+from typing import Self
+
+from structprof.c2c.perfdata import heap
+from structprof.c2c.perfdata.extras import Extras
+from structprof.c2c.record import timer
+from structprof.c2c.record.collector import Collector
+from structprof.c2c.record.command import first_environment
+from structprof.c2c.record.events import Plan
+from structprof.c2c.record.machine import Machine
+from structprof.c2c.record.options import Sampling, Target
+from structprof.c2c.record.preload import loading
+from structprof.c2c.record.preload.channel import Channel
+from structprof.c2c.record.preload.journal import Journal
+from structprof.c2c.record.preload.sampler import SignalCollector
+from structprof.errors import StructprofError
+
+LIBRARY = f"{__package__}.libstructprof"
+
+_SLOTS_A_CPU = 1024  # a second's worth, at the highest rate that a kernel ticks
+_FEWEST_SLOTS = 8192
+
+
+class Preload:
+    """A recording goes on without the allocation log, but not without the signal's ticks."""
+
+    def __init__(
+        self, target: Target, sampling: Sampling, plan: Plan, output: str, machine: Machine
+    ) -> None:
+        self.environment = first_environment()  # for the command
+        self.notes: list[str] = []
+        self._plan = plan
+        self._machine = machine
+        self._channel: Channel | None = None
+        self._journal: Journal | None = None
+        obstacle = loading.obstacle(target.command[0]) if target.command else ""
+        if plan.backend == timer.BY_SIGNAL:
+            self._sample(obstacle)
+        unlogged = _why_unlogged(target, sampling, plan) or obstacle or self._log(output)
+        token = self._journal.token if self._journal else 0
+        self.extras = Extras(plan.backend, journal=token, unlogged_because=unlogged)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._channel:
+            self._channel.close()
+        if self._journal:
+            self._journal.remove()
+
+    def collector(self) -> Collector:
+        plan = _on_library_clock(self._plan) if self._channel or self._journal else self._plan
+        if self._channel:
+            return SignalCollector(self._machine, plan, self._channel)
+        return Collector(self._machine, plan)
+
+    def blobs(self) -> dict[str, bytes]:
+        return {heap.BLOB: self._journal.fold()} if self._journal else {}
+
+    def _sample(self, obstacle: str) -> None:
+        if obstacle:
+            remedy = f"and {self._plan.denial}" if self._plan.denial else "so drop --backend"
+            raise StructprofError(f"{obstacle}, which rules out sampling by signal, {remedy}")
+        self._load()
+        slots = max(_SLOTS_A_CPU * len(self._machine.online_cpus), _FEWEST_SLOTS)
+        try:
+            self._channel = Channel(self._plan.events[0].attr.sample_period, slots)
+        except OSError as error:
+            raise StructprofError(
+                f"cannot share memory with the command: {error.strerror}"
+            ) from None
+        self._set("STRUCTPROF_TICKS", self._channel.inode, self._channel.path)
+
+    def _log(self, output: str) -> str:
+        """Returns why it cannot be done."""
+        before = dict(self.environment)
+        try:
+            if not self._channel:
+                self._load()
+            self._journal = Journal(os.path.dirname(output) or ".")
+        except (OSError, StructprofError) as error:
+            self.environment = before
+            cause = error.strerror if isinstance(error, OSError) else error
+            self.notes.append(f"allocations are not logged: {cause}")
+            return "the log could not be set up"
+        self._set("STRUCTPROF_HEAP", self._journal.inode, self._journal.path)
+        return ""
+
+    def _load(self) -> None:
+        self.environment = loading.preloading(self.environment, loading.library_path(LIBRARY))
+        paths = (f"/proc/self/ns/{kind}" for kind in ("pid", "time"))
+        inodes = (os.stat(path).st_ino if os.path.exists(path) else 0 for path in paths)
+        self._set("STRUCTPROF_NAMESPACES", *inodes)
+
+    def _set(self, variable: str, *parts: object) -> None:
+        self.environment[variable.encode()] = os.fsencode(":".join(map(str, parts)))
+
+
+def _why_unlogged(target: Target, sampling: Sampling, plan: Plan) -> str:
+    if not target.command or target.attaches or target.cgroups:
+        return "the process was already running"
+    if not sampling.allocations or sampling.only_kernel:
+        return f"it was recorded with {'-k' if sampling.allocations else '--no-allocations'}"
+    if any(event.writes_trace for event in plan.events):
+        return "an SPE trace keeps its own time, which the log cannot be matched to"
+    return ""
+
+
+def _on_library_clock(plan: Plan) -> Plan:
+    events = (
+        replace(event, attr=replace(event.attr, use_clockid=True, clockid=time.CLOCK_MONOTONIC))
+        for event in plan.events
+    )
+    return replace(plan, events=tuple(events))
