@@ -1,10 +1,13 @@
 """Layouts as a few lines of fixed-width text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from structprof.cli.terminal import plain
 from structprof.cli.views.review.model import Picture, Row
+from structprof.layout.diffing.fields import display_name, fields_of
+from structprof.layout.model import Type
+from structprof.layout.spelling import type_name
 
 _SHOWN_WHOLE = 12
 _MOST_ROWS = 40
@@ -52,3 +55,11 @@ def _extent(row: Row) -> str:
     if bit or row.bit_size % 8:
         return f"{f'{offset}.{bit}':>5} {f':{row.bit_size}':<5}"
     return f"{offset:>5} {f'+{row.bit_size // 8}':<5}"
+
+
+def picture_of(when: str, record: Type, marks: Mapping[str, str]) -> Picture:
+    rows = [
+        Row(name, type_name(one.member.type), one.bit_offset, one.bit_size, marks.get(name, ""))
+        for name, one in fields_of(record).items()
+    ]
+    return Picture(when, display_name(record), record.size or 0, rows)

@@ -8,6 +8,7 @@ from structprof.cli.views.review.model import Remark, Review
 from structprof.cli.views.review.pictures import draw
 
 _MAIL_WIDTH = 72
+_MOST_PICTURED = 5  # remarks; in a longer list, pictures would bury the words
 _LEVEL_COLORS = {"error": "1;31", "warning": "1;35", "note": "1;36"}
 _PATCH_COLORS = {"+": "32", "-": "31", "@": "36"}
 
@@ -22,7 +23,7 @@ def for_terminal(review: Review, color: bool) -> str:
         where = f"{plain(remark.where)}: " if remark.place else ""
         lines.append(f"{where}{level}: {plain(remark.message)} [{remark.rule}]")
         lines += [f"    {plain(sentence)}" for sentence in remark.sentences[1:]]
-        lines += [*_pictures(remark, review.line_size), ""]
+        lines += [*_pictures(remark, review), ""]
     if review.patch:
         for line in printable(review.patch):
             tint = color and _PATCH_COLORS.get(line[:1])
@@ -41,7 +42,7 @@ def for_mail(review: Review) -> str:
         lines += ["", *_wrap(f"{where}{remark.level}: {remark.message}", "* ", "  ")]
         for sentence in remark.sentences[1:]:
             lines += _wrap(sentence, "  ", "  ")
-        lines += _pictures(remark, review.line_size)
+        lines += _pictures(remark, review)
     return "\n".join([*lines, ""])
 
 
@@ -56,6 +57,8 @@ def _wrap(text: str, first: str, rest: str) -> list[str]:
     )
 
 
-def _pictures(remark: Remark, line_size: int) -> list[str]:
-    lines = [f"    {line}".rstrip() for line in draw(remark.pictures, line_size)]
+def _pictures(remark: Remark, review: Review) -> list[str]:
+    if len(review.remarks) > _MOST_PICTURED:
+        return []
+    lines = [f"    {line}".rstrip() for line in draw(remark.pictures, review.line_size)]
     return ["", *lines] if lines else []

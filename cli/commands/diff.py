@@ -1,0 +1,84 @@
+"""`structprof diff`: what changed in the layouts of two builds."""
+
+import argparse
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from structprof.cli import reviewing
+from structprof.cli.name_lists import split_names
+from structprof.cli.views import review
+from structprof.cli.views.differences import Scale, review_of
+from structprof.errors import StructprofError
+from structprof.layout import selection
+from structprof.layout.cachelines import DEFAULT_SIZE
+from structprof.layout.diffing.causes import difference
+from structprof.layout.diffing.matching import standalone, with_parts
+from structprof.layout.diffing.paths import Repository
+from structprof.layout.diffing.snapshots import is_snapshot, open_layouts, snapshot
+from structprof.layout.model import Type, Types
+from structprof.layout.size_classes import ALLOCATORS, likely_allocator
+from structprof.saving import save_text
+
+EXAMPLES = """\
+examples:
+  structprof diff old/server new/server
+  structprof diff --save layouts.json ./server        a snapshot to commit
+  structprof diff layouts.json ./server --format markdown
+  structprof diff vmlinux.old vmlinux -C sock,tcp_sock
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("old", metavar="OLD", help="a file with DWARF or BTF, or a snapshot")
+    add("new", metavar="NEW", nargs="?", help="likewise; left out with --save")
+    add("--save", metavar="FILE", help="write a snapshot of one build instead")
+    add("-C", "--class_name", action="append", metavar="NAME,...",
+        help="only these types and those that they embed; or file://LIST")  # fmt: skip
+    add("--allocator", choices=ALLOCATORS,
+        help="whose size classes count (default: kmalloc in a kernel, else glibc)")  # fmt: skip
+    reviewing.add_arguments(parser, tuple(name for name in review.FORMATS if name != "patch"))
+
+
+def run(args: argparse.Namespace) -> int:
+    if (args.new is None) == (args.save is None):
+        raise StructprofError("give two files to compare, or one with --save FILE")
+    if args.save and os.path.isfile(args.save) and not is_snapshot(args.save):
+        raise StructprofError(f"{args.save} exists and is no snapshot; choose another --save")
+    repository = Repository(args.source)
+    names = [name for text in args.class_name or () for name in split_names(text)]
+    with _without_collecting():
+        builds = [
+            open_layouts(path, args.symfs) for path in (args.old, args.new) if path is not None
+        ]
+        records = _chosen(builds, names)
+        if args.save is not None:
+            save_text(args.save, snapshot(records[0], repository))
+            return 0
+        allocator = args.allocator or likely_allocator(builds[1])
+        scale = Scale(args.cacheline_size or DEFAULT_SIZE, allocator)
+        review.write(review_of(difference(*records), scale, repository), args.format, args.color)
+    return 0
+
+
+def _chosen(builds: list[Types], names: list[str]) -> list[list[Type]]:
+    if not names:
+        return [standalone(types) for types in builds]
+    found = [{name: selection.find(types, name) for name in names} for types in builds]
+    for name in names:
+        if not any(each[name] for each in found):
+            raise StructprofError(selection.unknown("type", name, builds[-1].names()))
+    return [with_parts(type_ for types in each.values() for type_ in types) for each in found]
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Types live to the end, so looking for garbage among them is wasted time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

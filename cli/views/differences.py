@@ -1,0 +1,195 @@
+"""What `diff` found, in words."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from structprof.cli.views.report.wording import counted, listed
+from structprof.cli.views.review.model import Picture, Remark, Review
+from structprof.cli.views.review.pictures import picture_of
+from structprof.layout.cachelines import lines_of
+from structprof.layout.diffing.causes import Cause, Difference
+from structprof.layout.diffing.changes import Change, Edit, How
+from structprof.layout.diffing.fields import Field
+from structprof.layout.diffing.paths import Repository
+from structprof.layout.size_classes import ALLOCATORS
+from structprof.layout.spelling import type_name
+
+_RULES = {
+    "type-grew": "A type became larger",
+    "type-shrank": "A type became smaller",
+    "type-changed": "A type's fields changed, but not its size",
+}
+_MOST_MARKED = 2
+
+
+class Scale(NamedTuple):
+    """What sizes are measured against."""
+
+    line_size: int
+    allocator: str
+
+    def lines(self, size: int) -> int:
+        return len(lines_of(0, size, self.line_size))
+
+    def size_class(self, size: int) -> int:
+        return ALLOCATORS[self.allocator](size)
+
+    def is_worse(self, old: int, new: int) -> bool:
+        return self.lines(new) > self.lines(old) or self.size_class(new) > self.size_class(old)
+
+    def crossings(self, old: int, new: int) -> str:
+        steps = []
+        if self.lines(old) != self.lines(new):
+            steps.append(f"{self.lines(old)} to {counted(self.lines(new), 'cacheline')}")
+        if self.size_class(old) != self.size_class(new):
+            classes = f"{self.size_class(old)} to {self.size_class(new)}"
+            steps.append(f"{self.allocator} size class {classes}")
+        return f" ({', '.join(steps)})" if steps else ""
+
+
+def review_of(found: Difference, scale: Scale, repository: Repository) -> Review:
+    causes = sorted(found.causes, key=lambda one: (one.old_size - one.new_size, one.name))
+    remarks = [_remark(cause, scale, repository) for cause in causes]
+    return Review(
+        command="diff",
+        summary=_summary(found),
+        rules=_RULES,
+        remarks=sorted(remarks, key=lambda remark: remark.level != "warning"),
+        line_size=scale.line_size,
+        data={"allocator": scale.allocator, "added": found.added, "removed": found.removed},
+    )
+
+
+def _summary(found: Difference) -> str:
+    ripples = {id(ripple) for cause in found.causes for ripple in cause.ripples}
+    grown = sum(cause.new_size > cause.old_size for cause in found.causes)
+    text = "No layout changed."
+    if found.causes:
+        text = f"{counted(len(found.causes), 'type')} changed, of which {grown} grew"
+        text += f"; {len(ripples)} more changed only by holding them." if ripples else "."
+    if found.added or found.removed:
+        text += f" Types added: {len(found.added)}; removed: {len(found.removed)}."
+    return text
+
+
+def _remark(cause: Cause, scale: Scale, repository: Repository) -> Remark:
+    old, new, change = cause.old_size, cause.new_size, cause.change
+    verb = "grew" if new > old else "shrank" if new < old else "changed"
+    sizes = f"from {old} to {new} bytes" if old != new else f"within its {counted(new, 'byte')}"
+    # A typedef is seldom allocated by itself.
+    own = [(old, new)] if change else []
+    is_worse = any(scale.is_worse(*pair) for pair in [*own, *map(_sizes, cause.ripples)])
+    edited = (edit.new.member.declared for edit in (change.edits if change else ()) if edit.new)
+    return Remark(
+        rule=f"type-{verb}",
+        level="warning" if is_worse else "note",
+        subjects=[cause.name],
+        message=f"{cause.name} {verb} {sizes}{scale.crossings(old, new) if change else ''}.",
+        place=repository.place(next(filter(None, edited), cause.declared)),
+        details=[*(details(change, scale.line_size) if change else ()), *_ripples(cause, scale)],
+        pictures=_pictures(change, scale.line_size) if change and change.alters_layout else (),
+        data=_sizes_as_json(old, new, scale) | _as_json(cause, scale),
+    )
+
+
+def details(change: Change, line_size: int) -> Iterator[str]:
+    yield from map(_edit, change.edits)
+    if change.is_realigned:
+        yield f"Its alignment went from {change.old.align} to {change.new.align}."
+    if moved := change.moved(line_size):
+        names = [
+            f"{new.name} ({old.offset // line_size} to {new.offset // line_size})"
+            for old, new in moved
+        ]
+        yield f"Moved to another line: {listed(names)}."
+    for hole in change.new_holes:
+        yield f"A new hole of {counted(hole.size, 'byte')} follows {hole.after}."
+
+
+def _edit(edit: Edit) -> str:
+    match edit:
+        case Edit(_, None, Field() as new):
+            return f"Added {new.name} ({_type(new)}, {_size(new)}) at offset {new.offset}."
+        case Edit(_, Field() as old, None):
+            return f"Removed {old.name} ({_type(old)}, {_size(old)})."
+        case Edit(How.RENAMED, Field() as old, Field() as new):
+            return f"Renamed {old.name} to {new.name}."
+        case Edit(How.RESIZED, Field() as old, Field() as new):
+            return f"{new.name} went from {_size(old)} to {_size(new)} ({_type(new)})."
+        case Edit(How.RETYPED, Field() as old, Field() as new):
+            return f"{new.name} was {_type(old)} and is now {_type(new)}."
+        case Edit(how, Field() as old, Field() as new):
+            return f"{new.name} was {how}, from offset {old.offset} to {new.offset}."
+    raise AssertionError(edit)
+
+
+def _ripples(cause: Cause, scale: Scale) -> Iterator[str]:
+    ranked = sorted(cause.ripples, key=lambda one: (not scale.is_worse(*_sizes(one)), one.name))
+    names = [
+        f"{ripple.name} from {old} to {new} bytes{scale.crossings(old, new)}"
+        if old != new
+        else f"{ripple.name} within its size"
+        for ripple in ranked
+        for old, new in [_sizes(ripple)]
+    ]
+    if names:
+        yield f"By holding it, these changed too: {listed(names)}."
+
+
+def _pictures(change: Change, line_size: int) -> list[Picture]:
+    old = {edit.old.name: str(edit.how) for edit in change.edits if edit.old}
+    new = {edit.new.name: str(edit.how) for edit in change.edits if edit.new}
+    moved = {field.name: "changes line" for _, field in change.moved(line_size)[:_MOST_MARKED]}
+    return [
+        picture_of("before", change.old, moved | old),
+        picture_of("after", change.new, moved | new),
+    ]
+
+
+def _as_json(cause: Cause, scale: Scale) -> dict[str, object]:
+    change = cause.change
+    return {
+        "type": cause.name,
+        "fields": [
+            {"change": how, "old": _field(old), "new": _field(new)}
+            for how, old, new in (change.edits if change else ())
+        ],
+        "moved": [
+            {"old": _field(old), "new": _field(new)}
+            for old, new in (change.moved(scale.line_size) if change else ())
+        ],
+        "new_holes": [hole._asdict() for hole in (change.new_holes if change else ())],
+        "ripples": [
+            {"type": ripple.name, **_sizes_as_json(*_sizes(ripple), scale)}
+            for ripple in sorted(cause.ripples, key=lambda ripple: ripple.name)
+        ],
+    }
+
+
+def _sizes_as_json(old: int, new: int, scale: Scale) -> dict[str, object]:
+    return {
+        "size": [old, new],
+        "cachelines": [scale.lines(old), scale.lines(new)],
+        "size_class": [scale.size_class(old), scale.size_class(new)],
+    }
+
+
+def _field(field: Field | None) -> dict[str, object] | None:
+    if field is None:
+        return None
+    bits = {"bit_offset": field.bit_offset, "bit_size": field.bit_size}
+    return {"name": field.name, "type": _type(field), **bits}
+
+
+def _sizes(change: Change) -> tuple[int, int]:
+    return change.old.size or 0, change.new.size or 0
+
+
+def _type(field: Field) -> str:
+    return type_name(field.member.type)
+
+
+def _size(field: Field) -> str:
+    if field.member.is_bitfield:
+        return counted(field.bit_size, "bit")
+    return counted(field.bit_size // 8, "byte")

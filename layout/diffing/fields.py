@@ -1,0 +1,87 @@
+"""A record as a flat list of fields, under the names that its source uses for them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from structprof.layout.limits import Budget
+from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, Member, Role, Type, underlying
+from structprof.layout.records import BASES, Path, known_name
+
+_PLACED_BY_ABI = {Role.TAG: "<tag>", Role.VTABLE: "<vtable>"}
+
+
+class Field(NamedTuple):
+    name: str  # `stats.hits` or `slots[i].hits` within a member whose type has no name
+    bit_offset: int  # from the record's start, with every index 0
+    path: Path
+    is_container: bool  # its own fields follow it
+
+    @property
+    def member(self) -> Member:
+        return self.path[-1][1]
+
+    @property
+    def bit_size(self) -> int:
+        return self.member.bit_size
+
+    @property
+    def offset(self) -> int:
+        return self.bit_offset // 8
+
+    @property
+    def end(self) -> int:
+        return (self.bit_offset + self.bit_size + 7) // 8
+
+
+def fields_of(record: Type) -> dict[str, Field]:
+    """By name, in the order declared. A record with a name of its own is one field, not entered."""
+    found: dict[str, Field] = {}
+    for field in _walk(record, (), "", 0, Budget()):
+        name = field.name
+        if name in found:  # such as a lambda's captures
+            name = f"{name}#{len(found)}"
+        found[name] = field._replace(name=name) if name != field.name else field
+    return found
+
+
+def element_of(type_: Type) -> tuple[Type, int | None]:
+    """What an array holds and how many in all, 0 if it is flexible; else the type and None."""
+    type_, count = underlying(type_), None
+    for _ in range(MAX_DEPTH):
+        if type_.kind is not Kind.ARRAY:
+            break
+        count = (1 if count is None else count) * (type_.count or 0)
+        type_ = underlying(type_.target)
+    return type_, count
+
+
+def is_written_inline(member: Member, inner: Type) -> bool:
+    """Whether the record that a member holds is known only as a part of the outer one."""
+    if inner.kind not in RECORDS or member.role in BASES:
+        return False
+    return not member.name or member.role is Role.VARIANT or not known_name(inner)
+
+
+def display_name(record: Type) -> str:
+    """One with no name goes by its first fields."""
+    if name := known_name(record):
+        return name
+    names = list(fields_of(record))
+    return "{" + ",".join(names[:3] + ["..."] * (len(names) > 3)) + "}"
+
+
+def _walk(record: Type, way: Path, prefix: str, base: int, budget: Budget) -> Iterator[Field]:
+    budget.spend(len(record.members), len(way))
+    for member in record.members:
+        inner, count = element_of(member.type)
+        path, start = (*way, (record, member)), base + member.bit_offset
+        name = prefix + (_PLACED_BY_ABI.get(member.role) or member.name or known_name(inner))
+        if not is_written_inline(member, inner):
+            yield Field(name, start, path, False)
+        elif not member.name:
+            yield from _walk(inner, path, prefix, start, budget)
+        else:
+            if member.role is not Role.VARIANT:
+                yield Field(name, start, path, bool(inner.members))
+            dot = "." if count is None else "[i]."
+            yield from _walk(inner, path, name + dot, start, budget)
