@@ -2,8 +2,15 @@
 
 from dataclasses import replace
 
+from structprof.c2c.perfdata.attr import Attr
 from structprof.c2c.perfdata.machine import is_zen3
-from structprof.c2c.record.events import Event, Planning, UnavailableError, with_memory_fields
+from structprof.c2c.record.events import (
+    Event,
+    Planning,
+    UnavailableError,
+    sampling_attr,
+    with_memory_fields,
+)
 from structprof.c2c.record.machine import Machine
 from structprof.c2c.record.pmu import Pmu
 from structprof.errors import StructprofError
@@ -14,7 +21,6 @@ SHORTHANDS = {"mem-ldst": (True, True)}
 
 _PERIOD_STEP, _LEAST_PERIOD = 0x10, 0x90
 _LATENCIES = range(128, 2048 + 1)
-_ZEN3_FAMILY, _ZEN3_MODELS = "25", {*range(0x10), *range(0x20, 0x60)}
 
 
 def owns(pmu: Pmu) -> bool:
@@ -37,12 +43,14 @@ def default_events(pmus: list[Pmu], planning: Planning) -> list[str]:
         )
     if not (sampling.loads and sampling.stores):
         planning.notes.append("IBS cannot choose between loads and stores, and samples both")
-    if not sampling.min_latency:
-        return [f"{pmu.name}//"]
-    if not pmu.has_term("ldlat"):
+    terms = []
+    if sampling.min_latency and pmu.has_term("ldlat"):
+        terms.append(f"ldlat={sampling.min_latency}")
+    elif sampling.min_latency:
         planning.notes.append("--ldlat is ignored: IBS has that filter from Zen 5 and Linux 6.15")
-        return [f"{pmu.name}//"]
-    return [f"{pmu.name}/ldlat={sampling.min_latency}/"]
+    if pmu.has_term("swfilt") and _excludes_a_level(sampling_attr(sampling, planning.machine)):
+        terms.append("swfilt=1")  # spelled out for the perf command that `doctor` gives
+    return [f"{pmu.name}/{','.join(terms)}/"]
 
 
 def adapt(event: Event, pmu: Pmu, planning: Planning) -> Event:
@@ -56,7 +64,7 @@ def adapt(event: Event, pmu: Pmu, planning: Planning) -> Event:
     if hides_fast_accesses(event, pmu) and planning.sampling.contention:
         planning.notes.append(f"{event.name} misses sharing between cores that have one L3 cache")
 
-    if attr.exclude_kernel or attr.exclude_user or attr.exclude_hv:
+    if _excludes_a_level(attr):
         if not pmu.has_term("swfilt"):
             remedy = (
                 "record user space and the kernel together"
@@ -75,3 +83,7 @@ def adapt(event: Event, pmu: Pmu, planning: Planning) -> Event:
 
 def hides_fast_accesses(event: Event, pmu: Pmu) -> bool:
     return any(pmu.decode(event.attr, term) for term in ("ldlat", "l3missonly"))
+
+
+def _excludes_a_level(attr: Attr) -> bool:
+    return attr.exclude_kernel or attr.exclude_user or attr.exclude_hv

@@ -14,6 +14,7 @@ SHORTHANDS = {"ldlat-loads": (True, False), "ldlat-stores": (False, True)}
 
 _LEAST_LATENCY = 3  # the hardware's lowest threshold, which even hits in L1 pass
 _MOST_PRECISE = 3
+_E_CORE_LOADS = 0xD0  # their `event`
 
 
 def owns(pmu: Pmu) -> bool:
@@ -31,6 +32,7 @@ def default_events(pmus: list[Pmu], planning: Planning) -> list[str]:
     wanted = {"mem-loads": sampling.loads, "mem-stores": sampling.stores}
     specs = []
     for pmu in pmus:
+        _most_precise(pmu, planning.machine)  # first: without it, the kernel hides the events
         for name in filter(wanted.get, wanted):
             if not pmu.has_event(name):
                 cpus = format_ranges(pmu.cpus or planning.machine.online_cpus)
@@ -41,24 +43,31 @@ def default_events(pmus: list[Pmu], planning: Planning) -> list[str]:
                 loads = f"{pmu.name}/mem-loads,ldlat={latency}/"
                 specs.append(f"{{{pmu.name}/mem-loads-aux/,{loads}}}:P")
             else:
-                specs.append(f"{pmu.name}/mem-loads,ldlat={latency}/P")
+                # At the most precision, an E-core's loads and stores would take turns on counter 0.
+                is_e_core = pmu.terms_of(name).get("event") == _E_CORE_LOADS
+                specs.append(f"{pmu.name}/mem-loads,ldlat={latency}/{'pp' if is_e_core else 'P'}")
     if not specs:
         raise UnavailableError("this CPU's PMU has no events for such memory accesses")
     return specs
 
 
 def adapt(event: Event, pmu: Pmu, planning: Planning) -> Event:
-    most = pmu.capability("max_precise", _MOST_PRECISE)
-    if most == 0:
-        cause = "this virtual machine" if planning.machine.is_virtual else "the kernel or firmware"
-        raise UnavailableError(f"{cause} has turned precise sampling off")
+    most = _most_precise(pmu, planning.machine)
     attr = with_memory_fields(event.attr, planning)
     # Without precision a sample has no address, so 0 is never what was meant.
     if event.most_precise or not attr.precise_ip:
-        attr = replace(attr, precise_ip=min(most, _MOST_PRECISE))
+        attr = replace(attr, precise_ip=most)
         return replace(event, attr=attr, most_precise=True)
     return replace(event, attr=attr)
 
 
 def hides_fast_accesses(event: Event, pmu: Pmu) -> bool:
     return pmu.decode(event.attr, "ldlat") > _LEAST_LATENCY
+
+
+def _most_precise(pmu: Pmu, machine: Machine) -> int:
+    most = pmu.capability("max_precise", _MOST_PRECISE)
+    if most == 0:
+        cause = "this virtual machine" if machine.is_virtual else "the kernel or firmware"
+        raise UnavailableError(f"{cause} has turned precise sampling off")
+    return min(most, _MOST_PRECISE)

@@ -79,7 +79,7 @@ MODELS = {
     "alder-lake": _intel(
         151, cpu_core=_core(_GOLDEN, cpus=range(2)), cpu_atom=_core(_ATOM, 10, cpus=range(2, 4))
     ),
-    "intel-guest": replace(_intel(85, cpu=_core(_HASWELL, precise=0)), virtual=True),
+    "intel-guest": replace(_intel(85, cpu=_core({}, precise=0)), virtual=True),
     "bare-guest": replace(_intel(85), virtual=True),
     "zen2": _amd(23, 0x31, (6, 1)),
     "zen3": _amd(25, 0x01, (6, 12)),

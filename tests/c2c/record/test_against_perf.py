@@ -58,6 +58,12 @@ def test_events_encode_as_perfs_do(tmp_path, name, event):
     assert [mine.get(key, 0) for key in COMPARED] == [theirs.get(key, 0) for key in COMPARED]
 
 
+def test_doctor_gives_an_unprivileged_user_the_filter_that_ibs_needs(tmp_path):
+    machine = make_machine(tmp_path, "zen5", paranoid=2)
+    theirs = perfs_first(machine, tmp_path, *shlex.split(examine(machine, []).perf_command)[2:-2])
+    assert (theirs["exclude_kernel"], theirs.get("config2")) == (1, 1)
+
+
 @pytest.mark.parametrize("name", ["skylake", "sapphire-rapids", "zen4", "neoverse-n1"])
 def test_perf_takes_the_command_that_doctor_gives(tmp_path, name):
     machine = make_machine(tmp_path, name)
