@@ -115,11 +115,12 @@ class DataSources:
         flagged = _levels_by_flags()[self._field(_FLAGS_SHIFT, 11)]
         numbered = self._field(LEVEL_SHIFT, 4).astype(np.uint8)
         numbered[numbered == Level.NA] = Level.UNKNOWN
-        return np.where(flagged != Level.UNKNOWN, flagged, numbered)
+        is_vague = (flagged == Level.ANY_CACHE) & (numbered != Level.UNKNOWN)
+        return np.where((flagged == Level.UNKNOWN) | is_vague, numbered, flagged)
 
     @cached_property
     def load(self) -> Mask:
-        """AMD flags both ways an instruction that loads and stores; like perf, we say load."""
+        """Like perf, we say load of an access that is flagged both ways."""
         return self.has(Bit.LOAD)
 
     @cached_property

@@ -15,8 +15,10 @@ Source = Literal["pebs", "ibs", "spe", "timer"]
 
 _MEMORY_FIELDS = Sample.ADDR | Sample.DATA_SRC
 _TIMER_FIELDS = _MEMORY_FIELDS | Sample.CALLCHAIN | Sample.RAW
-_INTEL_LOADS_AND_STORES = {0x01CD, 0x02CD, 0x82D0, 0x05D0, 0x06D0}
+_INTEL_LOADS = {0x01CD, 0x05D0}
+_INTEL_STORES = {0x02CD, 0x82D0, 0x06D0}
 _INTEL_LOADS_AUX = 0x8203
+_SPE_LOAD_FILTER, _SPE_STORE_FILTER = 1 << 33, 1 << 34
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Event:
     attr: Attr
     name: str
     source: Source | None  # None if it samples no memory accesses
+    places_loads: bool  # it says where loads were served, which is what shows contention
+
+    @property
+    def is_intel_stores(self) -> bool:
+        return self.source == "pebs" and _intel_encoding(self.attr) in _INTEL_STORES
 
 
 def read_events(
@@ -43,9 +50,9 @@ def read_events(
         elif attr.type == EventType.SOFTWARE:
             source = "timer" if is_ours and _is_timer(attr) else None
         else:
-            source = _hardware_source(attr, pmu, machine, index in scan.memory_events)
+            source = _hardware_source(index, attr, pmu, machine, scan)
         name = names.get(index) or f"event {attr.config:#x} of PMU {pmu or attr.type}"
-        events.append(Event(attr, name, source))
+        events.append(Event(attr, name, source, _places_loads(index, attr, source, scan)))
     return events
 
 
@@ -54,21 +61,39 @@ def _is_timer(attr: Attr) -> bool:
     return attr.config == SoftwareEvent.CPU_CLOCK and has_fields
 
 
-def _hardware_source(attr: Attr, pmu: str, machine: Machine, saw_access: bool) -> Source | None:
+def _hardware_source(
+    index: int, attr: Attr, pmu: str, machine: Machine, scan: Scan
+) -> Source | None:
     """Any event may ask for ADDR and DATA_SRC, so its samples or its encoding must bear it out."""
     if not attr.sample_type & Sample.DATA_SRC:
         return None
-    if pmu == "ibs_op":
-        return "ibs"
+    saw_access = index in scan.access_counts
+    if pmu == "ibs_op":  # before Linux 6.1, no sample tells of its access
+        return "ibs" if saw_access or not scan.sample_counts[index] else None
     if machine.cpuid.startswith(("AuthenticAMD", "HygonGenuine")):
         return "ibs" if saw_access else None  # the kernel passes precise `cycles` on to IBS
     if not machine.architecture and attr.type > max(EventType) and not attr.precise_ip:
         return "ibs" if saw_access else None  # the file has lost its features; PEBS is precise
     if machine.architecture in ("aarch64", "arm64"):
-        return "spe" if saw_access else None  # a trace that `perf inject` has decoded
-    encoding = attr.config & 0xFFFF
+        # `perf inject` has decoded a trace. It repeats an access under each event that fits it,
+        # such as l1d-miss and tlb-access, and may not save their names. One event has them all.
+        fullest = max(sorted(scan.access_counts), key=scan.access_counts.__getitem__, default=None)
+        return "spe" if index == fullest else None
+    encoding = _intel_encoding(attr)
     if encoding == _INTEL_LOADS_AUX:
         return None
-    return (
-        "pebs" if saw_access or (attr.precise_ip and encoding in _INTEL_LOADS_AND_STORES) else None
-    )
+    return "pebs" if saw_access or encoding in _INTEL_LOADS | _INTEL_STORES else None
+
+
+def _places_loads(index: int, attr: Attr, source: Source | None, scan: Scan) -> bool:
+    if source == "spe":
+        return attr.config & (_SPE_LOAD_FILTER | _SPE_STORE_FILTER) != _SPE_STORE_FILTER
+    if source == "pebs" and _intel_encoding(attr) not in _INTEL_STORES:
+        # Intel's other precise events give a load's address, but no level.
+        return _intel_encoding(attr) in _INTEL_LOADS or index in scan.events_with_levels
+    return source == "ibs"
+
+
+def _intel_encoding(attr: Attr) -> int | None:
+    """The event and its umask. Only precise events sample accesses."""
+    return attr.config & 0xFFFF if attr.precise_ip else None

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from structprof.c2c.perfdata import blobs, extras, features
 from structprof.c2c.perfdata.abi import AUXTRACE_ARM_SPE, Feature
+from structprof.c2c.perfdata.data_source import Bit
 from structprof.c2c.perfdata.events import Source, read_events
 from structprof.c2c.perfdata.header import Header, read_header, size_of
 from structprof.c2c.perfdata.inputs import STDIN, open_files
@@ -66,10 +67,11 @@ class Recording:
         self._memory_sample_count = traced + sum(
             count for event, count in scan.sample_counts.items() if self.events[event].source
         )
-        # False where the absence of HITM and peer loads proves nothing.
-        self.sees_contention = self.source not in (None, "timer") and not (
+        # Whether the CPU marks HITM or peer loads, and whether their absence proves anything.
+        self.reports_snoops = self.source not in (None, "timer") and not (
             is_zen3(self.machine.cpuid) or (spe and spe.unknown_cpus)
         )
+        self.sees_contention = self.reports_snoops and any(one.places_loads for one in self.events)
         self._warn_of_damage(header, scan, spe)
         _warn_of_traces(scan, spe)
 
@@ -101,9 +103,12 @@ class Recording:
             events = [index for index, event in enumerate(self.events) if event.source]
         wanted = np.zeros(len(self.events) + 1, np.bool_)  # the last is for unreadable samples
         wanted[list(events)] = True
+        # Many kernels call the stores of E-cores and Sapphire Rapids loads. They write even so.
+        flags = np.array([Bit.STORE * one.is_intel_stores for one in self.events] + [0], np.uint64)
 
         def load(chunk: Chunk) -> Samples:
             samples = chunk.load()
+            samples.data_src[:] |= flags[samples.event]
             return samples[wanted[samples.event]]
 
         chunks = (Chunk(chunk.earliest, partial(load, chunk)) for chunk in self._chunks)

@@ -14,7 +14,7 @@ from structprof.c2c.perfdata import spaces
 from structprof.c2c.perfdata._records import frame
 from structprof.c2c.perfdata.abi import AUXTRACE_ARM_SPE, AuxFlag, Feature, Misc, Record
 from structprof.c2c.perfdata.attr import FIRST_SIZE, stated_size
-from structprof.c2c.perfdata.data_source import DataSources
+from structprof.c2c.perfdata.data_source import DataSources, Level
 from structprof.c2c.perfdata.decoder import RecordDecoder, needs_swap
 from structprof.c2c.perfdata.header import MAX_EVENTS, Header, read_at, size_of
 from structprof.c2c.perfdata.inputs import Inflater
@@ -41,7 +41,8 @@ class Scan:
     def __init__(self, header: Header, name: str, stack: ExitStack) -> None:
         self.chunks: list[Chunk] = []
         self.sample_counts: Counter[int] = Counter()  # by event
-        self.memory_events: set[int] = set()  # those with a sample that is a load or a store
+        self.access_counts: Counter[int] = Counter()  # of the samples that load or store
+        self.events_with_levels: set[int] = set()  # those that say where a load was served
         self.event_names: dict[int, str] = {}
         self.space_records: list[tuple[int, bytes]] = []  # with their times
         self.build_id_records: list[bytes] = []
@@ -133,14 +134,12 @@ class Scan:
         if not len(samples):
             return
         self.chunks.append(Chunk(int(samples.time.min()), load))
-        counts = np.bincount(samples.event)
-        events = np.flatnonzero(counts).tolist()
-        self.sample_counts.update({event: int(counts[event]) for event in events})
-        if not self.memory_events.issuperset(events):
-            sources = DataSources(samples.data_src)
-            self.memory_events.update(
-                np.unique(samples.event[sources.load | sources.store]).tolist()
-            )
+        sources = DataSources(samples.data_src)
+        self.sample_counts.update(_tally(samples.event))
+        self.access_counts.update(_tally(samples.event[sources.load | sources.store]))
+        if not self.events_with_levels.issuperset(_tally(samples.event[sources.load])):
+            has_level = sources.load & ~sources.at(Level.UNKNOWN)
+            self.events_with_levels.update(_tally(samples.event[has_level]))
 
     def _load(self, file: IO[bytes], at: int, size: int) -> Samples:
         data = read_at(file, at, size)
@@ -244,3 +243,8 @@ class Scan:
             self._inflater.add(record[8:])
         else:
             self._inflater.add(record[16:][: self._unpack("Q", record, 8)[0]])
+
+
+def _tally(events: NDArray[np.int32]) -> dict[int, int]:
+    counts = np.bincount(events)
+    return {event: int(counts[event]) for event in np.flatnonzero(counts).tolist()}

@@ -132,6 +132,9 @@ class AddressSpaces:
         pid = self._process_then.at(tid, time)
         return np.where(pid < 0, tid, pid)
 
+    def knows_threads(self, tid: NDArray[np.int32], time: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        return self._process_then.at(tid, time) >= 0
+
     def thread_name(self, tid: int) -> str:
         """The thread's last name, or perf's stand-in for none."""
         return self._names.get(tid, "swapper" if tid == 0 else f":{tid}")

@@ -67,10 +67,7 @@ class SpeReader:
         count = len(rows)
         time = self._times(rows["ticks"], trace)
         cpu = np.full(count, trace.cpu, np.int32)
-        tid = rows["context"].astype(np.int32)
-        if (tid < 0).any():
-            running = self._running.at(cpu, time) if trace.cpu >= 0 else cpu
-            tid = np.where(tid >= 0, tid, np.where(running >= 0, running, np.int32(trace.tid)))
+        tid = self._threads(rows["context"].astype(np.int32), cpu, time, trace)
         in_kernel = np.isin(rows["pc"] >> np.uint64(61), _KERNEL_LEVELS)
         ip, address = rows["pc"] & _ADDRESS, rows["address"] & _ADDRESS
         ip[in_kernel] |= _KERNEL_BYTE
@@ -91,6 +88,19 @@ class SpeReader:
             latency=rows["latency"].copy(),
             data_src=_data_sources(rows, midr),
         )
+
+    def _threads(
+        self,
+        context: NDArray[np.int32],
+        cpu: NDArray[np.int32],
+        time: NDArray[np.uint64],
+        trace: Trace,
+    ) -> NDArray[np.int32]:
+        running = self._running.at(cpu, time) if trace.cpu >= 0 else cpu
+        # A context packet has the host's number for a thread, and other records a container's.
+        is_foreign = (context > 0) & (running > 0) & ~self._spaces.knows_threads(context, time)
+        otherwise = np.where(running >= 0, running, np.int32(trace.tid))
+        return np.where((context < 0) | is_foreign, otherwise, context)
 
     def _times(self, ticks: NDArray[np.uint64], trace: Trace) -> NDArray[np.uint64]:
         """On perf's clock. Without a timestamp, the time at which the trace was saved."""

@@ -107,7 +107,7 @@ class Counters:
     def measures(self, snoop: str) -> bool:
         """Whether the back end reports "hitm" or "peer" loads."""
         usual = "peer" if self._recording.source == "spe" else "hitm"
-        return self.seen(snoop) > 0 or (self._recording.sees_contention and snoop == usual)
+        return self.seen(snoop) > 0 or (self._recording.reports_snoops and snoop == usual)
 
     def knows(self, name: str) -> bool:
         """Whether the back end can fill a counter."""

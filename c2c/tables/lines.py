@@ -77,7 +77,7 @@ def gather_lines(
         counters.add(columns.samples)
         if not selection.recording.sees_contention:
             suspects.update(_used_by_several_cores(columns, line_size))
-    basis = _basis(counters)
+    basis = _basis(counters, selection.recording.sees_contention)
     weights = suspects if basis == "inferred" else counters.shared_lines
     whole = weights.total()
     ranked = sorted(weights, key=lambda key: (-weights[key], key))
@@ -94,11 +94,13 @@ def gather_lines(
     return LineTable(basis, line_size, counters, lines, len(ranked) - len(shown), missing)
 
 
-def _basis(counters: Counters) -> Basis:
+def _basis(counters: Counters, sees_contention: bool) -> Basis:
+    if not (sees_contention or counters.shared_lines):
+        return "inferred"
     # Where a CPU reports both, its peer loads are the more.
     if counters.measures("peer") and (counters.seen("peer") or not counters.seen("hitm")):
         return "peer"
-    return "hitm" if counters.measures("hitm") else "inferred"
+    return "hitm"
 
 
 def _used_by_several_cores(columns: Columns, line_size: int) -> dict[tuple[int, int], int]:

@@ -37,3 +37,10 @@ CASES = {
 def test_an_access_counts_in_one_column(word, column):
     sources = DataSources(np.array([word], np.uint64))
     assert [name for name in COLUMNS if getattr(sources, name)[0]] == ([column] if column else [])
+
+
+def test_a_remote_cache_has_the_level_that_its_number_gives():
+    haswell = HITM | Bit.REMOTE_CACHE1 | Bit.REMOTE
+    sources = DataSources(np.array([haswell, haswell | Level.L3 << LEVEL_SHIFT], np.uint64))
+    assert sources.level.tolist() == [Level.ANY_CACHE, Level.L3]
+    assert sources.hitm_remote.all()

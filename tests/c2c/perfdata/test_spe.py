@@ -1,11 +1,13 @@
 import struct
+from dataclasses import replace
 
 import pytest
 
 from structprof.c2c.perfdata.abi import Misc, Record
 from structprof.c2c.perfdata.data_source import Bit, DataSources, Level
-from tests.c2c.perfdata.handmade import paths_at, read, spe_file, spe_record
+from tests.c2c.perfdata.handmade import SPE, paths_at, read, spe_file, spe_record
 from tests.c2c.perfdata.oracle import perf
+from tests.support import shared
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -105,6 +107,26 @@ def test_threads_come_from_context_packets_or_else_from_switches(tmp_path):
     made.auxtrace(spe_record(15, 64) + spe_record(25, 64) + spe_record(26, 64, context=11))
     _, samples = read(made.write(tmp_path))
     assert (samples.tid.tolist(), samples.pid.tolist()) == ([11, 12, 11], [10, 10, 10])
+
+
+def test_in_a_container_the_hosts_thread_numbers_give_way(tmp_path):
+    made = spe_file().comm(0, 10, "app").side(Record.SWITCH, b"", 10, pid=10, tid=10)
+    _, samples = read(made.auxtrace(spe_record(15, 64, context=54321)).write(tmp_path))
+    assert (samples.tid.tolist(), samples.pid.tolist()) == ([10], [10])
+
+
+@pytest.mark.parametrize(("filters", "sees"), [(0, True), (1, True), (2, False), (3, True)])
+def test_stores_alone_show_no_contention(tmp_path, filters, sees):
+    made = spe_file().auxtrace(spe_record(1, 64, store=1))
+    made.attrs = (replace(SPE, config=filters << 33), *made.attrs[1:])
+    assert read(made.write(tmp_path))[0].sees_contention == sees
+
+
+@pytest.mark.parametrize("itrace", ["--itrace", "--itrace=M"])
+def test_an_injected_access_counts_once(tmp_path, itrace):
+    original, injected = shared("recordings/converted/arm-spe.data"), tmp_path / "injected.data"
+    perf("inject", original, itrace, "-o", injected)
+    assert sorted(read(injected)[1].address) == sorted(read(original)[1].address)
 
 
 def test_records_without_timestamps_see_the_mappings_before_them(tmp_path):
