@@ -58,8 +58,8 @@ def groups(record: Type) -> list[Group]:
     return found
 
 
-def is_group_marker(member: Member) -> bool:
-    return member.name.startswith((_BEGIN, _END))
+def is_group_marker(name: str) -> bool:
+    return name.startswith((_BEGIN, _END))
 
 
 def line_contents(record: Type, line_size: int) -> Iterator[tuple[range, list[Span]]]:

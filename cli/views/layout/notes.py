@@ -30,7 +30,7 @@ class CachelineNotes:
     def __call__(self, path: Path, row: str) -> str:
         record, member = path[-1]
         base = sum(outer.offset for _, outer in path[:-1])
-        for group in groups(record) if is_group_marker(member) else ():
+        for group in groups(record) if is_group_marker(member.name) else ():
             if member.name in (group.begin.name, group.end.name):
                 tabs = "\t" * len(path)
                 return f"{tabs}/* === {self._group(group, member.name, base)} === */"
