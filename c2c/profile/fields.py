@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from structprof.c2c.profile.terms import Code, Verdict
+from structprof.layout.model import Role
 
 
 class Use(Struct):
@@ -29,7 +30,12 @@ class FieldProfile(Struct):
     several_cores: bool  # used one instance of it
     readers: list[Use]
     writers: list[Use]
-    used_with: dict[str, int]
+    used_with: dict[str, int]  # by the same thread, in the same object, at about the same time
+    # Fields of the same object that another thread used in turn with this one, one of the two
+    # writing. They conflict as soon as they share a line. It names itself if it is truly shared.
+    rivals: dict[str, int] = {}
+    neighbours: dict[str, int] = {}  # likewise, but of the next object or element in an array
+    update: str | None = None  # what most of its writes do, where that shows: "add" or "bits"
 
 
 class MemberLayout(Struct):
@@ -38,6 +44,12 @@ class MemberLayout(Struct):
     bit_offset: int
     bit_size: int
     line: int | None
+    align: int | None = None
+    unit: int | None = None  # of a bit-field: the size of its type
+    role: Role = Role.FIELD
+    is_open: bool = False  # it is, or ends in, a flexible array
+    dimensions: list[int] = []  # of an array; 0 for a flexible one
+    holds: str | None = None  # the id of the record that it is, or is an array of
 
 
 class TypeLayout(Struct):
@@ -49,3 +61,19 @@ class TypeLayout(Struct):
     file: str | None
     line: int | None
     members: list[MemberLayout]
+    is_library: bool = False  # of the language or the system, so not the user's to change
+
+
+class ObjectProfile(Struct):
+    """The sampled objects of one kind that lie in no other: a global, or those of one type."""
+
+    variable: str | None
+    type: str | None  # the id of the record that each is, or is an array of
+    dimensions: list[int]
+    size: int
+    align: int  # as declared
+    seen_align: int  # what all their addresses had in common, up to 256
+    count: int  # of those that were sampled
+    gap: int | None  # the fewest bytes between two of them, if fewer than 256
+    file: str | None  # where the variable is declared
+    line: int | None

@@ -1,27 +1,26 @@
 """The profile's entry for every sampled field, and the layouts of their types."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
-from structprof.c2c.profile.keys import layout_id, member_key, record_key
-from structprof.c2c.profile.model import (
-    Code,
-    FieldProfile,
-    MemberLayout,
-    TypeLayout,
-    Use,
-    Verdict,
-)
+from structprof.c2c.profile.fields import FieldProfile, ObjectProfile, TypeLayout, Use
+from structprof.c2c.profile.keys import layout_id, member_key
+from structprof.c2c.profile.layouts import layout_of, record_within
+from structprof.c2c.profile.terms import Code, Verdict
 from structprof.c2c.resolve.fields import Field
+from structprof.c2c.resolve.libraries import is_library_record
 from structprof.c2c.resolve.resolver import Resolver
+from structprof.c2c.resolve.roots import Root
+from structprof.c2c.sharing.census import LONGEST_LINE, Count
 from structprof.c2c.sharing.findings import part
+from structprof.c2c.sharing.pairs import Pair
 from structprof.c2c.sharing.places import code_of, portable
 from structprof.c2c.sharing.usage import Touch, Usage
 from structprof.c2c.sharing.verdicts import Case
 from structprof.layout.model import Type
-from structprof.layout.spelling import type_name
 
 _MOST_USES = 8
-_MOST_COMPANIONS = 16
+_MOST_PARTNERS = 16
 
 
 class Inventory:
@@ -36,10 +35,10 @@ class Inventory:
             self._has_side_timer |= not touch.counted
             if _is_worth_keeping(resolver.fields[touch.field]):
                 self._touches[touch.field].append(touch)
-        self._companions: dict[int, Counter[str]] = defaultdict(Counter)
-        for one, other, samples in usage.pairs:
-            self._companions[one][resolver.fields[other].name] += int(samples)
-            self._companions[other][resolver.fields[one].name] += int(samples)
+        self._census = usage.census
+        self._companions = self._partners(usage.pairs.companions)
+        self._rivals = self._partners(usage.pairs.rivals)
+        self._neighbours = self._partners(usage.pairs.neighbours)
         self._costs: dict[int, float] = defaultdict(float)
         self._verdicts: dict[int, Verdict] = {}
         for case in cases:
@@ -60,12 +59,23 @@ class Inventory:
         layouts = {layout.id: layout for layout in map(_layout, records)}
         return sorted(layouts.values(), key=lambda layout: (layout.name, layout.id))
 
+    def objects(self) -> list[ObjectProfile]:
+        found = (_objects(self._resolver.roots[count.root], count) for count in self._census)
+        kept = (one for one in found if one.variable or one.type)
+        return sorted(kept, key=lambda one: (one.variable or "", one.type or "", one.size))
+
+    def _partners(self, pairs: Iterable[Pair]) -> dict[int, Counter[str]]:
+        partners: dict[int, Counter[str]] = defaultdict(Counter)
+        for one, other, samples in pairs:
+            for field, partner in {(one, other), (other, one)}:
+                partners[field][self._resolver.fields[partner].name] += int(samples)
+        return partners
+
     def _entry(self, number: int, all_contention: float, whole_run: float) -> FieldProfile:
         field, touches = self._resolver.fields[number], self._touches[number]
         counts: Counter[tuple[int, int]] = Counter()
         for touch in touches:
             counts[touch.counted, touch.writes] += int(touch.samples)
-        companions = sorted(self._companions[number].items(), key=lambda it: (-it[1], it[0]))
         return FieldProfile(
             field.name,
             [(layout_id(record), member_key(member)) for record, member in field.path],
@@ -83,8 +93,19 @@ class Inventory:
             several_cores=number in self._on_several_cores,
             readers=self._uses([touch for touch in touches if not touch.writes]),
             writers=self._uses([touch for touch in touches if touch.writes]),
-            used_with=dict(companions[:_MOST_COMPANIONS]),
+            used_with=_commonest(self._companions[number]),
+            rivals=_commonest(self._rivals[number]),
+            neighbours=_commonest(self._neighbours[number]),
+            update=self._update(touches),
         )
+
+    def _update(self, touches: list[Touch]) -> str | None:
+        counts: Counter[str | None] = Counter()
+        for touch in touches:
+            if touch.writes:
+                operand = self._resolver.sites[touch.site].typing.operand
+                counts[operand.update if operand else None] += int(touch.samples)
+        return next((kind for kind, count in counts.items() if 2 * count > counts.total()), None)
 
     def _uses(self, touches: list[Touch]) -> list[Use]:
         counts: Counter[Code] = Counter()
@@ -100,17 +121,26 @@ def _is_worth_keeping(field: Field) -> bool:
 
 
 def _layout(record: Type) -> TypeLayout:
-    declared = record.declared
-    members = [
-        MemberLayout(
-            member_key(member),
-            type_name(member.type),
-            member.bit_offset,
-            member.bit_size,
-            member.declared.line if member.declared else None,
-        )
-        for member in record.members
-    ]
-    file, line = (portable(declared.file), declared.line) if declared else (None, None)
-    identity = layout_id(record), record_key(record), record.kind.value
-    return TypeLayout(*identity, record.size, record.align, file, line, members)
+    file = portable(record.declared.file) if record.declared else None
+    return layout_of(record, file, is_library=is_library_record(record))
+
+
+def _objects(root: Root, count: Count) -> ObjectProfile:
+    size = root.type.size or 0
+    declared = getattr(root, "declared", None)
+    gap = max(count.closest - size, 0)
+    return ObjectProfile(
+        root.variable if root.is_global else None,
+        *record_within(root.type),
+        size,
+        getattr(root, "align", None) or root.type.align or 1,
+        count.align,
+        count.objects,
+        gap if gap < LONGEST_LINE else None,
+        portable(declared.file) if declared else None,
+        declared.line if declared else None,
+    )
+
+
+def _commonest(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MOST_PARTNERS])

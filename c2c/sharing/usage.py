@@ -12,17 +12,18 @@ from structprof.c2c.resolve.fields import Field
 from structprof.c2c.resolve.resolver import Resolver
 from structprof.c2c.resolve.sites import Site
 from structprof.c2c.sharing.batch import Batch
+from structprof.c2c.sharing.census import Census
+from structprof.c2c.sharing.pairs import Pairs
 from structprof.c2c.sharing.tally import Tally
 
-# How many of a thread's next accesses count as going with one.
-_COMPANIONS = 3
 _NO_ADDRESS: dict[int, str] = {
     Outcome.DECODED: "the hardware gave no address",
     Outcome.OVERWRITTEN: "the address's register was overwritten before the sample",
     Outcome.THREAD_LOCAL: "thread-local storage",
     Outcome.NO_CODE: "code that could not be read, such as a JIT's",
     Outcome.WHICH_PATH: "paths meet at the sample, and it is unknown which was taken",
-    Outcome.KERNEL: "kernel code, which the timer does not decode",
+    Outcome.PER_CPU: "per-CPU memory, whose address only /proc/kcore gives",
+    Outcome.KERNEL: "kernel code, which takes /proc/kcore or the kernel's image to read",
 }
 
 
@@ -35,12 +36,6 @@ class Touch(NamedTuple):
     cost: float
 
 
-class Pair(NamedTuple):
-    field: int
-    other: int
-    samples: float
-
-
 class _Result(NamedTuple):
     field: int
     site: int
@@ -51,7 +46,8 @@ class _Result(NamedTuple):
 class Usage:
     def __init__(self, resolver: Resolver) -> None:
         self.touches = Tally(Touch)
-        self.pairs = Tally(Pair)  # fields of one object that a thread uses together
+        self.pairs = Pairs(resolver.roots)
+        self.census = Census()
         self._results = Tally(_Result)
         self._resolver = resolver
 
@@ -75,7 +71,8 @@ class Usage:
             samples=1,
             cost=batch.cost[rows],
         )
-        self._add_pairs(batch)
+        self.pairs.add(batch)
+        self.census.add(accesses)
 
     def naming(self) -> Naming:
         reasons: Counter[str] = Counter()
@@ -96,21 +93,6 @@ class Usage:
         unnamed = {reason: round(count / whole, 6) for reason, count in ranked}
         named = round((total - reasons.total()) / whole, 6)
         return Naming(total, named, round(by_symbol / whole, 6), unnamed)
-
-    def _add_pairs(self, batch: Batch) -> None:
-        accesses = batch.accesses
-        rows = np.flatnonzero((accesses.root != NONE) & accesses.is_exact & ~accesses.own_stack)
-        rows = rows[np.lexsort((accesses.object_start[rows], batch.tid[rows]))]
-        tid, start, field = batch.tid[rows], accesses.object_start[rows], accesses.field[rows]
-        time, close = accesses.time[rows].view(np.int64), batch.close[rows]
-        for step in range(1, _COMPANIONS + 1):
-            one, other = field[:-step], field[step:]
-            together = (
-                (tid[:-step] == tid[step:]) & (start[:-step] == start[step:]) & (one != other)
-            )
-            together &= time[step:] - time[:-step] <= close[step:]
-            one, other = one[together], other[together]
-            self.pairs.add(field=np.minimum(one, other), other=np.maximum(one, other), samples=1)
 
 
 def why_unnamed(site: Site, field: Field) -> str:

@@ -1,0 +1,48 @@
+"""A record's layout as a profile holds it."""
+
+from structprof.c2c.profile.fields import MemberLayout, TypeLayout
+from structprof.c2c.profile.keys import layout_id, member_key, record_key
+from structprof.layout.arranging.slots import slot_of
+from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, Member, Type, underlying
+from structprof.layout.spelling import type_name
+
+
+def layout_of(record: Type, file: str | None, *, is_library: bool) -> TypeLayout:
+    return TypeLayout(
+        layout_id(record),
+        record_key(record),
+        record.kind.value,
+        record.size,
+        record.align,
+        file,
+        record.declared.line if record.declared else None,
+        [_member(member) for member in record.members],
+        is_library,
+    )
+
+
+def record_within(type_: Type) -> tuple[str | None, list[int]]:
+    """The id of the record that a type is, or is an array of; and the array's dimensions."""
+    type_, dimensions = underlying(type_), list[int]()
+    while type_.kind is Kind.ARRAY and len(dimensions) < MAX_DEPTH:
+        dimensions.append(type_.count or 0)
+        type_ = underlying(type_.target)
+    return layout_id(type_) if type_.kind in RECORDS else None, dimensions
+
+
+def _member(member: Member) -> MemberLayout:
+    slot = slot_of(member)
+    holds, dimensions = record_within(member.type)
+    return MemberLayout(
+        member_key(member),
+        type_name(member.type),
+        member.bit_offset,
+        member.bit_size,
+        member.declared.line if member.declared else None,
+        slot.align if member.type.align else None,
+        slot.unit,
+        member.role,
+        slot.is_open,
+        dimensions,
+        holds,
+    )
