@@ -1,0 +1,1 @@
+"""From a profile to fixes: what to change, what it costs, and the patch."""

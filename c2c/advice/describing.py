@@ -1,0 +1,97 @@
+"""A fix in words, and its layouts before and after."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from structprof.c2c.advice.editor import Fix
+from structprof.c2c.advice.model import Layout, Outcome, Placed, Rejected, Suggestion
+from structprof.c2c.profile.fields import TypeLayout
+from structprof.layout.arranging.plans import END, NEW_PAD, Plan
+from structprof.layout.arranging.shapes import Shape
+
+_MOST_LISTED = 3
+
+
+def listed(names: Sequence[str]) -> str:
+    if len(names) > _MOST_LISTED + 1:
+        names = [*names[:_MOST_LISTED], f"{len(names) - _MOST_LISTED} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def label(record: TypeLayout) -> str:
+    """An anonymous record goes by its members, of which a few are enough."""
+    if not record.name.startswith("{"):
+        return f"{record.kind} {record.name}"
+    names = re.findall(r"[^{},]+", record.name)
+    more = ", ..." if len(names) > _MOST_LISTED else ""
+    return f"{record.kind} {{{', '.join(names[:_MOST_LISTED])}{more}}}"
+
+
+def steps(plan: Plan, line_size: int) -> list[str]:
+    found = [
+        f"Move {member} after {after}." if after else f"Move {member} to the start."
+        for member, after in plan.moves
+    ]
+    for name, align in plan.aligned.items():
+        found.append(
+            f"Wrap {name} in a type aligned to {align} bytes."
+            if plan.wraps
+            else f"Align {name} to {align} bytes."
+        )
+    for name, spread in plan.spread.items():
+        found.append(f"Align each element of {name} to {spread.align} bytes.")
+    if plan.type_align:
+        found.append(f"Align the type to {plan.type_align} bytes.")
+    for name, size in plan.padding.items():
+        found.append(f"Pad {size} bytes {'at the end' if name == END else f'before {name}'}.")
+    for name, size in plan.resized.items():
+        found.append(f"Make {name} {size} bytes long." if size else f"Remove {name}.")
+    if plan.aligns_objects:
+        found.append(f"Align the memory that holds it to {line_size} bytes, and round it up.")
+    return found
+
+
+def suggestion_of(
+    record: TypeLayout,
+    fix: Fix,
+    line_size: int,
+    uses: Mapping[str, str] | None = None,
+    contended: Collection[str] = (),
+) -> Suggestion:
+    """`uses` says of each sampled member whether it is "written" or only "read"."""
+    types = {member.name: member.type for member in record.members}
+    plan = fix.plan or Plan()
+    changed = {NEW_PAD, *plan.aligned, *plan.resized, *plan.spread, *dict(plan.moves)}
+
+    def layout(shape: Shape) -> Layout:
+        members = [
+            Placed(
+                name,
+                types.get(name, "padding"),
+                bit_offset,
+                bit_size,
+                (uses or {}).get(name),
+                name in contended,
+                name in changed,
+            )
+            for name, bit_offset, bit_size, *_ in shape.slots
+        ]
+        return Layout(shape.size, shape.align, members)
+
+    # Several moves tend to fail for one reason.
+    first_by_reason = {refusal.because: refusal for refusal in reversed(fix.refusals)}
+    return Suggestion(
+        outcome=Outcome.ADVICE if fix.because else Outcome.PATCH,
+        subject=label(record),
+        file=record.file,
+        line=record.line,
+        steps=steps(plan, line_size),
+        because=fix.because,
+        rejected=[
+            Rejected(steps(refusal.plan, line_size), refusal.because)
+            for refusal in fix.refusals
+            if first_by_reason[refusal.because] is refusal and refusal.because != fix.because
+        ],
+        before=layout(fix.before),
+        after=layout(plan.apply(fix.before) if plan.edits else fix.before) if fix.plan else None,
+    )

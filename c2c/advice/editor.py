@@ -1,0 +1,136 @@
+"""Tries fixes against the source, smallest first, and keeps the first that it allows."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
+
+from structprof.c2c.advice.layouts import Layouts, built
+from structprof.c2c.profile.fields import TypeLayout
+from structprof.layout.arranging.demands import Demands, Freedom
+from structprof.layout.arranging.plans import Plan
+from structprof.layout.arranging.search import plans
+from structprof.layout.arranging.shapes import PACKED, Shape
+from structprof.layout.source.patch import Patch
+from structprof.layout.source.requests import Rearrange, RefusedError, Request, SourceError
+
+_NO_PLAN = "no move, alignment or padding parts them"
+
+
+class Refusal(NamedTuple):
+    plan: Plan
+    because: str
+
+
+class Fix(NamedTuple):
+    before: Shape
+    plan: Plan | None = None  # the one in the patch or, failing that, the one to make by hand
+    because: str | None = None  # why the patch lacks it
+    refusals: Sequence[Refusal] = ()  # of plans that would have been better
+
+
+class Mark(NamedTuple):
+    layouts: Layouts
+    patch: Patch
+    granted: tuple[Request, ...]
+
+
+class Editor:
+    """Its patch and layouts grow with each fix."""
+
+    def __init__(self, layouts: Layouts, patch: Patch) -> None:
+        self.layouts = layouts
+        self.patch = patch
+        self.granted: tuple[Request, ...] = ()
+
+    def mark(self) -> Mark:
+        return Mark(self.layouts, self.patch, self.granted)
+
+    def undo(self, mark: Mark) -> None:
+        self.layouts, self.patch, self.granted = mark
+
+    def part(
+        self, record: TypeLayout, demands: Demands, why: str, aligning: Sequence[Request] = ()
+    ) -> Fix:
+        """`aligning` are the requests that start each object that holds the record on a line."""
+
+        def search(shape: Shape, freedom: Freedom) -> Iterable[Plan]:
+            return plans(replace(demands, shape=shape), freedom)
+
+        return self.change(record, search, why, aligning)
+
+    def change(
+        self,
+        record: TypeLayout,
+        search: Callable[[Shape, Freedom], Iterable[Plan]],
+        why: str,
+        aligning: Sequence[Request] = (),
+    ) -> Fix:
+        shape = self.layouts.shape(record)
+        if obstacle := self._obstacle(record):
+            return Fix(shape, because=obstacle)
+        try:
+            allowed = self.patch.constraints(built(record))
+        except RefusedError as error:
+            unaided = search(shape, Freedom(wraps=shape.compiler_orders))
+            return Fix(shape, next(iter(unaided), None), str(error))
+        shape = replace(shape, compiler_orders=allowed.compiler_orders)
+        may_move = not (allowed.keeps_order or allowed.compiler_orders)
+        freedom = Freedom(may_move, allowed.pinned, allowed.pads, allowed.language == "rust")
+        refusals = []
+        if allowed.keeps_order and not allowed.frozen:
+            unbound = next(iter(search(shape, replace(freedom, may_move=True))), None)
+            if unbound and unbound.moves:
+                refusals.append(Refusal(unbound, allowed.keeps_order))
+        for plan in search(shape, freedom):
+            if allowed.frozen and plan.edits:
+                break
+            try:
+                self._commit(record, shape, plan, why, aligning)
+            except RefusedError as error:
+                refusals.append(Refusal(plan, str(error)))
+                if isinstance(error, SourceError):
+                    break
+            else:
+                return Fix(shape, plan, None, refusals)
+        if allowed.frozen or not refusals:
+            return Fix(shape, because=allowed.frozen or shape.obstacle or _NO_PLAN)
+        return Fix(shape, *refusals[0], refusals[1:])
+
+    def request(self, requests: Sequence[Request]) -> None:
+        """Add them all to the patch, or none."""
+        self.patch = reduce(Patch.plus, requests, self.patch)
+        self.granted += tuple(requests)
+
+    def _obstacle(self, record: TypeLayout) -> str | None:
+        if self.layouts.is_changed(record):
+            return "another suggestion changes this type; apply that, and record again"
+        if record.align is None or any(member.align is None for member in record.members):
+            return "the debug info does not define the types of all its members"
+        for holder in self.layouts.holders(record):
+            if self.layouts.shape(holder).obstacle == PACKED:
+                return f"it is part of {holder.name}, which is packed"
+        return None
+
+    def _commit(
+        self, record: TypeLayout, shape: Shape, plan: Plan, why: str, aligning: Sequence[Request]
+    ) -> None:
+        requests = list(aligning) if plan.aligns_objects else []
+        if not plan.edits:
+            self.request(requests)
+            return
+        layouts = self.layouts.changing(record, plan.apply(shape))
+        rearrange = Rearrange(
+            record=built(record),
+            why=why,
+            size=layouts.shape(record).size,
+            order=plan.reordered([one.name for one in record.members]) if plan.moves else None,
+            aligned=plan.aligned,
+            padding=plan.padding,
+            resized=plan.resized,
+            spread={name: spread.align for name, spread in plan.spread.items()},
+            type_align=plan.type_align,
+            outer_sizes={one.name: layouts.shape(one).size for one in layouts.holders(record)},
+        )
+        self.request([rearrange, *requests])
+        self.layouts = layouts

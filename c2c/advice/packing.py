@@ -1,0 +1,88 @@
+"""Without a profile: fill holes, but only where that saves a cacheline or a size class."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from structprof.c2c.advice.describing import suggestion_of
+from structprof.c2c.advice.editor import Editor
+from structprof.c2c.advice.layouts import Layouts
+from structprof.c2c.advice.model import Cost, Suggestion
+from structprof.c2c.advice.result import Advice
+from structprof.c2c.profile.keys import member_key
+from structprof.c2c.profile.layouts import layout_of
+from structprof.c2c.resolve.libraries import is_library_record
+from structprof.layout import reorder
+from structprof.layout.arranging.demands import Freedom
+from structprof.layout.arranging.plans import Move, Plan
+from structprof.layout.arranging.shapes import Shape
+from structprof.layout.model import Type
+from structprof.layout.readers.alignment import member_align
+from structprof.layout.size_classes import ALLOCATORS
+from structprof.layout.source.patch import Patch
+
+# A hole before a member that is aligned to this much is there to keep it on its own line.
+_DELIBERATE_ALIGN = 32
+
+
+class Saving(NamedTuple):
+    record: Type
+    plan: Plan
+    size: int  # afterwards
+    lines: int
+    block_bytes: int
+
+
+def savings(records: Iterable[Type], allocator: str, line_size: int) -> list[Saving]:
+    """For each record that gains, the fewest moves that gain all there is. The largest first."""
+    found = []
+    for record in records:
+        options = list(_options(record, allocator, line_size))
+        best = max(options, key=lambda one: (one.lines, one.block_bytes), default=None)
+        if best and (best.lines > 0 or best.block_bytes > 0) and _may_be_packed(record):
+            found.append(best)
+    return sorted(found, key=lambda one: (-one.lines, -one.block_bytes, len(one.plan.moves)))
+
+
+def pack(chosen: Iterable[Saving], allocator: str, patch: Patch, line_size: int) -> Advice:
+    advice = Advice(patch)
+    for saving in chosen:
+        declared = saving.record.declared
+        record = layout_of(saving.record, declared.file if declared else None, is_library=False)
+        editor = Editor(Layouts([record]), advice.patch)
+        fix = editor.change(record, partial(_offer, saving.plan), "Ordered to leave few holes.")
+        suggestion = suggestion_of(record, fix._replace(plan=saving.plan), line_size)
+        advice.add(_with_saving(suggestion, saving, allocator), editor.patch, editor.granted)
+    return advice
+
+
+def _offer(plan: Plan, shape: Shape, freedom: Freedom) -> list[Plan]:
+    return [plan] if freedom.may_move else []
+
+
+def _options(record: Type, allocator: str, line_size: int) -> Iterator[Saving]:
+    old, moves = record.size or 0, list[Move]()
+    for move in reorder.moves(record):
+        moves.append(Move(member_key(move.member), member_key(move.now_after)))
+        size = move.result.size or 0
+        lines = -(-old // line_size) - -(-size // line_size)
+        block_bytes = ALLOCATORS[allocator](old) - ALLOCATORS[allocator](size)
+        yield Saving(record, Plan(tuple(moves)), size, lines, block_bytes)
+
+
+def _may_be_packed(record: Type) -> bool:
+    widest = max(member_align(member) or 1 for member in record.members)
+    return widest < _DELIBERATE_ALIGN and not is_library_record(record)
+
+
+def _with_saving(suggestion: Suggestion, saving: Saving, allocator: str) -> Suggestion:
+    old = saving.record.size or 0
+    wins = []
+    if saving.lines:
+        wins.append(f"{saving.lines} cacheline{'s' * (saving.lines > 1)}")
+    if saving.block_bytes:
+        blocks = f"{ALLOCATORS[allocator](old)} to {ALLOCATORS[allocator](saving.size)} bytes"
+        wins.append(f"a size class of {allocator} ({blocks})")
+    suggestion.problem = f"Filling its holes saves {' and '.join(wins)}."
+    suggestion.cost = Cost(saving.size - old, None, None)
+    return suggestion

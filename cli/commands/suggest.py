@@ -1,0 +1,142 @@
+"""`structprof suggest`"""
+
+import argparse
+import os
+import sys
+
+from structprof.c2c.advice.model import Outcome
+from structprof.c2c.advice.result import Advice
+from structprof.c2c.advice.suggesting import suggest
+from structprof.c2c.load import load_profile
+from structprof.c2c.profile.files import is_profile
+from structprof.c2c.profile.model import Status
+from structprof.cli.name_lists import split_names
+from structprof.cli.reporting import print_lines
+from structprof.cli.terminal import note, wants_color
+from structprof.cli.views import review
+from structprof.cli.views.report.wording import counted, why_nothing
+from structprof.cli.views.suggestions import Suggestions
+from structprof.errors import StructprofError
+from structprof.layout.binaries.search import DebugSearch
+from structprof.layout.cachelines import DEFAULT_SIZE
+from structprof.layout.source.patch import Patch
+
+EXAMPLES = """\
+examples:
+  structprof suggest                            # fixes for the findings in perf.data
+  structprof suggest --format patch | git apply
+  structprof suggest -i hot.json --apply        # from a saved profile, straight into the source
+  structprof suggest -c 128                     # for CPUs that fetch lines in pairs
+  structprof suggest ./server                   # with no profile: holes worth filling
+"""
+
+_MOST_PACKED = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", nargs="?", metavar="BINARY", help="fill the holes of its types, with no profile")
+    add("-i", "--input", metavar="FILE", help="a recording or a profile (default: perf.data)")
+    add("--format", choices=review.FORMATS, default="text")
+    add("--apply", action="store_true", help="also write the patch into the source: all or none")
+    add("--source", default=".", metavar="DIR", help="where the source is (default: here)")
+    add("-c", "--cacheline_size", type=int, choices=(64, 128, 256),
+        help="by default that of the recorded machine")  # fmt: skip
+    add("--symfs", metavar="DIR", help="look for binaries under DIR first")
+    add("--binary", action="append", default=[], metavar="FILE",
+        help="a copy of a recorded binary, or its debug file; may be repeated")  # fmt: skip
+    add("--color", choices=("auto", "always", "never"), default="auto")
+
+    add = parser.add_argument_group("with BINARY").add_argument
+    add("-C", "--class_name", action="append", metavar="NAME,...", help="only these types")
+    add("--show-all", action="store_true", help=f"not just the {_MOST_PACKED} that save most")
+
+
+def run(args: argparse.Namespace) -> int:
+    _check_options(args)
+    advice, source, line_size, remark = _from_binary(args) if args.file else _from_profile(args)
+    written = advice.patch.apply() if args.apply else None
+    closing = " ".join(filter(None, [_outcome(advice, written), remark]))
+    view = Suggestions(advice, source, line_size, closing)
+    if args.format == "text":
+        print_lines(view.as_text(wants_color(args.color)))
+    elif args.format == "json":
+        print(view.as_json())
+    elif args.format == "patch":
+        sys.stdout.buffer.write(advice.patch.diff())
+        _explain_gaps(advice, remark)
+    else:
+        review.write(view.as_review(), args.format)
+    for message in advice.patch.notes:
+        note(message)
+    return 0
+
+
+def _check_options(args: argparse.Namespace) -> None:
+    if not os.path.isdir(args.source):
+        raise StructprofError(f"{args.source} is not a folder; give --source the source's top")
+    if args.file and (args.input or args.binary):
+        raise StructprofError(
+            "BINARY is for working without a profile; with one, name the binary with --binary"
+        )
+    if args.file and (is_profile(args.file) or args.file.endswith(".data")):
+        raise StructprofError(f"{args.file} is not a binary; give it as -i {args.file}")
+    if not args.file and (args.class_name or args.show_all):
+        raise StructprofError("-C and --show-all choose among a binary's types; name the binary")
+
+
+def _from_profile(args: argparse.Namespace) -> tuple[Advice, str | None, int, str]:
+    profile = load_profile(args.input or "perf.data", args.binary, DebugSearch.under(args.symfs))
+    line_size = args.cacheline_size or profile.line_size
+    if line_size.bit_count() != 1 or line_size < 0:
+        raise StructprofError(f"the profile's line size, {line_size}, is impossible; give -c")
+    advice = suggest(profile, Patch(args.source, line_size), line_size)
+    remark = "" if profile.status is Status.FOUND else why_nothing(profile)
+    return advice, profile.source, line_size, remark
+
+
+def _from_binary(args: argparse.Namespace) -> tuple[Advice, str | None, int, str]:
+    from structprof.c2c.advice.packing import pack, savings
+    from structprof.layout.readers import open_types
+    from structprof.layout.selection import find_type, listed
+    from structprof.layout.size_classes import likely_allocator
+
+    types = open_types(args.file, symfs=args.symfs)
+    names = [name for text in args.class_name or () for name in split_names(text)]
+    records = [find_type(types, name) for name in names] or listed(types, typedefs=True)
+    line_size, allocator = args.cacheline_size or DEFAULT_SIZE, likely_allocator(types)
+    found = savings(dict.fromkeys(records), allocator, line_size)
+    chosen = found if args.show_all or names else found[:_MOST_PACKED]
+    if not found:
+        remark = "No change is worth it: filling holes would save no cacheline and no size class."
+    elif more := len(found) - len(chosen):
+        remark = f"{counted(more, 'more type')} would save less: --show-all."
+    else:
+        remark = ""
+    return (
+        pack(chosen, allocator, Patch(args.source, line_size), line_size),
+        None,
+        line_size,
+        remark,
+    )
+
+
+def _outcome(advice: Advice, written: list[str] | None) -> str:
+    outcomes = [one.outcome for one in advice.suggestions]
+    if written:
+        return f"Changed {', '.join(written)}. Rebuild, and measure with 'structprof verify'."
+    if Outcome.PATCH in outcomes:
+        patched = f"{outcomes.count(Outcome.PATCH)} of {len(outcomes)}"
+        return f"The patch holds {patched}: see it with --format patch, or write it with --apply."
+    if Outcome.ADVICE in outcomes:
+        return "There is no patch."
+    return "No change is worth it." if outcomes else ""
+
+
+def _explain_gaps(advice: Advice, remark: str) -> None:
+    """A patch cannot say what it leaves out."""
+    for one in advice.suggestions:
+        if one.outcome is Outcome.ADVICE or (one.because and not advice.patch.diff()):
+            note(f"no patch for {one.subject}: {one.because}")
+    if remark:
+        note(remark)

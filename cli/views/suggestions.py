@@ -1,0 +1,147 @@
+"""Suggestions as text and JSON, and as a review for the other formats."""
+
+import json
+from collections.abc import Iterator
+
+import msgspec
+
+from structprof.c2c.advice.model import Cost, Layout, Outcome, Placed, Suggestion
+from structprof.c2c.advice.result import Advice
+from structprof.c2c.profile.model import Verdict
+from structprof.cli.reporting import JSON_VERSION
+from structprof.cli.terminal import paint, plain
+from structprof.cli.views.report.wording import TITLES, counted, percent
+from structprof.cli.views.review.model import Fix, Picture, Remark, Review, Row
+from structprof.cli.views.review.pictures import draw
+from structprof.layout.model import SourceLine
+
+_BOLD = "1"
+_HOLES = "holes"
+_RULES = {
+    Verdict.FALSE_SHARING: "Different cores use different bytes of one cacheline.",
+    Verdict.TRUE_SHARING: "Several cores use the same bytes, and write them.",
+    Verdict.REMOTE_MEMORY: "Loads wait for another node's memory.",
+    Verdict.UNKNOWN: "A cacheline is contended, but the samples do not show how.",
+    _HOLES: "Filling a type's holes saves a cacheline or an allocator's size class.",
+}
+
+
+class Suggestions:
+    def __init__(self, advice: Advice, source: str | None, line_size: int, closing: str) -> None:
+        """`source` is the profile's, if there is one. `closing` sums up, in a sentence or two."""
+        self._advice = advice
+        self._source = source
+        self._line_size = line_size
+        self._closing = closing
+
+    def as_text(self, color: bool) -> Iterator[str]:
+        for number, one in enumerate(self._advice.suggestions, 1):
+            title = plain(f"{number}. {_title(one)}")
+            yield paint(title, _BOLD) if color else title
+            if one.problem:
+                yield f"   {plain(one.problem)}"
+            previous = None
+            for heading, text in self._rows(one):
+                yield f"   {'' if heading == previous else f'{heading}:':<10}{plain(text)}"
+                previous = heading
+            if pictures := draw(_pictures(one), self._line_size):
+                yield from (f"   {line}".rstrip() for line in ("", *pictures))
+            yield ""
+        yield plain(self._closing)
+
+    def as_json(self) -> str:
+        document = {
+            "version": JSON_VERSION,
+            "source": self._source,
+            "line_size": self._line_size,
+            "summary": self._closing,
+            "suggestions": msgspec.to_builtins(self._advice.suggestions),
+            "patch": self._advice.patch.diff().decode(errors="surrogateescape"),
+        }
+        return json.dumps(document, indent=2)
+
+    def as_review(self) -> Review:
+        worthwhile = [one for one in self._advice.suggestions if one.outcome is not Outcome.LEAVE]
+        return Review(
+            command="suggest",
+            summary=self._closing,
+            rules=_RULES,
+            remarks=list(map(self._remark, worthwhile)),
+            line_size=self._line_size,
+            patch=self._advice.patch.diff(),
+        )
+
+    def _remark(self, one: Suggestion) -> Remark:
+        rows = [f"{heading}: {text}" for heading, text in self._rows(one) if text not in one.steps]
+        return Remark(
+            rule=one.verdict or _HOLES,
+            level="warning" if one.verdict else "note",
+            subjects=one.fields or [one.subject],
+            message=f"{one.subject}: {one.problem}",
+            place=SourceLine(one.file, one.line or 0) if one.file else None,
+            details=rows,
+            pictures=_pictures(one),
+            fix=Fix(" ".join(one.steps), self._advice.diff_of(one)) if one.steps else None,
+        )
+
+    def _rows(self, one: Suggestion) -> Iterator[tuple[str, str]]:
+        heading = "Fix" if one.outcome is Outcome.PATCH else "Advice"
+        if one.outcome is Outcome.LEAVE:
+            yield "Leave it", f"No change is worth it: {one.because}."
+        else:
+            yield from ((heading, step) for step in one.steps)
+            if one.because:
+                yield "No patch", f"Because {one.because}."
+            for rejected in one.rejected:
+                steps = " ".join(rejected.steps).removesuffix(".")
+                yield "Refused", f"{steps}, because {rejected.because}."
+        whole = "time" if self._source == "timer" else "memory latency"
+        if one.share is not None and one.run_share is not None:
+            yield (
+                "Removes" if one.gain else "It is",
+                f"{percent(one.share)} of the contention, {percent(one.run_share)} of all "
+                f"sampled {whole}.",
+            )
+        if one.gain:
+            speedup = one.gain.speedup or 1
+            faster = f", or {speedup:.1f}x as fast" if speedup >= 1.1 else ""
+            yield "Gain", f"Roughly {percent(one.gain.saves)} less {whole}{faster}: an estimate."
+        if one.cost:
+            yield "Saves" if one.cost.bytes_each < 0 else "Cost", _cost(one.cost)
+
+
+def _title(one: Suggestion) -> str:
+    kind = TITLES[one.verdict] if one.verdict else "Holes"
+    place = f" ({one.file}:{one.line})" if one.file and one.line else ""
+    return f"{kind} in {one.subject}{place}"
+
+
+def _cost(cost: Cost) -> str:
+    if not cost.bytes_each and not cost.bytes:
+        return "No memory."
+    each = f"{counted(abs(cost.bytes_each), 'byte')} an object"
+    if cost.objects is None or cost.bytes is None:
+        return f"{each}."
+    return f"{each} x {cost.objects:,} seen = {counted(abs(cost.bytes), 'byte')}."
+
+
+def _pictures(one: Suggestion) -> list[Picture]:
+    if one.before is None or one.after is None:
+        return []
+    if one.before == one.after:
+        return [_picture("before and after", one.subject, one.before)]
+    return [_picture("before", one.subject, one.before), _picture("after", one.subject, one.after)]
+
+
+def _picture(when: str, name: str, layout: Layout) -> Picture:
+    rows = [
+        Row(member.name or "(new)", member.type, member.bit_offset, member.bit_size, _mark(member))
+        for member in layout.members
+    ]
+    return Picture(when, name, layout.size, rows)
+
+
+def _mark(member: Placed) -> str:
+    if member.is_contended:
+        return member.use or ""
+    return "changed" if member.is_changed else ""
