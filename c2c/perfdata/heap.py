@@ -18,6 +18,7 @@ from structprof.layout.binaries.files import map_file
 
 VERSION = 1
 BLOB = "heap"
+LIBRARY = "libstructprof"  # how the name of its file begins
 
 IMAGE = np.dtype(
     [

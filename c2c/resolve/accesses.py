@@ -28,6 +28,7 @@ class Evidence(IntEnum):
     SYMBOL = 1
     INSTRUCTION = 2
     NEIGHBOUR = 3
+    ALLOCATION = 4
 
 
 @dataclass
@@ -63,6 +64,7 @@ class Accesses:
     offset: Ints  # in that object; with no root, in the symbol or mapping
     is_exact: Mask  # False where the address is lost, or `offset` takes an unknown index as 0
     symbol: Ints  # a number for each variable with a symbol, or NONE
+    allocation: Ints  # index into Resolver.allocations.objects, or NONE
     field: Ints  # index into Resolver.fields, or NONE if neither address nor type is known
     # The rest count from the start of the object.
     field_start: Ints
@@ -112,7 +114,7 @@ def accesses_of(recording: Recording, samples: Samples) -> Accesses:
     time = samples.time[sample]
     space = recording.spaces.space_of(samples.pid, samples.time)[sample]
     owner, position = recording.spaces.locate(space, columns["address"], time)
-    unknown = ("site", "root", "symbol", "field", "array_start", "element_start")
+    unknown = ("site", "root", "symbol", "allocation", "field", "array_start", "element_start")
     return Accesses(
         **columns,
         **{name: np.full(len(sample), NONE) for name in unknown},

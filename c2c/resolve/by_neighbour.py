@@ -6,6 +6,7 @@ import numpy as np
 
 from structprof.c2c.grouping import Groups
 from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints, Mask
+from structprof.c2c.resolve.allocations import Allocations
 from structprof.c2c.resolve.by_instruction import fits_field
 from structprof.c2c.resolve.catalog import Fields, Roots
 from structprof.c2c.resolve.paths import walk
@@ -13,10 +14,12 @@ from structprof.c2c.resolve.roots import Fit, fit
 
 # Memory is reused, so an object is trusted only this long before and after it was seen.
 _LINGER_NANOSECONDS = 50_000_000
+_BLOCK_BITS = 41  # of the room that each allocation gets in `_locations`
 
 
 class ByNeighbour:
-    def __init__(self, roots: Roots, fields: Fields) -> None:
+    def __init__(self, allocations: Allocations, roots: Roots, fields: Fields) -> None:
+        self._allocations = allocations
         self._roots = roots
         self._fields = fields
         self._nests = cache(self._is_member)
@@ -27,12 +30,13 @@ class ByNeighbour:
         seen = np.flatnonzero(typed & accesses.is_exact)
         if not len(seen):
             return
-        root, start, end, first, last = self._outermost(accesses, seen)
+        locations = self._locations(accesses)
+        root, start, end, first, last = self._outermost(accesses, locations, seen)
         if not len(root):
             return
         open_ = (accesses.evidence == Evidence.INSTRUCTION) | (accesses.root == NONE)
         rows = np.flatnonzero(open_ & (accesses.address != 0))
-        location, time = accesses.location[rows], accesses.time[rows].view(np.int64)
+        location, time = locations[rows], accesses.time[rows].view(np.int64)
         at = np.searchsorted(start, location, "right") - 1
         inside = (at >= 0) & (location < end[at])
         inside &= (first[at] - _LINGER_NANOSECONDS <= time) & (
@@ -42,18 +46,26 @@ class ByNeighbour:
         same_root, exact = accesses.root[rows] == root[at], accesses.is_exact[rows]
         inside &= np.where(same_root, ~exact, exact | ~typed[rows])
         rows, at = rows[inside], at[inside]
-        offset = accesses.location[rows] - start[at]
+        offset = locations[rows] - start[at]
         sound = fits_field(self._fields, root[at], offset, accesses.width[rows])
         rows = rows[sound]
         accesses.root[rows], accesses.offset[rows] = root[at][sound], offset[sound]
         accesses.is_exact[rows], accesses.evidence[rows] = True, Evidence.NEIGHBOUR
 
-    def _outermost(self, accesses: Accesses, seen: Ints) -> list[Ints]:
+    def _locations(self, accesses: Accesses) -> Ints:
+        """Each logged block gets a range of its own, so that no type outlives its allocation."""
+        rows = np.flatnonzero(self._allocations.is_block(accesses.allocation))
+        number, locations = accesses.allocation[rows], accesses.location.copy()
+        offset = self._allocations.offsets(number, accesses.address[rows])
+        locations[rows] = offset - (number + 1 << _BLOCK_BITS)
+        return locations
+
+    def _outermost(self, accesses: Accesses, locations: Ints, seen: Ints) -> list[Ints]:
         """The objects that lie in no other and clash with none, in order of address."""
         sizes = np.array([root.type.size or 0 for root in self._roots], np.int64)
         # Of two objects of one size, a wrapper has the longer paths; it must come first.
         depths = np.array([len(walk(root.type, 0)) for root in self._roots], np.int64)
-        roots, starts = accesses.root[seen], accesses.object_start[seen]
+        roots, starts = accesses.root[seen], locations[seen] - accesses.offset[seen]
         groups = Groups(roots, -depths[roots], -sizes[roots], starts)
         root, start = roots[groups.first], starts[groups.first]
         end = start + sizes[root]

@@ -1,13 +1,19 @@
 """From samples to named accesses."""
 
+from collections.abc import Collection
 from typing import Protocol
 
 import numpy as np
 
 from structprof.c2c.binaries import Binaries
+from structprof.c2c.perfdata.heap import LIBRARY, read_heap_log
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.perfdata.samples import Samples
-from structprof.c2c.resolve.accesses import NONE, Accesses, Ints, accesses_of
+from structprof.c2c.perfdata.ticks import Outcome
+from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints, accesses_of
+from structprof.c2c.resolve.allocation_sites import AllocationSites
+from structprof.c2c.resolve.allocations import Allocations
+from structprof.c2c.resolve.by_allocation import ByAllocation
 from structprof.c2c.resolve.by_instruction import ByInstruction
 from structprof.c2c.resolve.by_neighbour import ByNeighbour
 from structprof.c2c.resolve.by_symbol import BySymbol
@@ -28,21 +34,36 @@ class Source(Protocol):
 class Resolver:
     """Its tables grow from batch to batch, and their numbers stay valid."""
 
-    def __init__(self, recording: Recording, binaries: Binaries) -> None:
+    def __init__(
+        self, recording: Recording, binaries: Binaries, without: Collection[Evidence] = ()
+    ) -> None:
+        """Evidence that it goes `without` can serve to check its names."""
         self.recording = recording
         self.images = Images(recording.spaces, binaries)
         self.sites = Sites(recording.spaces, self.images)
         self.roots = Roots()
         self.fields = Fields(self.roots)
-        self._sources: list[Source] = [
-            BySymbol(recording.spaces, self.images, self.roots, self.fields),
-            ByInstruction(self.sites, self.roots, self.fields),
-            ByNeighbour(self.roots, self.fields),
-        ]
+        log = None if Evidence.ALLOCATION in without else read_heap_log(recording)
+        self.allocations = Allocations(log, recording.spaces)
+        self.allocation_sites = AllocationSites(self.allocations, recording.spaces, self.images)
+        tables = self.roots, self.fields
+        self._by_symbol = BySymbol(recording.spaces, self.images, *tables)
+        self._hides_symbols = Evidence.SYMBOL in without
+        sources: dict[Evidence, Source] = {
+            Evidence.INSTRUCTION: ByInstruction(self.sites, *tables),
+            Evidence.ALLOCATION: ByAllocation(self.allocations, self.allocation_sites, *tables),
+            Evidence.NEIGHBOUR: ByNeighbour(self.allocations, *tables),
+        }
+        self._sources = [source for kind, source in sources.items() if kind not in without]
 
     def resolve(self, samples: Samples) -> Accesses:
         accesses = accesses_of(self.recording, samples)
         accesses.site = self.sites.number(samples, accesses)
+        self._drop_our_own(accesses)
+        accesses.allocation = self.allocations.find(accesses)
+        self._by_symbol.name(accesses)  # which also gives each access its region
+        if self._hides_symbols:
+            accesses.symbol[:], accesses.root[:], accesses.evidence[:] = NONE, NONE, Evidence.NONE
         for source in self._sources:
             source.name(accesses)
         self._place(accesses, np.flatnonzero(accesses.root != NONE))
@@ -54,6 +75,13 @@ class Resolver:
             is_real = np.array([not field.is_padding for field in self.fields])[rest.field]
             accesses = accesses.joined(rest[is_real])
         return accesses
+
+    def _drop_our_own(self, accesses: Accesses) -> None:
+        """What the preloaded library shares between threads is no finding about the program."""
+        if self.recording.extras:
+            is_ours = np.array([site.code.binary.startswith(LIBRARY) for site in self.sites], bool)
+            rows = is_ours[accesses.site]
+            accesses.address[rows], accesses.outcome[rows] = 0, Outcome.NO_ACCESS
 
     def _place(self, accesses: Accesses, rows: Ints) -> None:
         placed = self.fields.place(accesses.root[rows], accesses.offset[rows])

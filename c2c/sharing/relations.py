@@ -4,8 +4,12 @@ from enum import IntEnum
 
 import numpy as np
 
-from structprof.c2c.resolve.accesses import NONE, Accesses, Ints
+from structprof.c2c.resolve.accesses import NONE, Accesses, Ints, Mask
+from structprof.c2c.resolve.allocations import Allocations
 from structprof.c2c.resolve.resolver import Resolver
+
+# A program may carve a larger block into allocations of its own.
+_SMALLEST_POOL = 1024
 
 
 class Relation(IntEnum):
@@ -30,14 +34,30 @@ def relate(resolver: Resolver, one: Accesses, other: Accesses) -> Ints:
     in_elements = same_field | (same_array & (one.element_start != other.element_start))
     same_object = same_type & ((distance == 0) | ~exact)
     both_records = records[one.root] & records[other.root]
+    apart, together = _by_allocation(resolver.allocations, one, other)
+    in_step = same_type & (distance % np.maximum(sizes[one.root], 1) == 0)
+    is_small = resolver.allocations.objects["size"][one.allocation] < _SMALLEST_POOL
     cases = [
         (has_symbols & (one.symbol != other.symbol), Relation.GLOBALS),
+        (apart, Relation.ALLOCATIONS),
         (same_object & in_elements, Relation.ELEMENTS),
         (same_object, Relation.FIELDS),
-        # Two allocations have the allocator's header or rounding between them; elements have not.
+        (together & in_step, Relation.ELEMENTS),
+        # Without the log: allocations mostly have a header or rounding between them.
         (same_type & (distance == sizes[one.root]), Relation.ELEMENTS),
         (has_symbols & ~typed, Relation.FIELDS),
         (same_type & ~both_records & same_field, Relation.ELEMENTS),
-        (both_records & exact & ~has_symbols, Relation.ALLOCATIONS),
+        (both_records & exact & ~has_symbols & ~(together & is_small), Relation.ALLOCATIONS),
     ]
     return np.select([case for case, _ in cases], [kind for _, kind in cases]).astype(np.int64)
+
+
+def _by_allocation(allocations: Allocations, one: Accesses, other: Accesses) -> tuple[Mask, Mask]:
+    """Whether the log shows two blocks, and whether one. One side's bounds are enough."""
+    apart, together = np.zeros((2, len(one)), np.bool_)
+    for this, that in ((one, other), (other, one)):
+        is_block = allocations.is_block(this.allocation) & (this.space == that.space)
+        inside = allocations.spans(this.allocation, that.address)
+        apart |= is_block & ~inside
+        together |= is_block & inside
+    return apart, together

@@ -38,7 +38,7 @@ def preloading(environment: Mapping[bytes, bytes], library: str) -> dict[bytes, 
 
 
 def obstacle(program: str) -> str:
-    """Why the loader will not preload into a program; nothing, if it will or there is no telling."""
+    """Why the loader will not preload into a program, if that can be told."""
     path = shutil.which(program)
     with contextlib.suppress(OSError, StructprofError):  # exec will have its own word for those
         for _ in range(_MOST_SCRIPTS):

@@ -19,7 +19,7 @@ from structprof.c2c.record.preload.journal import Journal
 from structprof.c2c.record.preload.sampler import SignalCollector
 from structprof.errors import StructprofError
 
-LIBRARY = f"{__package__}.libstructprof"
+LIBRARY = f"{__package__}.{heap.LIBRARY}"
 
 _SLOTS_A_CPU = 1024  # a second's worth, at the highest rate that a kernel ticks
 _FEWEST_SLOTS = 8192

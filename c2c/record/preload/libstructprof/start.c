@@ -13,8 +13,9 @@ __attribute__((constructor)) static void start(int count, char **arguments, char
 	find_operators();
 	if (!shares_namespaces(environment))
 		return;
-	start_log(setting(environment, "STRUCTPROF_HEAP"));
+	/* In this order, so that the recording knows of a process by the time that its log begins. */
 	start_sampler(setting(environment, "STRUCTPROF_TICKS"));
+	start_log(setting(environment, "STRUCTPROF_HEAP"));
 }
 
 /* AddressSanitizer otherwise ends a program in which any library comes before its own. */

@@ -1,0 +1,114 @@
+"""The allocations that accesses fall in, by the log that the preloaded library kept."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from structprof.c2c.perfdata.heap import ENTRY, IMAGE, STACK, HeapLog, Kind
+from structprof.c2c.perfdata.spaces import AddressSpaces
+from structprof.c2c.perfdata.timeline import Timeline
+from structprof.c2c.resolve.accesses import NONE, Accesses, Ints, Mask
+from structprof.c2c.resolve.lifetimes import ADDRESS_BITS, Lifetimes, Words, key_of
+
+_MOST_ANCESTORS = 32
+_NO_LOG = HeapLog(np.zeros(1, IMAGE), np.zeros(1, STACK), np.zeros(0, ENTRY))
+
+
+class Allocations:
+    """Numbers each object: an address that is used again, or inherited by fork, is a new one."""
+
+    def __init__(self, log: HeapLog | None, spaces: AddressSpaces) -> None:
+        self.images, self.stacks, entries = log or _NO_LOG
+        self.spaces = spaces.space_of(self.images["pid"][1:], self.images["began"][1:])
+        self._image_then = Timeline()
+        for image, space in enumerate(self.spaces.tolist(), 1):
+            self._image_then.set(space, int(self.images["began"][image]), image)
+
+        entries = entries[(entries["address"] | entries["size"]) >> np.uint64(ADDRESS_BITS) == 0]
+        releases = np.sort(entries[entries["kind"] == Kind.RELEASE], order="died")[::-1]
+        keys = key_of(releases["image"], releases["address"])
+        self._releases = dict(zip(keys.tolist(), releases["died"].tolist(), strict=True))
+        is_object = (entries["kind"] > Kind.RELEASE) & (entries["size"] > 0)
+        # What a program's own allocator maps is an arena, and no object.
+        is_object &= (entries["kind"] != Kind.MMAP) | ~self.has_own_allocator(entries["image"])
+        entries = entries[is_object & (entries["born"] < entries["died"]) & (entries["image"] > 0)]
+        self._lifetimes = Lifetimes(
+            key_of(entries["image"], entries["address"]),
+            *(entries[name].copy() for name in ("size", "born", "died")),
+        )
+        # The last row is for NONE. `image` is always that of the process that made the call.
+        self.objects = np.concatenate([entries, np.zeros(1, ENTRY)])
+        self._inherited: dict[tuple[int, int], int] = {}
+
+    def __bool__(self) -> bool:
+        return len(self.objects) > 1
+
+    def image_at(self, space: NDArray[np.int32], time: Words) -> Ints:
+        """0 for a process that kept no log."""
+        return np.maximum(self._image_then.at(space, time), 0).astype(np.int64)
+
+    def has_own_allocator(self, image: NDArray[np.integer]) -> Mask:
+        found: Mask = self.images["has_own_allocator"][image] != 0
+        return found
+
+    def is_block(self, numbers: Ints) -> Mask:
+        """Whether each came from an allocator. A mapping may hold any number of objects."""
+        found: Mask = (numbers != NONE) & (self.objects["kind"][numbers] != Kind.MMAP)
+        return found
+
+    def offsets(self, numbers: Ints, addresses: Words) -> Ints:
+        found: Ints = (addresses - self.objects["address"][numbers]).view(np.int64)
+        return found
+
+    def spans(self, numbers: Ints, addresses: Words) -> Mask:
+        """Whether each address is among its object's bytes, at whatever time."""
+        found: Mask = addresses - self.objects["address"][numbers] < self.objects["size"][numbers]
+        return found
+
+    def find(self, accesses: Accesses) -> Ints:
+        found = np.full(len(accesses), NONE)
+        if self:
+            is_low = accesses.address >> np.uint64(ADDRESS_BITS) == 0
+            rows = np.flatnonzero(is_low & (accesses.address != 0) & ~accesses.own_stack)
+            time = accesses.time[rows]
+            image = self.image_at(accesses.space[rows], time)
+            found[rows] = self._find(image, accesses.address[rows], time, _MOST_ANCESTORS)
+        return found
+
+    def coexist(self, accesses: Accesses, rows: Ints, partners: Ints) -> Mask:
+        """False for two accesses that share a line only because its memory was used again."""
+        one, other = accesses.allocation[rows], accesses.allocation[partners]
+        born, died = self.objects["born"], self.objects["died"]
+        in_turn = (died[one] <= born[other]) | (died[other] <= born[one])
+        reused = (one != NONE) & (other != NONE) & in_turn
+        reused |= self.spans(one, accesses.address[partners]) & (other == NONE)
+        reused |= self.spans(other, accesses.address[rows]) & (one == NONE)
+        # A shared mapping's bytes outlast it.
+        is_private = (accesses.owner[rows] >= 0) & ~accesses.own_stack[rows]
+        found: Mask = ~(reused & is_private & ~accesses.own_stack[partners])
+        return found
+
+    def _find(self, image: Ints, address: Words, time: Words, ancestors: int) -> Ints:
+        found = self._lifetimes.find(key_of(image, address), time)
+        rows = np.flatnonzero((found == NONE) & (self.images["parent"][image] != 0))
+        if len(rows) and ancestors:
+            child = self.images[image[rows]]
+            parent = child["parent"].astype(np.int64)
+            theirs = self._find(parent, address[rows], child["inherited_at"], ancestors - 1)
+            rows, theirs = rows[theirs != NONE], theirs[theirs != NONE]
+            copies = self._copies(image[rows], theirs)
+            found[rows] = np.where(time[rows] < self.objects["died"][copies], copies, NONE)
+        return found
+
+    def _copies(self, images: Ints, originals: Ints) -> Ints:
+        """The children's own objects for those of their parents."""
+        distinct, which = np.unique(np.stack([images, originals]), axis=1, return_inverse=True)
+        pairs = [(image, original) for image, original in distinct.T.tolist()]
+        new = [pair for pair in pairs if pair not in self._inherited]
+        copies = self.objects[[original for _, original in new]]
+        for place, (image, original) in enumerate(new):
+            self._inherited[image, original] = len(self.objects) - 1 + place
+            until = int(self.images["inherited_until"][image])
+            key = image << ADDRESS_BITS | int(copies["address"][place])
+            copies["died"][place] = min(until, self._releases.get(key, until))
+        self.objects = np.concatenate([self.objects[:-1], copies, self.objects[-1:]])
+        return np.array([self._inherited[pair] for pair in pairs], np.int64)[which.ravel()]

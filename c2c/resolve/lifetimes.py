@@ -1,0 +1,66 @@
+"""Which entry of an allocation log held an address at a time, for many addresses at once."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from structprof.c2c.perfdata.timeline import Timeline
+from structprof.c2c.resolve.accesses import NONE, Ints
+
+ADDRESS_BITS = 48
+
+Words = NDArray[np.uint64]
+
+
+def key_of(image: NDArray[np.integer], address: Words) -> Words:
+    """An address in one process, as one number."""
+    return image.astype(np.uint64) << np.uint64(ADDRESS_BITS) | address
+
+
+class _Level(NamedTuple):
+    step: np.uint64
+    anchors: Words  # sorted
+    holders: Timeline  # by an anchor's place in that list
+
+
+class Lifetimes:
+    """Objects are indexed by size, in powers of two.
+
+    One whose size lies between `step` and twice that holds one or two multiples of `step`, its
+    anchors, and each of its bytes lies next to one. An anchor has one holder at a time.
+    """
+
+    def __init__(self, start: Words, size: Words, born: Words, died: Words) -> None:
+        """Of objects that have a size, with `start` as a key."""
+        self._start, self._size, self._born, self._died = start, size, born, died
+        self._levels = []
+        level_of = np.frexp(size)[1] - 1
+        for level in np.unique(level_of).tolist():
+            step = np.uint64(1 << level)
+            rows = np.flatnonzero(level_of == level)
+            first = (start[rows] + step - np.uint64(1)) // step * step
+            has_second = first + step - start[rows] < size[rows]
+            rows = np.concatenate([rows, rows[has_second]])
+            held = np.concatenate([first, first[has_second] + step])
+            anchors, places = np.unique(held, return_inverse=True)
+            holders = Timeline()
+            for change in zip(places.tolist(), born[rows].tolist(), rows.tolist(), strict=True):
+                holders.set(*change)
+            self._levels.append(_Level(step, anchors, holders))
+
+    def find(self, keys: Words, times: Words) -> Ints:
+        """Indexes, or NONE. Of two objects the younger counts: it lies in the other."""
+        found = np.full(len(keys), NONE)
+        distinct, which = np.unique(keys, return_inverse=True)
+        for step, anchors, holders in self._levels:
+            below = distinct // step * step
+            for wanted in (below, below + step):
+                place = np.searchsorted(anchors, wanted) % len(anchors)
+                rows = np.flatnonzero((anchors[place] == wanted)[which])
+                holder = holders.at(place[which[rows]].astype(np.int32), times[rows])
+                holds = (holder != NONE) & (times[rows] < self._died[holder])
+                holds &= keys[rows] - self._start[holder] < self._size[holder]
+                holds &= (found[rows] == NONE) | (self._born[holder] > self._born[found[rows]])
+                found[rows[holds]] = holder[holds]
+        return found
