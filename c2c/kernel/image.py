@@ -14,7 +14,7 @@ _MACHINES = {"x86_64": 62, "aarch64": 183}
 _ET_EXEC, _SHT_PROGBITS, _SHT_STRTAB, _SHN_ABS = 2, 1, 3, 0xFFF1
 _STT_OBJECT, _STT_FUNC, _GLOBAL = 1, 2, 0x10
 _PF_R = 4
-_TRAP = b"\xcc"
+_MOST_SEGMENTS = 60_000
 
 _HEADER = struct.Struct("<4s3B9xHHIQQQIHHHHHH")
 _SEGMENT = struct.Struct("<IIQQQQQQ")
@@ -35,6 +35,7 @@ class _Section(NamedTuple):
     room: int = 0  # its size, if the file does not hold it
     link: int = 0
     entry_size: int = 0
+    loaded: list[range] | None = None  # the parts of `data` that count, if not all
 
 
 class Image(NamedTuple):
@@ -46,19 +47,21 @@ class Image(NamedTuple):
     code: bytes  # empty if it could not be read
     tables: dict[int, bytes]  # further contents, by address
     btf: bytes
+    kept: list[range] | None = None  # the only parts of `code` to be packed, as offsets
 
     def with_code_at(self, sampled: Addresses) -> Self:
         """Only the functions around these addresses keep their code, and the parts split off."""
         names, starts, sizes, is_code, _ = self.symbols
         rows = np.unique(np.searchsorted(starts, sampled, "right") - 1)
         wanted = {names[row].partition(b".cold")[0] for row in rows[rows >= 0].tolist()}
-        code = bytearray(_TRAP * len(self.code))
+        code, kept = bytearray(len(self.code)), []
         for row in np.flatnonzero(is_code).tolist():
             if names[row].partition(b".cold")[0] in wanted and int(starts[row]) in self.text:
                 start = int(starts[row]) - self.text.start
-                piece = slice(start, start + int(sizes[row]))
-                code[piece] = self.code[piece]
-        return self._replace(code=bytes(code))
+                end = min(start + int(sizes[row]), len(code))
+                code[start:end] = self.code[start:end]
+                kept.append(range(start, end))
+        return self._replace(code=bytes(code), kept=kept) if len(kept) < _MOST_SEGMENTS else self
 
     def pack(self) -> bytes:
         starts, ends = self.symbols.addresses, self.symbols.addresses + self.symbols.sizes
@@ -70,7 +73,9 @@ class Image(NamedTuple):
         flags = SHF_ALLOC | SHF_EXECINSTR
         note = struct.pack("<III4s", 4, len(self.build_id), 3, b"GNU") + self.build_id
         sections = [
-            _Section(".text", kind, self.code, flags, self.text.start, len(self.text)),
+            _Section(
+                ".text", kind, self.code, flags, self.text.start, len(self.text), loaded=self.kept
+            ),
             _span(".data", starts[homes == _DATA], ends[homes == _DATA]),
             _span(".data..percpu", starts[homes == _PER_CPU], ends[homes == _PER_CPU]),
             _Section(".strtab", _SHT_STRTAB, strings),
@@ -103,19 +108,20 @@ def _span(name: str, starts: Addresses, ends: Addresses) -> _Section:
 
 
 def _link(machine: int, sections: list[_Section]) -> bytes:
-    """Each section that is loaded gets a segment of its own."""
+    """Each section that is loaded gets segments of its own."""
     names = "\0".join(["", *(section.name for section in sections), ".shstrtab", ""]).encode()
     sections = [*sections, _Section(".shstrtab", _SHT_STRTAB, names)]
     segments, table, contents = [], [bytes(_SECTION.size)], []
     offset = _HEADER.size
-    for name, kind, data, flags, address, room, link, entry_size in sections:
+    for name, kind, data, flags, address, room, link, entry_size, loaded in sections:
         named = names.index(f"\0{name}\0".encode()) + 1
         place = (address, offset, len(data) or room)
         table.append(_SECTION.pack(named, kind, flags, *place, link, 0, 1, entry_size))
         if flags & SHF_ALLOC and data:
             access = _PF_R | (headers.PF_X if flags & SHF_EXECINSTR else 0)
-            extent = (offset, address, address, len(data), len(data))
-            segments.append(_SEGMENT.pack(headers.PT_LOAD, access, *extent, 1))
+            for part in [range(len(data))] if loaded is None else loaded:
+                extent = (offset + part.start, *[address + part.start] * 2, *[len(part)] * 2)
+                segments.append(_SEGMENT.pack(headers.PT_LOAD, access, *extent, 1))
         contents.append(data + bytes(-len(data) % 8))
         offset += len(contents[-1])
     identity = (headers.MAGIC, 2, 1, 1, _ET_EXEC, machine, 1, 0)  # 64 bits, little-endian

@@ -75,7 +75,7 @@ class KernelMachine:
         return one
 
     def _operand(self, operand: Operand) -> Operand:
-        if operand.in_segment is not None:
+        if operand.in_segment is not None and not operand.is_thread_local:
             return operand._replace(address=self._per_cpu(operand.in_segment))
         return operand._replace(address=operand.address and self._moved(operand.address))
 
@@ -120,9 +120,9 @@ class TypingMachine(KernelMachine):
         is_variable = memory.address.base in (IMAGE, None)
         if not is_variable or memory.address.offset % (1 << 64) not in self._cpu_offsets:
             return effects
-        # The offset is either loaded or added.
-        assigns = tuple((one, Sum(None if effects.loads else one)) for one in effects.written)
-        return effects._replace(assigns=assigns, loads=())
+        assigns = [(register, Sum()) for register, _ in effects.loads]
+        assigns += [] if effects.adds is None else [(effects.adds, Sum(effects.adds))]
+        return effects._replace(assigns=tuple(assigns), loads=(), adds=None)
 
     def _per_cpu(self, parts: Sum) -> Sum | None:
         return parts._replace(base=IMAGE) if parts.base is None else self._moved(parts)

@@ -23,7 +23,7 @@ _MOST_LOOKUPS_A_ROUND = 2048
 
 class Witness:
     def __init__(self, events: Sequence[StoredEvent], kernel: RunningKernel) -> None:
-        self.kernel = kernel
+        self._kernel = kernel
         self._samples_kernel = not all(event.attr.exclude_kernel for event in events)
         attrs = [event.attr for event in events]
         ids = {id_: number for number, event in enumerate(events) for id_ in event.ids}
@@ -48,7 +48,7 @@ class Witness:
         code = _in_kernel(np.append(samples.ip, samples.callers.padded(ticks.MOST_CALLERS)))
         data = _in_kernel(data)
         self._code.update(code.tolist())
-        self._owners |= self.kernel.symbols.owners(np.concatenate([code, data]))
+        self._owners |= self._kernel.symbols.owners(np.concatenate([code, data]))
         self._look_up(np.unique(data - data % np.uint64(PAGE)).tolist())
 
     def testimony(self) -> dict[str, bytes]:
@@ -60,14 +60,14 @@ class Witness:
         sampled = np.array(list(self._code), np.uint64)
         images = {}
         for module in sorted({VMLINUX, *self._owners}):
-            if image := self.kernel.image(module):
-                linked = sampled - np.uint64(self.kernel.slide % (1 << 64))
+            if image := self._kernel.image(module):
+                linked = sampled - np.uint64(self._kernel.slide % (1 << 64))
                 images[module] = (image if self._has_trace else image.with_code_at(linked)).pack()
         pages = defaultdict(list)
         for page, cache in self._caches.items():
             if cache:
                 pages[cache].append(page)
-        return {BLOB: Snapshot(images, self.kernel.per_cpu, list(pages.items())).pack()}
+        return {BLOB: Snapshot(images, self._kernel.per_cpu, list(pages.items())).pack()}
 
     def _look_up(self, pages: list[int]) -> None:
         """Now, while the objects that were sampled are likely to live."""
@@ -81,7 +81,7 @@ class Witness:
 
     @cached_property
     def _slabs(self) -> Slabs | None:
-        return Slabs.open(self.kernel.btf())
+        return Slabs.open(self._kernel.btf())
 
 
 def _in_kernel(addresses: Addresses) -> Addresses:

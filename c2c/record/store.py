@@ -8,6 +8,8 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+from structprof.c2c.kernel.running import RunningKernel
+from structprof.c2c.kernel.witness import Witness
 from structprof.c2c.perfdata import blobs, extras
 from structprof.c2c.perfdata.abi import EventType, Feature
 from structprof.c2c.perfdata.writer import StoredEvent, Writer
@@ -43,8 +45,12 @@ class Store:
         events = list(zip(collector.events, collector.ids, strict=True))
         ticks = {id_ for event, ids in events if timer.is_timer(event.attr) for id_ in ids}
         beside_hardware = any(event.attr.type != EventType.SOFTWARE for event in collector.events)
-        self._decoder = TickDecoder(ticks, beside_hardware=beside_hardware) if ticks else None
+        kernel = RunningKernel(machine.proc, machine.sysfs)
+        self._decoder = (
+            TickDecoder(ticks, beside_hardware=beside_hardware, kernel=kernel) if ticks else None
+        )
         stored = [StoredEvent(event.name, timer.stored(event.attr), ids) for event, ids in events]
+        self._witness = Witness(stored, kernel)
         self._extras = first
         self._features = describe_machine(machine, collector.events)
         self._writer = Writer(descriptor, stored, self._extras.pack())
@@ -74,6 +80,7 @@ class Store:
         The named blobs are left out if there is no room for them.
         """
         self._features[extras.FEATURE] = replace(self._extras, finished=True).pack()
+        named = named | self._witness.testimony()
         if named:
             try:
                 features = {**self._features, blobs.FEATURE: blobs.pack(named)}
@@ -97,6 +104,7 @@ class Store:
     def _store(self, round_: Round) -> None:
         if self.write_error is None:
             records = self._decoder.rewrite(round_.records) if self._decoder else round_.records
+            self._witness.see(records, has_trace=bool(round_.traces))
             current = replace(self._extras, binaries=round_.stamps)
             features = {**self._features, extras.FEATURE: current.pack()}
             if round_.build_ids:

@@ -42,6 +42,8 @@ def adapt(event: Event) -> Event:
         sample_type=decoder.LIVE_SAMPLE_TYPE,
         sample_regs_intr=decoder.register_mask(),
         sample_stack_user=decoder.STACK_BYTES,
+        exclude_callchain_user=True,
+        sample_max_stack=decoder.KERNEL_FRAMES,
     )
     return Event(event.name, attr)
 
@@ -55,5 +57,9 @@ def stored(attr: Attr) -> Attr:
     if not is_timer(attr):
         return attr
     return replace(
-        attr, sample_type=decoder.STORED_SAMPLE_TYPE, sample_regs_intr=0, sample_stack_user=0
+        attr,
+        sample_type=decoder.STORED_SAMPLE_TYPE,
+        sample_regs_intr=0,
+        sample_stack_user=0,
+        exclude_callchain_user=False,
     )

@@ -16,7 +16,7 @@ from structprof.layout.binaries.files import (
     unpack_zstd,
 )
 from structprof.layout.binaries.headers import Section, Segment
-from structprof.layout.binaries.intervals import Coverage
+from structprof.layout.binaries.intervals import Coverage, Intervals
 from structprof.layout.binaries.linking import Linker, place_sections
 from structprof.layout.binaries.machines import architecture_name
 from structprof.layout.binaries.notes import find_build_id
@@ -191,10 +191,14 @@ class ElfFile:
 
     def view(self, address: int) -> memoryview:
         """The bytes from an address to the end of its segment."""
-        for offset, start, size in self._loaded:
-            if start <= address < start + size:
-                return self.data[offset + address - start : offset + size]
+        for offset, start, size in self._loaded_at.at(address):
+            return self.data[offset + address - start : offset + size]
         return self.data[:0]
+
+    @cached_property
+    def _loaded_at(self) -> Intervals[tuple[int, int, int]]:
+        """An image of a kernel has a segment for each function that was sampled."""
+        return Intervals((part[1], part[1] + part[2], part) for part in self._loaded)
 
     @cached_property
     def _loaded(self) -> list[tuple[int, int, int]]:

@@ -207,13 +207,16 @@ cdef class Steps:
         return count
 
 
+cdef from_tick(loop, address):
+    return range(loop.start - address, loop.stop - address) if loop else loop
+
+
 cdef class Plan:
     def __cinit__(self, address, steps, ways=()):
         self.address = address
         self.steps = Steps(steps, range(0), False)
         self.ways = [
-            Steps(way.steps, range(way.loop.start - address, way.loop.stop - address), way.loop_calls)
-            for way in ways
+            Steps(way.steps, from_tick(way.loop, address), way.loop_calls) for way in ways
         ]
 
     cdef int run(self, Tick *tick, Memory memory, Access *accesses) noexcept:

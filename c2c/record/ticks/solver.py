@@ -17,7 +17,9 @@ class Solver:
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
-        self._equations: list[tuple[Atom, int, Linear]] = []  # a pivot, its factor, a sum that is 0
+        # By pivot: its number in the order given, the pivot's factor, and a sum that is 0.
+        self._equations: dict[Atom, list[tuple[int, int, Linear]]] = {}
+        self._count = 0
         self._next_input = FIRST_TEMPORARY
         self.give(IMAGE_BASE, IMAGE)
 
@@ -26,8 +28,9 @@ class Solver:
         zero = self._reduce(value.plus(Linear.of(Atom(Origin.KNOWN, number)), -1))
         unknown = [term for term in zero.terms if term[0].origin is not Origin.KNOWN]
         if unknown:
-            pivot, factor = min(unknown, key=lambda term: (abs(term[1]), repr(term[0])))
-            self._equations.append((pivot, factor, zero))
+            pivot, factor = unknown[0] if len(unknown) == 1 else min(unknown, key=_plainness)
+            self._count += 1
+            self._equations.setdefault(pivot, []).append((self._count, factor, zero))
 
     def give_memory(self, address: Linear, value: Linear) -> None:
         """Say that memory holds `value`: a way to find it or, if it is known, a thing to learn."""
@@ -62,8 +65,18 @@ class Solver:
             self._next_input += 1
 
     def _reduce(self, value: Linear) -> Linear:
-        for pivot, factor, zero in self._equations:
-            times = dict(value.terms).get(pivot, 0)
-            if times and times % factor == 0:
-                value = value.plus(zero, -(times // factor))
+        """Apply the equations in their order, without looking at those that cannot apply."""
+        done = 0
+        while usable := [
+            (number, times // factor, zero)
+            for atom, times in value.terms
+            for number, factor, zero in self._equations.get(atom, ())
+            if number > done and times % factor == 0
+        ]:
+            done, multiple, zero = min(usable)
+            value = value.plus(zero, -multiple)
         return value
+
+
+def _plainness(term: tuple[Atom, int]) -> tuple[int, str]:
+    return abs(term[1]), repr(term[0])
