@@ -99,6 +99,7 @@ def main() -> int:
     parser.add_argument("--btf", default="/sys/kernel/btf/vmlinux", help="default: %(default)s")
     parser.add_argument("--runs", type=int, default=3, help="default: %(default)s")
     args = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
     print("| Work | structprof | pahole | drgn | Speed / pahole's | Memory / pahole's | Target |")
     print("|---" * 7 + "|")
