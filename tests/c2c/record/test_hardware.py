@@ -34,7 +34,7 @@ BUSY = Target(command=(sys.executable, "-S", "-c", "sum(range(5_000_000))"))
             "alder-lake",
             "pebs",
             [
-                "cpu_atom/mem-loads,ldlat=30/P",
+                "cpu_atom/mem-loads,ldlat=30/pp",
                 "cpu_atom/mem-stores/P",
                 "{cpu_core/mem-loads-aux/P,cpu_core/mem-loads,ldlat=30/P}",
                 "cpu_core/mem-stores/P",
