@@ -10,6 +10,7 @@ from structprof.c2c.resolve.accesses import Accesses, Mask
 from structprof.c2c.resolve.resolver import Resolver
 from structprof.c2c.sharing.activity import Activity
 from structprof.c2c.sharing.batch import batch_of
+from structprof.c2c.sharing.confirmation import Confirmations
 from structprof.c2c.sharing.contention import Contention
 from structprof.c2c.sharing.findings import Describer
 from structprof.c2c.sharing.inventory import Inventory
@@ -51,6 +52,9 @@ class Analysis:
         describer = Describer(self._resolver, contention, totals)
         inventory = Inventory(self._resolver, self._usage, cases, contention.on_several_cores)
         findings = [describer.describe(case, *wholes) for case in cases]
+        confirmations = Confirmations(contention)
+        for case, finding in zip(cases, findings, strict=True):
+            confirmations.mark(case, finding)
         return Profile(
             VERSION,
             str(recording.source),

@@ -26,6 +26,8 @@ COMMANDS = {
     "suggest": "suggest layouts that end the contention, and write the patch",
     "verify": "time a program before and after a fix, and see which findings went",
     "layout": "show the layout of types, as pahole does",
+    "diff": "show what changed in the layouts of two builds",
+    "check": "hold a build to a profile and to rules, and bring the fix",
     "mem record": "sample loads or stores with their latency",
     "mem report": "sum memory accesses by level, symbol, type or field",
     "archive": "bundle the binaries that a recording needs",

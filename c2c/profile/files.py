@@ -3,13 +3,13 @@
 import codecs
 import json
 import os
-import tempfile
 from pathlib import Path
 
 import msgspec
 
 from structprof.c2c.profile.model import VERSION, Profile
 from structprof.errors import StructprofError
+from structprof.saving import save_text
 
 _REMEDY = "make one with 'structprof c2c report -o FILE'"
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -48,16 +48,4 @@ def read_profile(path: str) -> Profile:
 
 
 def write_profile(profile: Profile, path: str) -> None:
-    """Replace the file in one step, so that a failure leaves the old one whole."""
-    text = to_json(profile)
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout
-            Path(path).write_text(text)
-            return
-        target = Path(path).resolve()
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            draft = Path(folder, target.name)
-            draft.write_text(text)
-            draft.replace(target)
-    except OSError as error:
-        raise StructprofError(f"cannot write {path}: {error.strerror}; choose another -o") from None
+    save_text(path, to_json(profile))

@@ -61,6 +61,7 @@ class Party(Struct):
     unnamed_because: str | None
     readers: list[Accessor]
     writers: list[Accessor]
+    silent_stores: bool = False  # watchpoints saw stores of the value that was already there
 
 
 class Conflict(Struct):
@@ -106,6 +107,7 @@ class Finding(Struct):
     line: list[Span]
     allocations: list[AllocationSite] = []
     caveat: str | None = None  # what the evidence could not settle
+    confirmed: bool = False  # watchpoints saw both sides, at exact addresses
 
 
 class LatentCause(StrEnum):

@@ -88,7 +88,11 @@ class NearMisses:
         """Whether both objects, moved together by a step that they allow, could share a line."""
         steps = np.array(
             [
-                max(root.type.align or 1, getattr(root, "align", 0) or 1, 1 if root.is_global else _HEAP_ALIGNMENT)
+                max(
+                    root.type.align or 1,
+                    getattr(root, "align", 0) or 1,
+                    1 if root.is_global else _HEAP_ALIGNMENT,
+                )
                 for root in self._resolver.roots
             ]
         )

@@ -102,10 +102,11 @@ class Report:
         whole = "time" if self._profile.source == "timer" else "memory latency"
         counts = {"HITM load": finding.hitm, "peer load": finding.peer}
         proofs = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+        watched = "; watchpoints saw both sides" if finding.confirmed else ""
         basis = "Inferred from" if finding.inferred else "Measured:"
         return (
             f"{percent(finding.share)} of the contention, {percent(finding.run_share)} of all "
-            f"sampled {whole}. {basis} {proofs or counted(finding.samples, 'sample')}."
+            f"sampled {whole}. {basis} {proofs or counted(finding.samples, 'sample')}{watched}."
         )
 
     def _party(self, party: Party) -> Iterator[str]:
@@ -114,6 +115,8 @@ class Report:
             facts.append(f"offset {party.offset}")
         if party.type and party.variables:
             facts.append(f"in the variable {wording.listed(party.variables)}")
+        if party.silent_stores:
+            facts.append("stores write the value already there, so test before writing")
         if party.unnamed_because:
             facts.append(f"field unknown: {party.unnamed_because}")
         yield f"   {self._paint(party.name, _BOLD)}  {self._paint('; '.join(facts), _DIM)}"

@@ -1,0 +1,55 @@
+"""What watchpoints saw, as a recording stores it: in a blob, apart from the samples."""
+
+import msgspec
+
+from structprof.errors import warn
+
+BLOB = "watched"
+_VERSION = 1
+
+
+class Use(msgspec.Struct, frozen=True):
+    """One thread's hits on one watchpoint, in one direction."""
+
+    address: int
+    size: int
+    tid: int
+    cpu: int
+    writes: bool
+    hits: int
+    is_silent: bool = False  # they were writes, and the bytes never changed
+
+
+class Sighting(msgspec.Struct):
+    """The hits on one cacheline within a few milliseconds."""
+
+    pid: int
+    time: int  # of a sample of that process, taken just before
+    uses: list[Use]
+
+
+class _Blob(msgspec.Struct):
+    version: int
+    sightings: list[Sighting]
+
+
+def pack(sightings: list[Sighting]) -> bytes:
+    return msgspec.json.encode(_Blob(_VERSION, sightings))
+
+
+def unpack(data: bytes | None) -> list[Sighting]:
+    if data is None:
+        return []
+    try:
+        blob = msgspec.json.decode(data, type=_Blob)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        blob = None
+    if blob is None or blob.version != _VERSION or not all(map(_is_sound, blob.sightings)):
+        warn("what watchpoints saw is damaged or of a newer version, and is ignored")
+        return []
+    return blob.sightings
+
+
+def _is_sound(sighting: Sighting) -> bool:
+    numbers = [sighting.time, *(use.address for use in sighting.uses)]
+    return 0 <= sighting.pid < 1 << 31 and all(0 <= number < 1 << 64 for number in numbers)

@@ -1,0 +1,1 @@
+"""Hardware watchpoints, armed briefly on the cachelines that the timer finds suspect."""

@@ -1,0 +1,141 @@
+"""Arming watchpoints on some threads, for a moment."""
+
+import contextlib
+import fcntl
+import mmap
+import os
+import struct
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from structprof.c2c.perfdata.abi import EventType, Record, Sample
+from structprof.c2c.perfdata.attr import Attr
+from structprof.c2c.record.kernel import Kernel
+from structprof.c2c.record.ring import Ring
+
+MOST_POINTS = 4  # x86's debug registers; Arm CPUs have two to sixteen, and mostly four
+# A hit costs the thread about 7 microseconds, so each watchpoint turns itself off after so many.
+MOST_HITS = 24
+
+_READ_OR_WRITE = 3
+_REFRESH = 0x2402
+_FIELDS = Sample.IP | Sample.TID | Sample.TIME | Sample.ADDR | Sample.CPU
+_SAMPLE = struct.Struct("IHHQiiQQI4x")
+_RING_BYTES = max(8192, mmap.PAGESIZE)
+_LOOK_NANOSECONDS = 150_000  # about as long as a busy watchpoint lasts
+_REST_SECONDS = 0.004  # for a thread that the recorder kept off its CPU meanwhile
+
+
+class Point(NamedTuple):
+    address: int
+    size: int
+
+    @staticmethod
+    def within(address: int, width: int) -> "Point":
+        """As much of an access as a watchpoint can cover: an aligned 1, 2, 4 or 8 bytes."""
+        size = next(n for n in (8, 4, 2, 1) if n <= max(width, 1) and address % n == 0)
+        return Point(address, size)
+
+
+class Hit(NamedTuple):
+    address: int  # of the point
+    ip: int
+    tid: int
+    cpu: int
+    time: int
+
+
+class Watched(NamedTuple):
+    hits: list[Hit]
+    # For each point whose bytes never changed, the times at which they were read.
+    unchanged: dict[int, list[int]]
+
+
+def watch(kernel: Kernel, pid: int, tids: Sequence[int], points: Sequence[Point]) -> Watched:
+    """Raises OSError where watchpoints are not to be had."""
+    with contextlib.ExitStack() as stack:
+        events: list[int] = []
+        rings = []
+        for tid in tids:
+            with contextlib.suppress(ProcessLookupError):
+                rings.append(_open(kernel, tid, points, events, stack))
+        looks = _Looks(pid, points, stack)
+        for event in events:
+            with contextlib.suppress(ProcessLookupError):
+                fcntl.ioctl(event, _REFRESH, MOST_HITS)
+            looks.look()
+        time.sleep(_REST_SECONDS)
+        hits = [hit for ring in rings for hit in _hits(ring.take_records())]
+        return Watched(hits, looks.unchanged())
+
+
+def _open(
+    kernel: Kernel,
+    tid: int,
+    points: Sequence[Point],
+    events: list[int],
+    stack: contextlib.ExitStack,
+) -> Ring:
+    def open_point(point: Point) -> int:
+        attr = Attr(
+            type=EventType.BREAKPOINT,
+            bp_type=_READ_OR_WRITE,
+            config1=point.address,
+            config2=point.size,
+            sample_period=1,
+            sample_type=_FIELDS,
+            disabled=True,
+            exclude_kernel=True,
+            exclude_hv=True,
+            use_clockid=True,
+            clockid=time.CLOCK_MONOTONIC,
+        )
+        events.append(kernel.open(attr, tid, -1))
+        stack.callback(os.close, events[-1])
+        return events[-1]
+
+    ring = Ring(kernel, open_point(points[0]), _RING_BYTES, with_trace=False)
+    stack.callback(ring.close)
+    for point in points[1:]:
+        kernel.redirect(open_point(point), ring.owner)
+    return ring
+
+
+class _Looks:
+    """Reads the watched bytes again and again. The values are only compared: none is recorded."""
+
+    def __init__(self, pid: int, points: Sequence[Point], stack: contextlib.ExitStack) -> None:
+        self._points = points
+        self._start = min(point.address for point in points)
+        self._size = max(point.address + point.size for point in points) - self._start
+        self._times: list[int] = []
+        self._values: set[bytes] = set()
+        self._memory: int | None = None
+        with contextlib.suppress(OSError):  # it may be for a debugger only
+            self._memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
+            stack.callback(os.close, self._memory)
+
+    def look(self) -> None:
+        end = time.monotonic_ns() + _LOOK_NANOSECONDS
+        with contextlib.suppress(OSError):
+            while self._memory is not None and (now := time.monotonic_ns()) < end:
+                self._values.add(os.pread(self._memory, self._size, self._start))
+                self._times.append(now)
+
+    def unchanged(self) -> dict[int, list[int]]:
+        return {
+            address: self._times
+            for address, size in self._points
+            if len({value[address - self._start :][:size] for value in self._values}) == 1
+        }
+
+
+def _hits(records: bytes) -> Iterator[Hit]:
+    at = 0
+    while at < len(records):
+        kind, _, size = struct.unpack_from("IHH", records, at)
+        if kind == Record.SAMPLE:
+            ip, _, tid, when, address, cpu = _SAMPLE.unpack_from(records, at)[3:]
+            yield Hit(address, ip, tid, cpu, when)
+        at += size
