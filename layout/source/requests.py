@@ -46,12 +46,15 @@ class Rearrange:
     aligned: Mapping[str, int] = field(default_factory=dict)  # members, and their new alignments
     padding: Mapping[str, int] = field(default_factory=dict)  # new bytes before a member, or END
     resized: Mapping[str, int] = field(default_factory=dict)  # bytes of old pads; 0 removes one
+    spread: Mapping[str, int] = field(default_factory=dict)  # arrays, as in `SpreadElements`
     type_align: int | None = None  # which also rounds the size up
+    outer_sizes: Mapping[str, int] = field(default_factory=dict)  # of types that embed it, after
 
     @property
     def align(self) -> int:
         """The record's, afterwards."""
-        return max(self.record.align, self.type_align or 1, *self.aligned.values())
+        asked = *self.aligned.values(), *self.spread.values(), self.type_align or 1
+        return max(self.record.align, *asked)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +77,17 @@ class AlignVariable:
     used_in: tuple[str, ...] = ()  # files, which tell statics of one name apart
 
 
-Request = Rearrange | AlignAllocations | AlignVariable
+@dataclass(frozen=True, kw_only=True)
+class SpreadElements:
+    """Start each element of a global array on a boundary, whatever the elements' type."""
+
+    name: str
+    why: str
+    align: int
+    used_in: tuple[str, ...] = ()
+
+
+Request = Rearrange | AlignAllocations | AlignVariable | SpreadElements
 
 
 class Constraints(NamedTuple):
@@ -86,3 +99,9 @@ class Constraints(NamedTuple):
     pinned: Mapping[str, str]  # members that may not move, each with the reason
     pads: frozenset[str]  # members that only take up room, and may be resized
     compiler_orders: bool  # a Rust struct without repr(C)
+
+
+class Location(NamedTuple):
+    file: str  # from the top of the tree
+    line: int
+    members: Mapping[str, int]  # the line of each

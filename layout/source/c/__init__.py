@@ -1,0 +1,1 @@
+"""Edits to C and C++."""

@@ -1,0 +1,134 @@
+"""What can be read from C and C++ without parsing: comments, directives and attributes.
+
+tree-sitter runs no preprocessor, and stumbles on attributes that hide behind macros. So those are
+blanked out before it parses, and kept in a list beside the tree.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from structprof.layout.source.text import BOM, words_in
+
+_COMMENT_OR_LITERAL = re.compile(
+    r"""(?P<comment>/\*.*?\*/|//(?:\\\r?\n|[^\r\n])*)
+    |(?P<string>R"(?P<mark>\w*)\(.*?\)(?P=mark)"|"(?:\\\r\n|\\.|[^"\\\n])*")
+    |'(?<!\d')(?:\\.[0-9a-fA-F]*|[^'\\\n])'""",
+    re.DOTALL | re.VERBOSE,
+)
+_LINE = r"(?:\\\r?\n|[^\n])*"
+DIRECTIVE = re.compile(rf"^[ \t]*#{_LINE}", re.MULTILINE)
+_DEFINE = re.compile(rf"^[ \t]*#[ \t]*define[ \t]+(\w+)(\([^)]*\))?({_LINE})", re.MULTILINE)
+INCLUDE = re.compile(r'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)', re.MULTILINE)
+
+_WITH_ARGUMENTS = {"__attribute__", "__attribute", "__declspec", "alignas", "_Alignas"}
+# Linux's, for a module whose tree lacks the headers that define them.
+_LINUX_WITH_ARGUMENTS = {"__aligned", "__counted_by", "__section", "__guarded_by"}
+_LINUX = re.compile(
+    r"_{2,4}cacheline_(internode)?aligned(_in_smp)?|__(read_mostly|ro_after_init|rcu|percpu|user"
+    r"|iomem|packed|randomize_layout|private|force|init|initdata|exit|maybe_unused|nonstring)"
+)
+_DEEPEST_MACRO = 8
+
+
+class Macro(NamedTuple):
+    body: str
+    has_parameters: bool
+    offset: int
+
+
+Macros = Mapping[str, Sequence[Macro]]
+
+
+class Attribute(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+def without_comments(text: str) -> str:
+    """Comments and the insides of strings become spaces."""
+
+    def blank(match: re.Match[str]) -> str:
+        if match["comment"]:
+            return " " * len(match[0])
+        return f'"{" " * (len(match[0]) - 2)}"' if match["string"] else match[0]
+
+    return _COMMENT_OR_LITERAL.sub(blank, text.replace(BOM, " " * len(BOM), 1))
+
+
+def macros_in(code: str) -> dict[str, list[Macro]]:
+    macros: dict[str, list[Macro]] = {}
+    for match in _DEFINE.finditer(code):
+        body = re.sub(r"\\\r?\n", " ", match[3]).strip()
+        macros.setdefault(match[1], []).append(Macro(body, bool(match[2]), match.start(1)))
+    return macros
+
+
+def expanded(code: str, macros: Macros, depth: int = _DEEPEST_MACRO) -> str:
+    """The code, followed by the body of every macro that it may come to use."""
+    parts, seen = [code], set[str]()
+    for _ in range(depth):
+        new = (words_in(parts[-1]) & macros.keys()) - seen
+        seen |= new
+        parts.append(" ".join(macro.body for name in sorted(new) for macro in macros[name]))
+    return " ".join(parts).strip()
+
+
+def without_attributes(
+    code: str, macros: Macros, depth: int = _DEEPEST_MACRO
+) -> tuple[str, list[Attribute]]:
+    takes_arguments = {
+        word: takes
+        for word in words_in(code)
+        if (takes := _takes_arguments(word, macros, depth)) is not None
+    }
+    words = "|".join([*sorted(takes_arguments), "_Atomic(?=\\s*\\()"])
+    pattern = re.compile(rf"{DIRECTIVE.pattern}|\[\[[^;{{}}]*?\]\]|\b(?P<word>{words})\b", re.M)
+    parts: list[str] = []
+    attributes, done = [], 0
+    for match in pattern.finditer(code):
+        start, end = match.span()
+        if start < done or match[0].lstrip().startswith("#"):
+            continue
+        if match["word"] == "_Atomic":  # tree-sitter knows it only as a qualifier
+            end = _after_arguments(code, end)
+            parts += [code[done:start], re.sub(r"[()]", " ", code[start:end])]
+        else:
+            if match["word"] and takes_arguments[match["word"]]:
+                end = _after_arguments(code, end)
+            attributes.append(Attribute(start, end, code[start:end]))
+            parts += [code[done:start], " " * (end - start)]
+        done = end
+    return "".join(parts) + code[done:], attributes
+
+
+def _takes_arguments(word: str, macros: Macros, depth: int) -> bool | None:
+    """None unless the word is an attribute."""
+    if word in _WITH_ARGUMENTS or word in _LINUX_WITH_ARGUMENTS:
+        return True
+    if _LINUX.fullmatch(word):
+        return False
+    definitions = macros.get(word)
+    if not definitions or not depth:
+        return None
+    for macro in definitions:
+        first = re.match(r"\w+|\[\[|$", macro.body)
+        if not first or first[0] == word:
+            return None
+        if first[0].isidentifier() and _takes_arguments(first[0], macros, depth - 1) is None:
+            return None
+        if macro.body and without_attributes(macro.body, macros, depth - 1)[0].strip():
+            return None
+    if definitions[0].has_parameters:
+        return True if any(macro.body for macro in definitions) else None
+    return False
+
+
+def _after_arguments(code: str, start: int) -> int:
+    depth = 0
+    for match in re.compile(r"\S").finditer(code, start):
+        depth += (match[0] == "(") - (match[0] == ")")
+        if depth <= 0:
+            return match.end() if match[0] == ")" and not depth else start
+    return start

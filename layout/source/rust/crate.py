@@ -1,0 +1,77 @@
+"""The Rust files of a tree, and the uses of a field or a static in them."""
+
+import re
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+from structprof.layout.source.syntax import Parsed, ancestors, part, text
+from structprof.layout.source.text import BOM
+from structprof.layout.source.tree import RUST, SourceTree
+
+COMMENTS = ("line_comment", "block_comment")
+
+
+class Crate:
+    def __init__(self, tree: SourceTree) -> None:
+        self.tree = tree
+        self._parsed: dict[str, Parsed] = {}
+
+    def mentioning(self, *words: str) -> list[Parsed]:
+        paths = self.tree.mentioning(words, RUST)
+        for path in paths:
+            if path not in self._parsed:
+                source = self.tree.source(path)
+                self._parsed[path] = Parsed(source, "rust", source.text.replace(BOM, "   ", 1))
+        return [self._parsed[path] for path in paths]
+
+    def users(self, home: Parsed, item: Node, *words: str) -> list[Parsed]:
+        """The files that hold any of the words, and can see a struct's field or an item."""
+        is_public = any(child.type == "visibility_modifier" for child in item.children)
+        has_submodules = any(not part(one, "body") for one in home.all("mod_item"))
+        return self.mentioning(*words) if is_public or has_submodules else [home]
+
+
+def preamble(item: Node) -> list[Node]:
+    """The attributes and comments that belong to an item, from the first on."""
+    found: list[Node] = []
+    while (earlier := item.prev_named_sibling) and earlier.type in ("attribute_item", *COMMENTS):
+        before = earlier.prev_sibling
+        trails = (
+            before
+            and before.type not in COMMENTS
+            and before.end_point.row == earlier.start_point.row
+        )
+        is_apart = (
+            item.start_point.row - earlier.start_point.row > text(earlier).rstrip().count("\n") + 1
+        )
+        if earlier.type in COMMENTS and (trails or is_apart):
+            break
+        found.insert(0, item := earlier)
+    return found
+
+
+def listed(item: Node, attribute: str) -> set[str]:
+    """The words in an item's `#[derive(...)]` or `#[repr(...)]`, also under `cfg_attr`."""
+    attributes = " ".join(text(one) for one in preamble(item) if one.type == "attribute_item")
+    lists = re.findall(rf"\b{attribute}\s*\(((?:[^()]|\([^()]*\))*)\)", attributes)
+    return {word.strip().rpartition("::")[2] for one in lists for word in one.split(",")} - {""}
+
+
+def mentions(parsed: Parsed, word: str) -> Iterator[Node]:
+    """Leaving out comments, and strings unless they capture it as `{word}`."""
+    for node in parsed.occurrences(word):
+        if any(one.type in COMMENTS for one in (node, *ancestors(node))):
+            continue
+        if node.type != "string_content" or re.search(rf"\{{{word}[}}:]", text(node)):
+            yield node
+
+
+def type_named(node: Node) -> str:
+    """The struct that a literal or a pattern names."""
+    written = part(node, "name") or part(node, "type")
+    if text(written) == "Self":
+        written = part(
+            next((one for one in ancestors(node) if one.type == "impl_item"), None), "type"
+        )
+    return re.sub(r"(::)?<.*", "", text(written), flags=re.DOTALL).rpartition("::")[2]

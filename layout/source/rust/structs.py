@@ -1,0 +1,174 @@
+"""Edits to one Rust struct."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from tree_sitter import Node
+
+from structprof.layout.source.requests import (
+    AlignAllocations,
+    Built,
+    Constraints,
+    Location,
+    Rearrange,
+    RefusedError,
+    SourceError,
+)
+from structprof.layout.source.rust.crate import Crate, listed, mentions, preamble
+from structprof.layout.source.rust.fields import FieldUses
+from structprof.layout.source.rust.wrapper import wrapper_for
+from structprof.layout.source.syntax import Parsed, ancestors, children, enclosing, part, text
+from structprof.layout.source.text import Edit, comment_text, last_name
+
+_BYTE_DERIVES = {"Pod", "NoUninit", "AnyBitPattern", "FromBytes", "IntoBytes", "AsBytes"}
+_REINTERPRETS = re.compile(r"\b(transmute\w*|from_raw_parts\w*|read_unaligned|offset_of)\b")
+_RAW_ALLOCATION = re.compile(r"\b(malloc|calloc|from_size_align\w*)\b")
+
+
+class Struct:
+    """Without repr(C) the order is the compiler's, and with it, other code may count on it.
+
+    So fields are wrapped and types are aligned, but nothing is ever moved.
+    """
+
+    def __init__(self, crate: Crate, built: Built) -> None:
+        self._crate = crate
+        self._built = built
+        self._name = last_name(built.name)
+        self._home, self._item = _find(crate, built)
+        self._fields = _fields_of(self._item)
+
+    @property
+    def location(self) -> Location:
+        source = self._home.source
+        lines = {name: source.line_of(node.start_byte) for name, node in self._fields.items()}
+        return Location(source.path, source.line_of(self._item.start_byte), lines)
+
+    @cached_property
+    def constraints(self) -> Constraints:
+        is_ordered = "C" in listed(self._item, "repr")
+        order = "repr(C) promises its order" if is_ordered else "the compiler chooses its order"
+        frozen = next(self._reasons_to_keep(), None)
+        return Constraints("rust", frozen, order, {}, frozenset(), compiler_orders=not is_ordered)
+
+    def rearrange(self, request: Rearrange) -> list[Edit]:
+        constraints, source = self.constraints, self._home.source
+        if constraints.frozen:
+            raise RefusedError(constraints.frozen)
+        names = tuple(member.name for member in self._built.members)
+        if request.order not in (None, names):
+            raise RefusedError(constraints.keeps_order)
+        if request.padding or request.resized or request.spread:
+            raise RefusedError("in Rust, a new field would change every literal and pattern")
+        comment = f"// {comment_text(request.why)}"
+        edits = [edit for one in request.aligned.items() for edit in self._wrapped(*one)]
+        if request.type_align:
+            start = self._item.start_byte
+            if not source.starts_line(start):
+                return [*edits, source.insert(start, f"#[repr(align({request.type_align}))] ")]
+            edits.append(
+                source.insert_above(start, f"#[repr(align({request.type_align}))] {comment}")
+            )
+        elif request.aligned:
+            field = min(
+                map(self._fields.__getitem__, request.aligned), key=lambda it: it.start_byte
+            )
+            edits.append(source.insert_above([*preamble(field), field][0].start_byte, comment))
+        return edits
+
+    def align_allocations(self, request: AlignAllocations) -> list[Edit]:
+        raise RefusedError(f"Rust allocates {request.record.name} with the alignment of its type")
+
+    def _wrapped(self, name: str, align: int) -> Iterator[Edit]:
+        home, item, field = self._home, self._item, self._fields[name]
+        if field.type != "field_declaration":
+            raise RefusedError("the uses of a tuple struct's field cannot be told from others")
+        attributes = [text(one) for one in preamble(field) if one.type == "attribute_item"]
+        if any(not re.match(r"#\[(cfg|doc|allow|expect)\b", one) for one in attributes):
+            raise RefusedError(f"{name} has an attribute that may depend on its type")
+        is_public = any("pub" in text(one.children[0]) for one in self._fields.values())
+        wrapper = wrapper_for(home, item, align, is_public, self._name)
+        yield from wrapper.definition
+        yield from wrapper.around_type(home, part(field, "type") or field)
+        yield from FieldUses(home, item, name, wrapper).edits(self._crate.users(home, field, name))
+
+    def _reasons_to_keep(self) -> Iterator[str]:
+        for word in sorted(listed(self._item, "repr")):
+            if word.startswith(("packed", "transparent")):
+                yield f"it is repr({word})"
+        for word in sorted(listed(self._item, "derive") & _BYTE_DERIVES):
+            yield f"it derives {word}, so it is a wire format"
+        for parsed in self._crate.mentioning(self._name):
+            for node in mentions(parsed, self._name):
+                if reason := _why_exposed(node):
+                    yield f"{parsed.place(node)} {reason}"
+
+
+def _why_exposed(mention: Node) -> str | None:
+    for outer in ancestors(mention):
+        if outer.type == "foreign_mod_item" or re.match(
+            r"(pub\S* )?(unsafe )?extern ", text(outer)[:32]
+        ):
+            return "hands it to foreign code"
+        if outer.type == "struct_item" and any(
+            it.startswith("packed") for it in listed(outer, "repr")
+        ):
+            return "embeds it in a packed struct"
+    statement = text(enclosing(mention, "let_declaration", "expression_statement", "const_item"))
+    if _REINTERPRETS.search(statement):
+        return "reads its bytes as another type"
+    if _RAW_ALLOCATION.search(statement) or re.search(
+        rf"as \*(mut|const) {text(mention)}\b", statement
+    ):
+        return "makes a pointer to it by hand"
+    if "size_of" in statement and "assert" in statement:
+        return "asserts its size"
+    return None
+
+
+def _fields_of(item: Node) -> dict[str, Node]:
+    body = part(item, "body")
+    if body and body.type == "ordered_field_declaration_list":
+        return {f"__{n}": node for n, node in enumerate(body.children_by_field_name("type"))}
+    fields = (node for node in children(body) if node.type == "field_declaration")
+    return {text(part(node, "name")).removeprefix("r#"): node for node in fields}
+
+
+def _find(crate: Crate, built: Built) -> tuple[Parsed, Node]:
+    name = last_name(built.name)
+    named = [
+        (parsed, item)
+        for parsed in crate.mentioning(name)
+        for item in parsed.all("struct_item")
+        if text(part(item, "name")) == name
+    ]
+    if not named or built.name.startswith(("std::", "core::", "alloc::")):
+        raise SourceError(f"{built.name} is not defined under {crate.tree.top}")
+    matching = [(parsed, item) for parsed, item in named if _matches(item, built)]
+    if not matching:
+        raise SourceError(
+            f"{named[0][0].source.path} has changed since the build ({name} had other fields); "
+            "rebuild and record again"
+        )
+    scopes = set(built.name.partition("<")[0].split("::")[:-1])
+    likeness = [len(scopes & _scopes(*one)) for one in matching]
+    best = [one for one, alike in zip(matching, likeness, strict=True) if alike == max(likeness)]
+    if len(best) > 1:
+        places = " and ".join(parsed.place(item) for parsed, item in best[:2])
+        raise SourceError(f"{built.name} is defined alike at {places}")
+    return best[0]
+
+
+def _matches(item: Node, built: Built) -> bool:
+    """The debug info has the fields that `cfg` left in, but no lines, and maybe in any order."""
+    fields, names = _fields_of(item), {member.name for member in built.members}
+    always = {
+        name for name, node in fields.items() if "cfg" not in " ".join(map(text, preamble(node)))
+    }
+    return always <= names <= fields.keys()
+
+
+def _scopes(parsed: Parsed, item: Node) -> set[str]:
+    folders = parsed.source.path.removesuffix(".rs").replace("-", "_").split("/")
+    return {*folders, *(text(part(outer, "name")) for outer in ancestors(item))}

@@ -1,0 +1,112 @@
+"""Source text, and edits to it.
+
+Files are decoded as Latin-1, so any bytes survive and an index is a byte offset.
+"""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+ENCODING = "latin-1"
+BOM = "\xef\xbb\xbf"
+
+
+class Source:
+    def __init__(self, path: str, text: str) -> None:
+        self.path = path  # from the top of the tree
+        self.text = text
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        first = len(BOM) if self.text.startswith(BOM) else 0
+        return [first, *(match.end() for match in re.finditer("\n", self.text))]
+
+    @cached_property
+    def newline(self) -> str:
+        return "\r\n" if self.text.count("\r\n") * 2 > self.text.count("\n") else "\n"
+
+    @cached_property
+    def indent_step(self) -> str:
+        """What the file indents a block by."""
+        steps = Counter(re.findall(r"^(?:\S.*)?\{\s*\n([ \t]+)\S", self.text, re.MULTILINE))
+        return steps.most_common(1)[0][0] if steps else "    "
+
+    def line_of(self, offset: int) -> int:
+        return max(bisect_right(self._line_starts, offset), 1)
+
+    def line_start(self, offset: int) -> int:
+        return self._line_starts[self.line_of(offset) - 1]
+
+    def next_line(self, offset: int) -> int:
+        return self.text.find("\n", offset) + 1 or len(self.text)
+
+    def indent_at(self, offset: int) -> str:
+        line = self.text[self.line_start(offset) : self.next_line(offset)]
+        return line[: len(line) - len(line.lstrip(" \t"))]
+
+    def starts_line(self, offset: int) -> bool:
+        return not self.text[self.line_start(offset) : offset].strip()
+
+    def place(self, offset: int) -> str:
+        return f"{self.path}:{self.line_of(offset)}"
+
+    def replace(self, start: int, end: int, text: str) -> "Edit":
+        """`text` gets the file's own line endings."""
+        return Edit(self.path, start, end, re.sub(r"\r?\n", self.newline, text))
+
+    def insert(self, offset: int, text: str) -> "Edit":
+        return self.replace(offset, offset, text)
+
+    def insert_above(self, offset: int, line: str) -> "Edit":
+        return self.insert(self.line_start(offset), f"{self.indent_at(offset)}{line}\n")
+
+
+class Edit(NamedTuple):
+    path: str
+    start: int
+    end: int
+    text: str
+
+
+def in_order(edits: Iterable[Edit]) -> list[Edit]:
+    """Insertions at one place keep the order in which they were made."""
+    return sorted(edits, key=lambda edit: (edit.path, edit.start, edit.end))
+
+
+def edited(text: str, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:
+    """A part of the text, after edits that lie within it and do not overlap."""
+    parts = []
+    for edit in in_order(edits):
+        parts += [text[start : edit.start], edit.text]
+        start = edit.end
+    return "".join(parts) + text[start:end]
+
+
+def comment_text(words: str) -> str:
+    """Names come from a profile, and must not end the comment that they are put in."""
+    return re.sub(r"[^ -~]|\\|\*(?=/)|(?<=/)\*|\?(?=\?)", " ", words).strip()
+
+
+def fresh_name(stem: str, taken: set[str]) -> str:
+    """A name that is not taken, and is from now on."""
+    name, number = stem, 1
+    while name in taken:
+        number += 1
+        name = f"{stem}{number}"
+    taken.add(name)
+    return name
+
+
+def words_in(text: str) -> set[str]:
+    return set(re.findall(r"[A-Za-z_]\w*", text, re.ASCII))
+
+
+def last_name(qualified: str) -> str:
+    """`Traffic`, for `net::Traffic<std::size_t>`."""
+    count = 1
+    while count:
+        qualified, count = re.subn(r"<[^<>]*>", "", qualified)
+    return qualified.rpartition("::")[2].strip()

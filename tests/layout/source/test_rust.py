@@ -1,0 +1,99 @@
+"""Rust structs and statics."""
+
+import pytest
+
+from tests.layout.source.project import Project
+from tests.layout.source.test_variables import aligning, spreading, symbol
+
+STATS = """use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Counts hits.
+#[derive(Debug, Default)]
+struct Stats {
+    /// The hits.
+    hits: AtomicU64,
+    misses: u64,
+}
+
+impl Stats {
+    fn new(misses: u64) -> Self {
+        Self { hits: AtomicU64::new(1), misses }
+    }
+
+    fn hits(&self) -> u64 {
+        self.hits.load(Relaxed)
+    }
+}
+
+fn main() {
+    let mut stats = Stats::new(2);
+    stats.misses += stats.hits();
+    stats.hits.fetch_add(1, Relaxed);
+    println!("{stats:?} {:#?} {} {}", Stats::default(), stats.misses, stats.hits());
+    let Stats { ref hits, misses: missed } = stats;
+    println!("{} {missed}", hits.load(Relaxed));
+}
+"""
+
+
+def rust(folder, text):
+    return Project(folder, {"main.rs": text})
+
+
+def test_wrapped_fields_get_lines_of_their_own(tmp_path):
+    project = rust(tmp_path, STATS)
+    assert project.constraints("main::Stats").compiler_orders
+    project.rearrange("main::Stats", size=128, aligned={"hits": 64, "misses": 64})
+    assert sorted(project.offsets("main::Stats").values()) == [0, 64]
+
+
+def test_a_type_is_aligned(tmp_path):
+    project = rust(tmp_path, STATS)
+    project.rearrange("main::Stats", size=64, type_align=64)
+    assert project.patch().location(project.built("main::Stats")).members["misses"] == 9
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("#[derive(Debug, Default)]", "#[repr(C, packed(8))]", "packed"),
+        ("Debug, Default", "serde::Serialize", "Serialize"),
+        ("impl Stats {", "struct Other { hits: u8 }\nimpl Stats {", "not certain"),
+        ("Stats::new(2)", "vec![Stats { hits: 1.into(), misses: 2 }]", "macro"),
+        ("Stats::new(2)", "unsafe { transmute::<[u64; 2], Stats>([0; 2]) }", "another type"),
+        ("impl Stats {", 'extern "C" { fn f(s: *mut Stats); }\nimpl Stats {', "foreign"),
+        ("    misses: u64,\n", "    misses: u64,\n    more: u8,\n", "changed since the build"),
+    ],
+)
+def test_refusals(built_stats, tmp_path, old, new, reason):
+    project, request = built_stats
+    (project.folder / "main.rs").write_text(STATS.replace(old, new))
+    assert reason in project.refusal(request)
+
+
+@pytest.fixture(scope="module")
+def built_stats(tmp_path_factory):
+    project = rust(tmp_path_factory.mktemp("stats"), STATS)
+    return project, project.request("main::Stats", size=128, aligned={"hits": 64})
+
+
+def test_statics(tmp_path):
+    project = rust(
+        tmp_path,
+        """use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+static HITS: AtomicU64 = AtomicU64::new(1);
+static MISSES: AtomicU64 = AtomicU64::new(2);
+static SLOTS: [AtomicU64; 2] = [const { AtomicU64::new(3) }; 2];
+
+fn main() {
+    for (i, counter) in [&HITS, &crate::MISSES].into_iter().enumerate() {
+        SLOTS[i].fetch_add(counter.load(Relaxed), Relaxed);
+    }
+    println!("{HITS_TEXT} {:?} {:?} {}", HITS, SLOTS[1], SLOTS.len(), HITS_TEXT = "hits");
+}
+""",
+    )
+    project.apply(aligning("main::HITS"), aligning("main::MISSES"), spreading("main::SLOTS"))
+    assert symbol(project, "HITS") == symbol(project, "MISSES") == (0, 64)
+    assert symbol(project, "SLOTS") == (0, 128)
