@@ -50,12 +50,11 @@ class Fixer:
 
     def array(self, target: ArrayTarget) -> Suggestion:
         if target.depth is None:
-            return self._global_array(target.way)
+            return self._global_array(target.way, target.length)
         visit, layouts = Visit(target.way, target.depth), self._editor.layouts
         member = target.way.steps[target.depth].members[0]
-        count = member.dimensions[0]
-        if 0 < count <= _MOST_SPREAD:
-            plan = Plan(spread={member.name: Spread(count, self._line_size)})
+        if 0 < target.length <= _MOST_SPREAD:
+            plan = Plan(spread={member.name: Spread(target.length, self._line_size)})
             fix = self._editor.change(visit.record, lambda *_: [plan], _EACH_ELEMENT)
         else:
             fix = Fix(layouts.shape(visit.record), because=_SLICED)
@@ -104,9 +103,8 @@ class Fixer:
     def _already_apart(self) -> str:
         return f"they cannot share a line of {self._line_size} bytes as they are"
 
-    def _global_array(self, way: Way) -> Suggestion:
-        array = next(one for one in way.objects if one.dimensions)
-        name, count = array.variable or "", array.dimensions[0]
+    def _global_array(self, way: Way, count: int) -> Suggestion:
+        array, name = way.objects[0], way.field.variable or ""
         suggestion = Suggestion(
             outcome=Outcome.ADVICE,
             subject=name,

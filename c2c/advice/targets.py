@@ -42,6 +42,7 @@ class ArrayTarget(Target):
 
     way: Way
     depth: int | None  # of the record that it is a member of; None for a global
+    length: int  # 0 if it is flexible
 
 
 @dataclass(kw_only=True, eq=False)
@@ -129,12 +130,23 @@ class Targets:
             target = self._record(Visit(way, depth))
             target.elements.append(Visit(way, depth))
             return target
-        if array is None and any(one.variable and one.dimensions for one in way.objects):
-            return self._kept(way.field.variable, ArrayTarget(way=way, depth=None))
-        if array is not None and not way.steps[array].record.is_library:
-            record, (member, *_) = way.steps[array]
-            return self._kept((record.id, member.name), ArrayTarget(way=way, depth=array))
+        if array is None:
+            arrays = [one for one in way.objects if one.variable and one.dimensions]
+            return self._array(way, None, arrays[0].dimensions[0]) if arrays else None
+        record, (member, *_) = way.steps[array]
+        if not record.is_library:
+            return self._array(way, array, member.dimensions[0])
+        # std::array is declared and indexed much as the array in it would be.
+        if len(record.members) == 1:
+            if array and not way.steps[array - 1].record.is_library:
+                return self._array(way, array - 1, member.dimensions[0])
+            if not array and way.field.variable and way.objects:
+                return self._array(way, None, member.dimensions[0])
         return None
+
+    def _array(self, way: Way, depth: int | None, length: int) -> Target:
+        key = way.field.variable if depth is None else way.field.path[depth]
+        return self._kept(key, ArrayTarget(way=way, depth=depth, length=length))
 
     def _variables(self, index: int, ones: list[Way], others: list[Way]) -> Iterator[Target]:
         for one, other in product(ones, others):
