@@ -9,6 +9,7 @@ from structprof.c2c.resolve.accesses import NONE
 from structprof.c2c.resolve.resolver import Resolver
 from structprof.c2c.sharing._partners import Seen
 from structprof.c2c.sharing.batch import Batch
+from structprof.c2c.sharing.origins import Origins
 from structprof.c2c.sharing.pairing import (
     INFERRED_WINDOW,
     MEASURED_WINDOW,
@@ -79,12 +80,13 @@ class Contention:
         self.edges = Tally(Edge)
         self.hands = Tally(Hand)
         self.cells = Tally(Cell)
+        self.origins = Origins(resolver)
         self.on_several_cores: set[int] = set()  # fields
 
     def add(self, batch: Batch) -> None:
         # A timer beside the hardware sees what a latency filter hides, so it can name a partner.
         window = INFERRED_WINDOW if self.inferred else MEASURED_WINDOW
-        pairs = Pairing(batch, self.resolver.fields, self.line_size, window)
+        pairs = Pairing(batch, self.resolver, self.line_size, window)
         batch, accesses = pairs.batch, pairs.batch.accesses
         self.on_several_cores.update(np.unique(accesses.field[pairs.has(Seen.ELSEWHERE)]).tolist())
 
@@ -95,7 +97,7 @@ class Contention:
         rows = np.flatnonzero(on_hot_line & (paired | slow | remote))
         if not len(rows):
             return
-        field = fields_by_offset(accesses, self.resolver.fields, on_hot_line)
+        field = fields_by_offset(accesses, self.resolver.fields, on_hot_line & ~remote)
         cost = batch.cost * (slow | remote)
         relation = np.zeros(len(batch), np.int64)
         beside = rows[pairs.other[rows] != NONE]
@@ -130,6 +132,7 @@ class Contention:
             cpu=batch.cpu,
             samples=batch.counted,
         )
+        self.origins.add(accesses[rows], field[rows])
         in_line = accesses.location % self.line_size
         self.cells.add(
             np.flatnonzero(on_hot_line),

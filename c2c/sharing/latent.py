@@ -44,7 +44,7 @@ class NearMisses:
             return
         # Two neighbouring lines make either an aligned double line, or one shifted by a line.
         for shift in (0, size):
-            pairs = Pairing(batch, self._resolver.fields, 2 * size, INFERRED_WINDOW, shift, size)
+            pairs = Pairing(batch, self._resolver, 2 * size, INFERRED_WINDOW, shift, size)
             rows = np.flatnonzero((pairs.other != NONE) & (pairs.same == NONE))
             if not len(rows):
                 continue

@@ -5,6 +5,7 @@ import numpy as np
 from structprof.c2c.grouping import Groups
 from structprof.c2c.resolve.accesses import NONE, Accesses, Ints, Mask
 from structprof.c2c.resolve.catalog import Fields
+from structprof.c2c.resolve.resolver import Resolver
 from structprof.c2c.sharing._partners import Search, Seen
 from structprof.c2c.sharing.batch import Batch
 
@@ -22,7 +23,13 @@ class Pairing:
     """
 
     def __init__(
-        self, batch: Batch, fields: Fields, size: int, window: int, shift: int = 0, middle: int = 0
+        self,
+        batch: Batch,
+        resolver: Resolver,
+        size: int,
+        window: int,
+        shift: int = 0,
+        middle: int = 0,
     ) -> None:
         """Lines are `size` long and start `shift` early. `other` lies across any `middle`."""
         known = np.flatnonzero(batch.accesses.address)
@@ -30,7 +37,7 @@ class Pairing:
         order = np.argsort(line, kind="stable")
         self.batch, self.line = batch[known[order]], line[order]
         accesses = self.batch.accesses
-        start, end = _extents(accesses, fields)
+        start, end = _extents(accesses, resolver.fields)
         into_line = (accesses.location + shift) % size
         self.start, self.end = np.maximum(into_line + start, 0), np.minimum(into_line + end, size)
         self.same, self.other = np.empty((2, len(order)), np.int64)
@@ -39,6 +46,13 @@ class Pairing:
         who = self.batch.core, self.batch.tid, accesses.writes.view(np.uint8)
         search = Search(self.line, self.start, self.end, self._time, *who, window, middle)
         search.find(self.same, self.other, self._seen)
+        # A reused address is a new object.
+        of_same = Seen.RETAKES | Seen.RIVALLED | Seen.ELSEWHERE
+        for partner, flags in ((self.same, of_same), (self.other, Seen.INTERRUPTED)):
+            rows = np.flatnonzero(partner != NONE)
+            rows = rows[~resolver.allocations.coexist(accesses, rows, partner[rows])]
+            partner[rows] = NONE
+            self._seen[rows] &= 0xFF ^ int(flags)
 
     def has(self, flag: Seen) -> Mask:
         found: Mask = self._seen & flag.value != 0

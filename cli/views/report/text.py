@@ -103,9 +103,11 @@ class Report:
         counts = {"HITM load": finding.hitm, "peer load": finding.peer}
         proofs = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
         watched = "; watchpoints saw both sides" if finding.confirmed else ""
+        is_remote = any(one.verdict is Verdict.REMOTE_MEMORY for one in self._profile.findings)
+        cost = "cost found" if is_remote else "contention"
         basis = "Inferred from" if finding.inferred else "Measured:"
         return (
-            f"{percent(finding.share)} of the contention, {percent(finding.run_share)} of all "
+            f"{percent(finding.share)} of the {cost}, {percent(finding.run_share)} of all "
             f"sampled {whole}. {basis} {proofs or counted(finding.samples, 'sample')}{watched}."
         )
 

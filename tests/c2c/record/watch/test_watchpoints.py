@@ -1,4 +1,4 @@
-"""Watchpoints catch a thread only while it runs, so on a busy machine each case gets a few tries."""
+"""Watchpoints catch a thread only while it runs, so each case gets a few tries."""
 
 import subprocess
 
