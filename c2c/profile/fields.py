@@ -35,6 +35,7 @@ class FieldProfile(Struct):
     # writing. They conflict as soon as they share a line. It names itself if it is truly shared.
     rivals: dict[str, int] = {}
     neighbours: dict[str, int] = {}  # likewise, but of the next object or element in an array
+    variable_rivals: dict[str, int] = {}  # likewise, but the names of other globals
     update: str | None = None  # what most of its writes do, where that shows: "add" or "bits"
 
 

@@ -1,7 +1,7 @@
 """The profile's entry for every sampled field, and the layouts of their types."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from structprof.c2c.profile.fields import FieldProfile, ObjectProfile, TypeLayout, Use
 from structprof.c2c.profile.keys import layout_id, member_key
@@ -39,6 +39,7 @@ class Inventory:
         self._companions = self._partners(usage.pairs.companions)
         self._rivals = self._partners(usage.pairs.rivals)
         self._neighbours = self._partners(usage.pairs.neighbours)
+        self._variables = self._partners(usage.pairs.variables, lambda field: field.variable or "")
         self._costs: dict[int, float] = defaultdict(float)
         self._verdicts: dict[int, Verdict] = {}
         for case in cases:
@@ -64,11 +65,13 @@ class Inventory:
         kept = (one for one in found if one.variable or one.type)
         return sorted(kept, key=lambda one: (one.variable or "", one.type or "", one.size))
 
-    def _partners(self, pairs: Iterable[Pair]) -> dict[int, Counter[str]]:
+    def _partners(
+        self, pairs: Iterable[Pair], name: Callable[[Field], str] = lambda field: field.name
+    ) -> dict[int, Counter[str]]:
         partners: dict[int, Counter[str]] = defaultdict(Counter)
         for one, other, samples in pairs:
             for field, partner in {(one, other), (other, one)}:
-                partners[field][self._resolver.fields[partner].name] += int(samples)
+                partners[field][name(self._resolver.fields[partner])] += int(samples)
         return partners
 
     def _entry(self, number: int, all_contention: float, whole_run: float) -> FieldProfile:
@@ -96,6 +99,7 @@ class Inventory:
             used_with=_commonest(self._companions[number]),
             rivals=_commonest(self._rivals[number]),
             neighbours=_commonest(self._neighbours[number]),
+            variable_rivals=_commonest(self._variables[number]),
             update=self._update(touches),
         )
 
@@ -127,13 +131,13 @@ def _layout(record: Type) -> TypeLayout:
 
 def _objects(root: Root, count: Count) -> ObjectProfile:
     size = root.type.size or 0
-    declared = getattr(root, "declared", None)
+    declared = root.declared
     gap = max(count.closest - size, 0)
     return ObjectProfile(
         root.variable if root.is_global else None,
         *record_within(root.type),
         size,
-        getattr(root, "align", None) or root.type.align or 1,
+        root.align or root.type.align or 1,
         count.align,
         count.objects,
         gap if gap < LONGEST_LINE else None,

@@ -27,6 +27,7 @@ class Pairs:
         self.companions = Tally(Pair)  # of one object, by one thread
         self.rivals = Tally(Pair)  # of one object, by two threads, one of them writing
         self.neighbours = Tally(Pair)  # likewise, but of adjacent objects or elements
+        self.variables = Tally(Pair)  # likewise, but of different globals
         self._roots = roots
 
     def add(self, batch: Batch) -> None:
@@ -36,6 +37,7 @@ class Pairs:
             self._add_companions(batch)
             _count(self.rivals, batch, *_turns(batch, batch.accesses.object_start))
             self._add_neighbours(batch)
+            self._add_variables(batch)
 
     def _add_companions(self, batch: Batch) -> None:
         start, tid, field = batch.accesses.object_start, batch.tid, batch.accesses.field
@@ -65,6 +67,13 @@ class Pairs:
                 else:
                     adjacent &= distance == size[one]
                 _count(self.neighbours, batch, one[adjacent], other[adjacent])
+
+    def _add_variables(self, batch: Batch) -> None:
+        batch = batch[np.array([one.is_global for one in self._roots])[batch.accesses.root]]
+        if len(batch):
+            one, other = _turns(batch, batch.accesses.owner.astype(np.int64))
+            differ = batch.accesses.root[one] != batch.accesses.root[other]
+            _count(self.variables, batch, one[differ], other[differ])
 
 
 def _turns(batch: Batch, key: Ints) -> tuple[Ints, Ints]:
