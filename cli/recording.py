@@ -85,6 +85,12 @@ def add_arguments(parser: argparse.ArgumentParser, tid_flags: tuple[str, ...]) -
         action="store_false",
         help="do not preload the library that logs the command's allocations",
     )
+    add(
+        "--no-watch",
+        dest="watch",
+        action="store_false",
+        help="do not check suspect cachelines with hardware watchpoints",
+    )
 
 
 def run(args: argparse.Namespace, report: str, sampling: Sampling) -> int:
@@ -104,6 +110,7 @@ def run(args: argparse.Namespace, report: str, sampling: Sampling) -> int:
         min_latency=args.ldlat,
         callers=args.callers,
         allocations=args.allocations,
+        watch=args.watch,
     )
     if args.dry_run:
         from structprof.cli.views.plan import show_plan

@@ -47,6 +47,7 @@ def examine(machine: Machine, programs: Iterable[str]) -> Checkup:
     user = Sampling(backend=timer.NAME, only_user=True)
     own = _permission("your own programs", Target(), user, machine)
     plan = choice.settled_plan(Target(), Sampling(), machine)
+    can_record = own.passed or plan.backend == timer.BY_SIGNAL
     checks = [
         own,
         _permission(
@@ -60,7 +61,7 @@ def examine(machine: Machine, programs: Iterable[str]) -> Checkup:
         *_c_library(machine),
         *map(_program, programs),
     ]
-    return Checkup(checks, plan.backend if own.passed else None, _perf_command(plan))
+    return Checkup(checks, plan.backend if can_record else None, _perf_command(plan))
 
 
 def _permission(subject: str, target: Target, sampling: Sampling, machine: Machine) -> Check:
@@ -74,6 +75,9 @@ def _hardware(plan: Plan, machine: Machine) -> Iterator[Check]:
     subject = "hardware sampling"
     with contextlib.suppress(UnavailableError):
         subject = hardware.find(machine)[0].TITLE
+    if plan.denial:
+        yield Check(subject, False, "needs the permission of the first line")
+        return
     if plan.backend != timer.NAME:
         yield Check(subject, True, _hardware_events(plan))
     for note in plan.notes:
@@ -146,7 +150,7 @@ def _hardware_events(plan: Plan) -> str:
 
 def _perf_command(plan: Plan) -> str | None:
     """Spelled out, since what `perf c2c record` knows of each CPU depends on its version."""
-    if plan.backend == timer.NAME:
+    if plan.backend in timer.NAMES:
         return None
     attr = plan.events[0].attr
     words = ["perf", "record", "-e", _hardware_events(plan), "-d", "-W", "--sample-cpu"]

@@ -139,6 +139,8 @@ def _finish(backend: str, events: list[Event], planning: Planning, target: Targe
     traced = [cpu for event in placed if event.writes_trace for cpu in event.cpus or ()]
     if len(traced) != len(set(traced)):
         raise StructprofError("a CPU can trace only one event; merge their terms")
+    if traced and len(target.cgroups) > 1:
+        raise StructprofError("a CPU can trace only one cgroup; record their parent, or each alone")
     placed.append(side_band(machine, context_switches=bool(traced)))
     return Plan(backend, tuple(placed), tuple(dict.fromkeys(planning.notes)))
 

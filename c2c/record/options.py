@@ -43,3 +43,4 @@ class Sampling:
     min_latency: int | None = None
     callers: bool = False
     allocations: bool = True  # log those of a command that we start
+    watch: bool = True  # check suspect lines with hardware watchpoints

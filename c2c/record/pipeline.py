@@ -105,6 +105,7 @@ class Pipeline:
                     self._described.discard(child)  # the number has been used before
             elif kind == Record.LOST:
                 self._lost += struct.unpack_from("<8xQ", body)[0]
+                full_traces.add(trailer_of(body).cpu)  # the news of one may be among the lost
             elif kind == Record.AUX and struct.unpack_from("<16xQ", body)[0] & AuxFlag.TRUNCATED:
                 self._trace_gaps += 1
                 full_traces.add(trailer_of(body).cpu)

@@ -56,6 +56,7 @@ class Describer:
         for edge in case.edges:
             cost[fields[edge.field].name] += round(edge.cost)
         names = sorted(by_name, key=lambda name: (-cost[name], name))
+        allocations, caveat = self._contention.origins.describe(case.fields)
         return Finding(
             case.verdict,
             self._pattern(case),
@@ -69,6 +70,8 @@ class Describer:
             fields=[self._party(by_name[name]) for name in names],
             conflicts=self._conflicts(case, all_contention),
             line=self._drawings.draw(case.fields),
+            allocations=allocations,
+            caveat=caveat,
         )
 
     def _measured(self, snoop: str, counts: Iterable[float]) -> int | None:
@@ -78,14 +81,11 @@ class Describer:
         fields, sites = self._resolver.fields, self._resolver.sites
         hands = [hand for field in case.fields for hand in self._hands[field]]
         if case.verdict is Verdict.TRUE_SHARING:
-            by_type = any(fields[field].is_lock for field in case.fields)
-            by_code = any(hand.writes and sites[hand.site].takes_lock for hand in hands)
-            return Pattern.LOCK if by_type or by_code else Pattern.DATA
+            return Pattern.LOCK if case.has_lock else Pattern.DATA
         if case.verdict is not Verdict.FALSE_SHARING:
             return None
-        if case.relation is not Relation.GLOBALS and all(
-            fields[n].size is None for n in case.fields
-        ):
+        is_certain = case.relation in (Relation.GLOBALS, Relation.ALLOCATIONS)
+        if not is_certain and all(fields[n].size is None for n in case.fields):
             # With no types, one instruction that gives each thread its own bytes is indexing.
             owned = {edge.field for edge in case.edges}
             written: dict[int, set[int]] = defaultdict(set)

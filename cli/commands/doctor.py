@@ -33,6 +33,8 @@ def run(args: argparse.Namespace) -> int:
     print()
     if checkup.backend is None:
         print("Nothing can be recorded until the first line is mended.")
+    elif checkup.backend == "signal":
+        print("'structprof c2c record' can only start a command, and sample it slowly by signal.")
     elif checkup.perf_command is None:
         print("'structprof c2c record' will use the timer, and infer contention from it.")
     else:

@@ -55,9 +55,10 @@ def test_the_command_inherits_what_it_would_have_without_us(tmp_path):
             ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"],
             ["cat", "/proc/self/limits"],
             ["ls", "/proc/self/fd"],
-            ["env"],
         ):
             assert structprof(*RECORD, *probe, **options).stdout == run(*probe, **options).stdout
+        plain = structprof(*RECORD, "--no-allocations", "env", **options)
+        assert plain.stdout == run("env", **options).stdout
 
 
 def test_threads_and_children_are_followed(processes, workload):

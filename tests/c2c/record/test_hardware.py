@@ -171,7 +171,7 @@ def test_rings_shrink_to_the_allowance_of_locked_memory(tmp_path):
 @pytest.mark.parametrize(
     ("paranoid", "target", "sampling", "setting"),
     [
-        (4, BUSY, Sampling(), 2),
+        (4, BUSY, Sampling(backend="timer"), 2),
         (2, BUSY, Sampling(only_kernel=True), 1),
         (1, replace(BUSY, all_cpus=True), Sampling(), 0),
     ],
@@ -201,7 +201,7 @@ def test_other_refusals(tmp_path, code, files, words):
     write_tree(tmp_path, files)
     machine.kernel.open = refuse
     with pytest.raises(StructprofError, match=words):
-        record(BUSY, Sampling(), str(tmp_path / "perf.data"), machine)
+        record(BUSY, Sampling(backend="timer"), str(tmp_path / "perf.data"), machine)
 
 
 def failures(checkup):
@@ -219,7 +219,7 @@ def test_doctor_gives_the_remedy_for_each_lack(tmp_path):
     assert "paranoid=1" in found["AMD IBS"]
     assert "paranoid=0" in found["whole CPUs and cgroups"]
     assert "kptr_restrict=0" in found["kernel addresses"]
-    assert examine(make_machine(tmp_path, "zen4", paranoid=3), []).backend is None
+    assert examine(make_machine(tmp_path, "zen4", paranoid=3), []).backend == "signal"
 
 
 def test_doctor_on_this_machine(workload, tmp_path):

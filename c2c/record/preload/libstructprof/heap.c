@@ -17,6 +17,7 @@
 
 struct journal *heap_log;
 static uint16_t image;
+static bool *has_image; /* wiped by fork, so false in a child made behind the C library's back */
 static bool has_own_allocator;
 static _Atomic uint64_t last_stamp; /* a child inherits it, and so knows the moment of its fork */
 
@@ -50,6 +51,7 @@ static void begin_image(void)
 	new->began = stamp();
 	new->pid = SYSCALL(getpid);
 	image = number;
+	*has_image = true;
 }
 
 void start_log(const char *journal_name)
@@ -62,7 +64,8 @@ void start_log(const char *journal_name)
 
 	if (descriptor < 0)
 		return;
-	if (size == sizeof(*heap_log))
+	has_image = map_aside(-1, sizeof(*has_image), PROT_READ | PROT_WRITE, 0);
+	if (size == sizeof(*heap_log) && !SYSCALL(madvise, has_image, 1, MADV_WIPEONFORK))
 		heap_log = map_aside(descriptor, size, PROT_READ | PROT_WRITE, 0);
 	SYSCALL(close, descriptor);
 	if (heap_log && heap_log->version != JOURNAL_VERSION)
@@ -91,8 +94,7 @@ static struct entry *take_entry(void)
 
 static void log_object(enum kind kind, uintptr_t address, size_t size, void *caller)
 {
-	/* A child that was made behind the C library's back has no image of its own. */
-	struct entry *entry = heap_log->images[image].pid == SYSCALL(getpid) ? take_entry() : NULL;
+	struct entry *entry = *has_image ? take_entry() : NULL;
 
 	if (!entry)
 		return;

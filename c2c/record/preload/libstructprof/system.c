@@ -93,7 +93,8 @@ void *map_aside(long descriptor, size_t size, int protection, uint64_t offset)
 {
 	static uintptr_t used;
 	uintptr_t hint = ((uintptr_t)_end + used + ALIGNMENT) & -ALIGNMENT;
-	long address = SYSCALL(mmap, hint, size, protection, MAP_SHARED, descriptor, offset);
+	int flags = descriptor < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+	long address = SYSCALL(mmap, hint, size, protection, flags, descriptor, offset);
 
 	used += size + ALIGNMENT;
 	return address < 0 ? NULL : (void *)address;

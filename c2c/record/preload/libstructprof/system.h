@@ -62,7 +62,7 @@ bool shares_namespaces(char **environment);
 /* Open the file that a setting of the form "INODE:PATH" names; negative if it is gone. */
 long open_shared(const char *name, size_t *size);
 
-/* Map it where the program's own mappings do not go. NULL on failure. */
+/* Map it, or for -1 plain memory, where the program's own mappings do not go. May give NULL. */
 void *map_aside(long descriptor, size_t size, int protection, uint64_t offset);
 
 /* Have `in_child` called after each fork. */

@@ -1,0 +1,61 @@
+"""Build the programs beside this file, and ask a recording's allocation log what it knows."""
+
+import ctypes.util
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from structprof.c2c.binaries import Binaries
+from structprof.c2c.perfdata.recording import Recording
+from structprof.c2c.resolve.accesses import NONE
+from structprof.c2c.resolve.resolver import Resolver
+from tests import programs
+from tests.support import lacking, structprof
+
+PROGRAMS = Path(__file__).with_name("programs")
+
+
+def build(name, folder, *flags):
+    return programs.build(PROGRAMS / name, folder, *flags)
+
+
+def library(name):
+    return ctypes.util.find_library(name) or lacking(f"the library {name}")
+
+
+def line_of(name, text):
+    lines = (PROGRAMS / name).read_text().splitlines()
+    (number,) = (number for number, line in enumerate(lines, 1) if text in line)
+    return number
+
+
+def record(folder, *command, backend="timer", **options):
+    """Returns the recording, and what the command printed."""
+    path = folder / "perf.data"
+    return path, structprof("c2c", "record", "--backend", backend, "-o", path, *command, **options)
+
+
+class _Questions(SimpleNamespace):
+    def __len__(self):
+        return len(self.time)
+
+
+def holders(path, pids, times, addresses):
+    """The size and the allocating line of the object at each address, or two zeros."""
+    times, addresses = np.array([times, addresses], np.uint64)
+    with Recording.open(path) as recording:
+        resolver = Resolver(recording, Binaries(recording))
+        space = recording.spaces.space_of(np.array(pids, np.int32), times)
+        on_stack = np.zeros(len(times), np.bool_)
+        questions = _Questions(space=space, time=times, address=addresses, own_stack=on_stack)
+        found = []
+        for number in resolver.allocations.find(questions).tolist():
+            frame = number != NONE and resolver.allocation_sites.origin(number).frame
+            size = int(resolver.allocations.objects["size"][number])
+            found.append((size, frame.line if frame else 0))
+    return found
+
+
+def rows(output):
+    return [tuple(map(int, line.split())) for line in output.splitlines()]
