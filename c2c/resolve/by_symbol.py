@@ -88,7 +88,10 @@ class BySymbol:
             variable = program.global_at(symbol.address)
             root, skipped = NONE, 0
             if variable and variable.type.size is not None:
-                root = self._roots.number(Root(variable.type, variable.name, is_global=True))
+                name, type_, _, declared, align = variable
+                root = self._roots.number(
+                    Root(type_, name, is_global=True, declared=declared, align=align)
+                )
                 skipped = symbol.address - variable.address  # clang splits some structs up
             region = self._fields.region(demangle(symbol.name), is_symbol=True)
             self._symbols[program, place] = len(self._symbols), root, region, skipped

@@ -46,17 +46,21 @@ class BinaryCode:
         rule = self.program.unwind_rule(address)
         return rule and Unwind(rule, self._machine.frame_pointer)
 
-    def _plan(self, address: int) -> Plan:
+    def graph(self, address: int) -> Graph | None:
         piece = self.program.function_range(address)
-        if piece is None:
-            return _NO_CODE
-        if piece not in self._graphs:
+        if piece and piece not in self._graphs:
             self._graphs[piece] = Graph(self._machine, self.program.elf.read, piece[0], [piece])
+        return self._graphs[piece] if piece else None
+
+    def _plan(self, address: int) -> Plan:
+        graph = self.graph(address)
+        if graph is None:
+            return _NO_CODE
         stack_registers = {self._machine.stack_pointer}
         rule = self.program.unwind_rule(address)
         if rule and rule.cfa_register == self._machine.frame_pointer:
             stack_registers.add(rule.cfa_register)
-        return Plan(address, *plan(self._graphs[piece], address, stack_registers))
+        return Plan(address, *plan(graph, address, stack_registers))
 
 
 class LiveBinaries:
@@ -104,14 +108,14 @@ class ProcessCode:
         self._binaries = binaries
 
     def _plan(self, ip: int) -> Plan:
-        found = self._find(ip)
+        found = self.find(ip)
         return found[0].plans[found[1]] if found else _NO_CODE
 
     def _unwind(self, ip: int) -> Unwind | None:
-        found = self._find(ip)
+        found = self.find(ip)
         return found[0].unwind(found[1]) if found else None
 
-    def _find(self, ip: int) -> tuple[BinaryCode, int] | None:
+    def find(self, ip: int) -> tuple[BinaryCode, int] | None:
         mapping = self._spaces.current_mapping(self._pid, ip)
         if mapping is None or not mapping.is_executable:
             return None

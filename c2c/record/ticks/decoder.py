@@ -15,6 +15,7 @@ from structprof.c2c.record.ticks.code import Cache, LiveBinaries, ProcessCode
 from structprof.c2c.record.ticks.kernel import KernelCode
 from structprof.c2c.record.ticks.steps import FLAGS
 from structprof.errors import StructprofError
+from structprof.layout.machine.graph import Graph
 from structprof.layout.machine.machines import machine_for
 
 _COMMON = Sample.IDENTIFIER | Sample.IP | Sample.TID | Sample.TIME | Sample.CPU | Sample.PERIOD
@@ -73,6 +74,12 @@ class TickDecoder:
             machine.frame_pointer,
             not beside_hardware,
         )
+
+    def graph_at(self, pid: int, ip: int) -> tuple[Graph, int] | None:
+        """The function that a process runs at `ip`, and that address in the function's terms."""
+        found = self._processes[pid].find(ip)
+        graph = found[0].graph(found[1]) if found else None
+        return (graph, found[1]) if found and graph else None
 
     def rewrite(self, records: bytes) -> bytes:
         """Take the records of all rings at once: one CPU's ticks may need another's mappings."""
