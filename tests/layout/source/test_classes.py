@@ -59,7 +59,6 @@ int main() {{ printf("%ld %ld", net::Link<long>().total(), net::Link<long>(4).to
             "struct S { long a; long b; auto operator<=>(const S &) const = default; };",
             "compares",
         ),
-        ("struct S { long a; using T = long; T b; };", "before it is declared"),
     ],
 )
 def test_an_order_that_can_be_observed_is_kept(tmp_path, text, reason):

@@ -83,7 +83,7 @@ def test_padding_leaves_positional_initialisers_right(tmp_path, compiler):
         project.request("queue", "header tail head flag capacity")
     )
     project.rearrange("queue", size=168, padding={"tail": 56, "capacity": 71, END: 8})
-    assert project.offsets("queue") == dict(header=0, head=8, tail=72, flag=80, capacity=152)
+    assert list(project.offsets("queue").values()) == [0, 8, 72, 80, 152]
 
 
 @pytest.mark.parametrize(

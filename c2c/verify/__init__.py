@@ -1,0 +1,1 @@
+"""Whether a fix worked: timed runs of two commands, and the difference of two profiles."""

@@ -1,0 +1,20 @@
+/*
+ * Preloaded by `structprof verify --heap-offsets`: moves what the program goes on to allocate
+ * from glibc's main heap by STRUCTPROF_HEAP_OFFSET bytes within its cacheline.
+ */
+#include <stdlib.h>
+
+/* With its header, the block is a whole number of lines, however long they are. */
+enum { LONGEST_LINE = 256, HEADER = sizeof(size_t) };
+
+static void *volatile spacer;
+
+__attribute__((constructor)) static void shift_heap(void)
+{
+	const char *digits = getenv("STRUCTPROF_HEAP_OFFSET");
+	size_t offset = 0;
+
+	while (digits && *digits >= '0' && *digits <= '9')
+		offset = offset * 10 + (*digits++ - '0');
+	spacer = malloc(LONGEST_LINE - HEADER + offset % LONGEST_LINE);
+}

@@ -1,0 +1,105 @@
+"""structprof verify"""
+
+import argparse
+import json
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from structprof.cli.reporting import JSON_VERSION, print_lines
+from structprof.errors import warn
+
+EXAMPLES = """\
+examples:
+  structprof verify --before ./old --after ./new
+  structprof verify --before './old -t 8' --after './new -t 8' --heap-offsets
+  structprof verify --before './old 10s' --after './new 10s' --metric '([0-9.]+) ops/s'
+
+It exits with 1 if the second command is slower beyond the noise."""
+
+_FEWEST_PAIRS = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--before", type=_command, required=True, metavar="COMMAND", help="without the fix")
+    add("--after", type=_command, required=True, metavar="COMMAND", help="with it")
+    add("-r", "--repeat", type=_repeat, default=10, metavar="N", help="pairs of runs (default: 10)")
+    add(
+        "--metric",
+        type=_pattern,
+        metavar="REGEX",
+        help="compare the throughput that this finds in the output, in place of the time",
+    )
+    add(
+        "--heap-offsets",
+        action="store_true",
+        help="repeat it all with the heap moved by 0, 16, 32 and 48 bytes",
+    )
+    add("--no-record", action="store_true", help="only time them, and compare no findings")
+    add("--format", choices=("text", "json"), default="text")
+
+
+def run(args: argparse.Namespace) -> int:
+    import msgspec
+
+    from structprof.c2c.verify.results import Outcome
+    from structprof.c2c.verify.trial import Trial, verify
+    from structprof.cli.views.verification import show_verification
+
+    trial = Trial(
+        before=args.before,
+        after=args.after,
+        repeat=args.repeat,
+        metric=args.metric,
+        shifts_heap=args.heap_offsets,
+        records=not args.no_record,
+    )
+    with _progress() as progress:
+        result = verify(trial, progress)
+    if result.same_output is False and not args.metric:
+        warn("the two commands print different things; check that the fix kept the results")
+    if args.format == "json":
+        print(json.dumps({"version": JSON_VERSION, **msgspec.to_builtins(result)}))
+    else:
+        print_lines(show_verification(result))
+    return 1 if result.outcome is Outcome.SLOWER else 0
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str], None]]:
+    """One line on a terminal, written only between runs."""
+
+    def show(step: str) -> None:
+        if sys.stderr.isatty():
+            print(f"\x1b[K{step}\r", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        show("")
+
+
+def _command(text: str) -> list[str]:
+    try:
+        words = shlex.split(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{str(error).lower()} in {text}") from None
+    if not words or not words[0]:
+        raise argparse.ArgumentTypeError("the command is empty")
+    return words
+
+
+def _repeat(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,6}", text) or int(text) < _FEWEST_PAIRS:
+        raise argparse.ArgumentTypeError(f"an interval needs a number from {_FEWEST_PAIRS} on")
+    return int(text)
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text, re.MULTILINE)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise argparse.ArgumentTypeError(f"'{text}' is no regular expression ({error})") from None

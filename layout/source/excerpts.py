@@ -1,0 +1,32 @@
+"""Lines of source, to show beside samples."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+
+# The path comes from debug info or a profile, and what is read may be attached to a pull request.
+_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|c\+\+|cu|h|hh|hpp|hxx|inc|inl|ipp|tcc|rs|s|zig)$", re.IGNORECASE)
+_HEADER_WITHOUT_SUFFIX = re.compile(r"/include/c\+\+/[\w./+-]+$")
+_LARGEST_FILE = 32 << 20
+_LONGEST_LINE = 300
+
+
+def source_line(file: str | None, line: int | None) -> str | None:
+    """None if the file is not here, or is no source file."""
+    lines = _lines(file) if file else []
+    return lines[line - 1].expandtabs(4)[:_LONGEST_LINE] if line and 0 < line <= len(lines) else None
+
+
+@lru_cache(64)
+def _lines(file: str) -> list[str]:
+    # A profile's paths count from the top of the repository, which may be above this folder.
+    for folder in [Path.cwd(), *(up for up in Path.cwd().parents if (up / ".git").exists())]:
+        try:
+            path = (folder / file).resolve()
+            is_source = _SOURCE.search(path.name) or _HEADER_WITHOUT_SUFFIX.search(str(path))
+            if is_source and path.is_file() and path.stat().st_size <= _LARGEST_FILE:
+                text = path.read_bytes().decode("utf-8-sig", errors="replace")
+                return [line.rstrip() for line in text.split("\n")]
+        except (OSError, ValueError, RuntimeError):
+            continue
+    return []
