@@ -10,15 +10,15 @@ from structprof.c2c.perfdata.heap import LIBRARY, Kind
 from structprof.c2c.perfdata.spaces import AddressSpaces
 from structprof.c2c.resolve.allocations import Allocations
 from structprof.c2c.resolve.images import CodeAddress, Images
-from structprof.c2c.resolve.sites import _is_users, frames_of
+from structprof.c2c.resolve.sites import is_users, frames_of
 from structprof.layout import model
 from structprof.layout.code.functions import Frame
 
 _CALLS = {Kind.ALIGNED: "aligned_alloc", Kind.NEW: "operator new"}
 # For where there is no return type to go by: inlined code, and code without debug info.
 _WRAPPER = re.compile(
-    r"(?i)(^|::)(operator new.*|allocate(_zeroed)?|\w*(malloc|calloc|zalloc|realloc|memalign)\w*"
-    r"|_*(rust|rdl)_alloc\w*|[a-z]?alloc)$"
+    r"(?i)(^|::)(\w*(malloc|calloc|zalloc|realloc|memalign|mmap)\w*"
+    r"|operator new.*|allocate(_zeroed)?|_*(rust|rdl)_alloc\w*|[a-z]?alloc)$"
 )
 _ALLOCATOR = re.compile(r"(_rjem_|je_|_?mi_|tc_|tcmalloc::|snmalloc::|rpmalloc)")
 
@@ -40,8 +40,7 @@ class AllocationSites:
         made = self._allocations.objects[number]
         key = int(made["image"]), int(made["stack"]), int(made["kind"])
         if key not in self._origins:
-            kind = Kind(made["kind"])
-            self._origins[key] = _origin(self._callers(made), _CALLS.get(kind, kind.name.lower()))
+            self._origins[key] = _origin(self._callers(made), Kind(made["kind"]))
         return self._origins[key]
 
     def _callers(self, made: np.void) -> Iterator[CodeAddress]:
@@ -52,7 +51,8 @@ class AllocationSites:
         return map(self._images.code, mappings.tolist(), ips.tolist())
 
 
-def _origin(callers: Iterator[CodeAddress], via: str) -> Origin:
+def _origin(callers: Iterator[CodeAddress], kind: Kind) -> Origin:
+    via = _CALLS.get(kind, kind.name.lower())
     outermost, in_allocator = None, False
     for code in callers:
         if code.program is None:  # it may be the user's, so no line further out will do
@@ -61,8 +61,8 @@ def _origin(callers: Iterator[CodeAddress], via: str) -> Origin:
             continue
         frames = frames_of(code, is_return=True)
         for frame in frames:
-            in_allocator |= bool(_ALLOCATOR.match(frame.function))
-            if _is_users(code, frame):
+            in_allocator |= kind is Kind.MMAP and bool(_ALLOCATOR.match(frame.function))
+            if is_users(code, frame):
                 here = Origin(frame, via, in_allocator)
                 is_untyped = frame is frames[-1] and _returns_plain_memory(code)
                 if not (is_untyped or _WRAPPER.search(frame.function)):

@@ -13,6 +13,7 @@ _SITE = np.dtype(
         ("width", np.int64),
         ("writes", np.bool_),
         ("locked", np.bool_),
+        ("own_stack", np.bool_),
         ("root", np.int64),
         ("is_users", np.bool_),
         ("offset", np.int64),
@@ -37,6 +38,7 @@ class ByInstruction:
         accesses.width = np.maximum(accesses.width, table["width"][accesses.site])
         accesses.writes = accesses.writes | table["writes"][accesses.site]
         accesses.locked = accesses.locked | table["locked"][accesses.site]
+        accesses.own_stack = accesses.own_stack | table["own_stack"][accesses.site]
 
         # An access whose address is lost still has its instruction's type and field.
         rows = np.flatnonzero(table["root"][accesses.site] != NONE)
@@ -70,10 +72,11 @@ class ByInstruction:
         operand, target, base_offset = site.typing[:3]
         access = (operand.width, operand.writes, operand.locked) if operand else (0, False, False)
         if target is None:
-            return *access, NONE, False, 0, False, False, 0
+            return *access, site.typing.own_stack, NONE, False, 0, False, False, 0
         root = self._roots.number(target.root)
         placed = target.root.is_users, target.offset, target.is_exact
-        return *access, root, *placed, base_offset is not None, base_offset or 0
+        based = base_offset is not None, base_offset or 0
+        return *access, site.typing.own_stack, root, *placed, *based
 
 
 def fits_field(fields: Fields, root: Ints, offset: Ints, width: Ints) -> Mask:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from structprof.c2c.profile.keys import record_key
 from structprof.c2c.resolve.libraries import is_library_record, is_lock
-from structprof.c2c.resolve.paths import Part
+from structprof.c2c.resolve.paths import Part, walk
 from structprof.c2c.resolve.roots import Root
 from structprof.layout.model import RECORDS, Member, Type, underlying
 from structprof.layout.records import BASES, Path, known_name
@@ -67,6 +67,15 @@ def spell(root: Root, parts: Sequence[Part], *, indices: bool = False) -> str:
     if type_name is None and root.variable.startswith("*") and path:
         return f"({root.variable}){path}" if path[0] == "[" else root.variable[1:] + path
     return (type_name or root.variable) + path
+
+
+def holder_name(root: Root, offset: int) -> str:
+    """A pointer's name, without the insides of a library's vector or smart pointer."""
+    parts = walk(root.type, offset)
+    kept = len(parts)
+    while kept > 1 and (holder := parts[kept - 1].holder) and is_library_record(holder):
+        kept -= 1
+    return spell(root, parts[:kept])
 
 
 def _start(root: Root, parts: Sequence[Part]) -> tuple[int, str | None]:

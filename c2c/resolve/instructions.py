@@ -1,24 +1,26 @@
 """Evidence from the instruction: the type of the pointer that it goes through."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from structprof.c2c.resolve.images import CodeAddress
-from structprof.c2c.resolve.pointers import AmbiguousError, Pointers, Target, outermost
-from structprof.layout.code.functions import Function
+from structprof.c2c.resolve.libraries import implements
+from structprof.c2c.resolve.pointers import Pointers
+from structprof.c2c.resolve.routines import Routines
+from structprof.c2c.resolve.targets import AmbiguousError, Target, View
 from structprof.layout.code.program import Program
-from structprof.layout.machine.calls import Calls
-from structprof.layout.machine.graph import Graph
 from structprof.layout.machine.instruction import Flow, Operand, Sum
-from structprof.layout.machine.symbolic import Atom, Linear, Origin, evaluate
+from structprof.layout.machine.symbolic import IMAGE_BASE, THREAD_BASE, Linear, Origin, evaluate
 from structprof.layout.machine.values import Step, Values
 
-_FUNCTIONS_KEPT = 256
-_MADE_HERE = (Origin.RESULT, Origin.MERGE, Origin.EXTENDED)
+_CALL_CHAINS_KEPT = 1024
+_MOST_SOURCES = 32
 
 NO_VARIABLE = "no variable in the debug info holds the pointer"
 AMBIGUOUS = "the pointer is cast between types that do not fit together"
+CONSTANT = "a jump table or another constant that no variable holds"
+THREAD_HEADER = "thread-local memory with no variable, such as the stack guard"
 
 
 class Typing(NamedTuple):
@@ -26,13 +28,14 @@ class Typing(NamedTuple):
     target: Target | None = None
     base_offset: int | None = None  # of the instruction's base register, in the object
     from_argument: bool = False  # so its callers may know more
+    own_stack: bool = False
     why_not: str = ""
 
 
 class Instructions:
     def __init__(self) -> None:
-        self._pointers = lru_cache(_FUNCTIONS_KEPT)(self._analyse)
-        self._calls: dict[Program, Calls] = {}
+        self._routines = cache(_routines_of)
+        self._called = lru_cache(_CALL_CHAINS_KEPT)(self._with_callers)
 
     def typing(self, code: CodeAddress, callers: Sequence[CodeAddress] = ()) -> Typing:
         """`callers` are return addresses. The outermost object that any of them knows wins."""
@@ -40,87 +43,84 @@ class Instructions:
             return Typing(why_not=code.why_missing)
         pointers = self._pointers_at(code.program, code.address)
         step = pointers.values.steps.get(code.address) if pointers else None
-        if pointers is None or step is None or step.effects.memory is None:
+        if pointers is None or step is None:
             return Typing(why_not=f"{code.binary}: the instruction cannot be decoded")
-        operand = step.effects.memory
-        if step.address is None or operand.address is None:
-            return Typing(operand, why_not="thread-local or gathered memory")
-        typing = Typing(operand, from_argument=_is_from_argument(pointers, step.address))
-        base = evaluate(step.before, Sum(operand.address.base))
-        try:
-            found = self._targets(code.program, pointers, step, step.address, base, callers)
-            target = outermost(list(found))
-        except AmbiguousError:
-            return typing._replace(why_not=AMBIGUOUS)
-        if target is not None:
-            return typing._replace(target=target, base_offset=found[target])
-        has_types = code.program.has_debug_info
-        return typing._replace(
-            why_not=NO_VARIABLE if has_types else f"{code.binary}: {code.program.lacks}"
-        )
-
-    def _targets(
-        self,
-        program: Program,
-        pointers: Pointers,
-        step: Step,
-        address: Linear,
-        base: Linear,
-        callers: Sequence[CodeAddress],
-    ) -> dict[Target, int | None]:
-        """What the function and its callers take the address for, each with the base's offset."""
-        found: dict[Target, int | None] = {}
-        if target := pointers.locate(address, step.instruction.address):
-            inside = None if target.start is None else base.plus(target.start, -1)
-            found[target] = None if inside is None or inside.terms else inside.constant
-        if not callers or not _is_from_argument(pointers, address):
-            return found
-        caller = callers[0].program
-        outer = caller and self._pointers_at(caller, callers[0].address - 1)
-        call = outer and _call_before(outer.values, callers[0].address)
-        if caller and outer and call:
-            # After a tail call, the return address belongs to a call with other arguments.
-            callee, entry = self._callee(caller, outer.values, call), pointers.values.graph.entry
-            names = program.symbols.function_names(entry)
-            by_name = callee in names or caller.imported_by(call.instruction) in names
-            if by_name or (caller is program and callee == entry):
-                address, base = _as_passed(address, call), _as_passed(base, call)
-                found |= self._targets(caller, outer, call, address, base, callers[1:])
-        return found
-
-    def _callee(self, program: Program, values: Values, call: Step) -> int | str | None:
-        if program not in self._calls:
-            self._calls[program] = Calls(program.elf, values.graph.machine)
-        return self._calls[program].callee(values, call)
+        operand, address = step.effects.memory, step.address
+        if operand is None:
+            why = f"{code.binary}: the instruction names no memory"
+            return Typing(own_stack=step.effects.uses_stack, why_not=why)
+        if address is None:
+            return Typing(operand, why_not="a gathered or segmented address")
+        typing = _typed(pointers, step, address)
+        if callers and typing.from_argument:
+            typing = _typed(self._called(code.program, pointers, tuple(callers)), step, address)
+        if typing.why_not == NO_VARIABLE and not code.program.has_debug_info:
+            return typing._replace(why_not=f"{code.binary}: {code.program.lacks}")
+        return typing
 
     def _pointers_at(self, program: Program, pc: int) -> Pointers | None:
-        if function := program.function_at(pc):
-            return self._pointers(program, tuple(function.ranges))
-        piece = program.function_range(pc)
-        return self._pointers(program, (piece,)) if piece else None
+        routines = self._routines(program)
+        return routines.pointers_at(pc) if routines else None
 
-    def _analyse(self, program: Program, ranges: tuple[tuple[int, int], ...]) -> Pointers | None:
-        machine = program.machine
-        if machine is None:
-            return None
+    def _with_callers(
+        self, program: Program, pointers: Pointers, callers: tuple[CodeAddress, ...]
+    ) -> Pointers:
+        """The same function, told what its callers know of its arguments."""
+        caller = callers[0].program if callers else None
+        outer = caller and self._pointers_at(caller, callers[0].address - 1)
+        call = outer and _call_before(outer.values, callers[0].address)
+        routines = caller and self._routines(caller)
+        if not (caller and outer and call and routines):
+            return pointers
+        # After a tail call, the return address belongs to a call with other arguments.
+        callee, entry = routines.calls.callee(outer.values, call), pointers.values.graph.entry
+        names = program.symbols.function_names(entry)
+        by_name = callee in names or caller.imported_by(call.instruction) in names
+        by_name |= isinstance(callee, str) and any(implements(one, callee) for one in names)
+        if not by_name and (caller is not program or callee != entry):
+            return pointers
 
-        def frame_at(pc: int) -> tuple[int, int] | None:
-            rule = program.unwind_rule(pc)
-            return rule and (rule.cfa_register, rule.cfa_offset)
+        def passed(register: int) -> list[View]:
+            value = call.before[register]
+            if register not in outer.values.graph.machine.arguments:
+                return []
+            informed = outer
+            if _is_from_argument(outer.values, value, through_loads=True):
+                informed = self._called(caller, outer, callers[1:])
+            return informed.views(value, call.instruction.address)
 
-        def callee_of(call: Step) -> Function | None:
-            callee = self._callee(program, values, call)
-            return _own_function(program, callee) if isinstance(callee, int) else None
-
-        entry = ranges[0][0]
-        values = Values(Graph(machine, program.elf.read, entry, ranges), frame_at)
-        return Pointers(program, _own_function(program, entry), values, callee_of)
+        return pointers.called_with(passed)
 
 
-def _own_function(program: Program, entry: int) -> Function | None:
-    """None too where the linker folded several into one, whose types may be any of theirs."""
-    function = program.function_at(entry)
-    return function if function and function.entry == entry and not function.is_folded else None
+def _routines_of(program: Program) -> Routines | None:
+    return Routines(program, program.machine) if program.machine else None
+
+
+def _typed(pointers: Pointers, step: Step, address: Linear) -> Typing:
+    values, operand = pointers.values, step.effects.memory
+    register = operand.address.base if operand and operand.address else None
+    base = evaluate(step.before, Sum(register))
+    machine = values.graph.machine
+    own_stack = register == machine.stack_pointer or (
+        register == machine.frame_pointer and values.is_on_stack(base)
+    )
+    try:
+        target, why_not = pointers.locate(address, step.instruction.address), _why_not(address)
+    except AmbiguousError:
+        target, why_not = None, AMBIGUOUS
+    is_vague = target is None or not target.root.is_users
+    from_argument = _is_from_argument(values, address, through_loads=is_vague)
+    if target is None:
+        return Typing(operand, None, None, from_argument, own_stack, why_not)
+    inside = None if target.start is None else base.plus(target.start, -1)
+    base_offset = None if inside is None or inside.terms else inside.constant
+    return Typing(operand, target, base_offset, from_argument, own_stack)
+
+
+def _why_not(address: Linear) -> str:
+    if THREAD_BASE.terms <= address.terms:
+        return THREAD_HEADER
+    return CONSTANT if IMAGE_BASE.terms <= address.terms else NO_VARIABLE
 
 
 def _call_before(values: Values, return_address: int) -> Step | None:
@@ -131,24 +131,15 @@ def _call_before(values: Values, return_address: int) -> Step | None:
     return values.steps.get(call.address)
 
 
-def _is_from_argument(pointers: Pointers, address: Linear) -> bool:
-    arguments = pointers.values.graph.machine.arguments
-    passed = [
-        factor
-        for atom, factor in address.terms
-        if atom.origin is Origin.ENTRY and atom.detail in arguments
-    ]
-    local = [factor for atom, factor in address.terms if atom.origin in _MADE_HERE]
-    return 1 in passed and len(passed) + len(local) == len(address.terms)
-
-
-def _as_passed(value: Linear, call: Step) -> Linear:
-    """A callee's value in its caller's terms. What the callee made itself is an unknown index."""
-    return value.replacing(
-        {
-            atom: call.before[atom.detail]
-            if atom.origin is Origin.ENTRY and isinstance(atom.detail, int)
-            else Linear.of(Atom(Origin.KNOWN, detail=atom))
-            for atom, _ in value.terms
-        }
-    )
+def _is_from_argument(values: Values, address: Linear, *, through_loads: bool) -> bool:
+    sources = [address]
+    for source in sources:
+        for atom in (atom for atom, factor in source.terms if factor == 1):
+            if atom.origin is Origin.ENTRY and atom.detail in values.graph.machine.arguments:
+                return True
+            earlier = [one.value for one in values.inputs(atom)]
+            if through_loads and atom.origin is Origin.RESULT and atom.address in values.steps:
+                earlier += [where for where, _ in values.steps[atom.address].moved]
+            if len(sources) < _MOST_SOURCES:
+                sources += [one for one in earlier if one not in sources]
+    return False

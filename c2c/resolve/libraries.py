@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections.abc import Sequence
 
-from structprof.layout.model import MAX_DEPTH, Kind, Type, underlying
+from structprof.layout.model import MAX_DEPTH, Kind, Member, Type, underlying
 from structprof.layout.records import known_name
 
 _SYSTEM_FILE = re.compile(
@@ -15,7 +16,8 @@ _SYSTEM_FILE = re.compile(
     r"|(^|/)include/linux/(atomic|spinlock|rwlock|refcount|seqlock)[\w-]*\.h$"
 )
 _SYSTEM_BINARY = re.compile(
-    r"(ld|libc|libm|libpthread|librt|libatomic|libgcc_s|libg?omp|libstdc\+\+|libc\+\+(abi)?)[.-]"
+    r"(ld|libc|libm|libpthread|librt|libatomic|libgcc_s|libg?omp|libstdc\+\+|libc\+\+(abi)?"
+    r"|libstructprof\w*|libjemalloc|libtcmalloc\w*|libmimalloc)[.-]"
 )
 _LIBRARY_NAME = re.compile(r"[<&]*(std|core|alloc|__gnu_cxx|__gthread|__aarch64)(::|_\w+$)")
 # BTF gives no files, so the kernel's locks go by name.
@@ -35,6 +37,8 @@ _LOCK = re.compile(
 _LOCKING_FUNCTION = re.compile(
     r"(?i)mutex|rwlock|spin_?(try|un)?lock|lll_lock|(^|_|::)(try|un)?lock$"
 )
+# In the vectors of libstdc++ and libc++, and in Rust's slices.
+_ARRAY_POINTERS = {"_M_start", "_M_finish", "__begin_", "__end_", "data_ptr"}
 
 
 def is_system_file(path: str) -> bool:
@@ -55,6 +59,17 @@ def is_kernel_locking(name: str) -> bool:
 
 def is_locking_function(name: str) -> bool:
     return bool(_LOCKING_FUNCTION.search(name))
+
+
+def is_array_pointer(members: Sequence[Member]) -> bool:
+    return any(member.name in _ARRAY_POINTERS for member in members)
+
+
+def implements(symbol: str, function: str) -> bool:
+    """Whether it is one of the C library's versions of a function, each for a kind of CPU."""
+    return symbol.replace("memmove", "memcpy").startswith(
+        f"__{function.replace('memmove', 'memcpy')}_"
+    )
 
 
 def is_library_record(record: Type) -> bool:

@@ -1,13 +1,26 @@
 """The way from an object down to the byte at an offset."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
-from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, Member, Role, Type, underlying
+from structprof.layout.model import (
+    MAX_DEPTH,
+    POINTERS,
+    RECORDS,
+    Kind,
+    Member,
+    Role,
+    Type,
+    underlying,
+)
 from structprof.layout.records import BASES
 
 # The room given to a flexible array.
 UNBOUNDED = 1 << 40
+_WALKS_KEPT = 1 << 14
+_MOST_PLACES = 256
 
 
 class Part(NamedTuple):
@@ -32,7 +45,8 @@ class Part(NamedTuple):
         return self.offset + self.size
 
 
-def walk(type_: Type, offset: int) -> list[Part]:
+@lru_cache(_WALKS_KEPT)
+def walk(type_: Type, offset: int) -> Sequence[Part]:
     """Each part that holds the byte, outermost first; nothing if it lies outside the type."""
     size = room(type_)
     if not 0 <= offset < size:
@@ -43,6 +57,28 @@ def walk(type_: Type, offset: int) -> list[Part]:
     return parts
 
 
+@lru_cache(_WALKS_KEPT)
+def pointee(type_: Type, offset: int) -> Type | None:
+    """What the pointer at an offset points to. In a union, all the pointers there must agree."""
+    leaves = (underlying(leaf) for leaf in _leaves(type_, offset))
+    targets = [leaf.target for leaf in leaves if leaf.kind in POINTERS]
+    targets = [one for one in targets if underlying(one).kind is not Kind.FUNCTION]
+    is_one = len({underlying(one) for one in targets}) == 1
+    return targets[0] if is_one and underlying(targets[0]).size is not None else None
+
+
+def _leaves(type_: Type, offset: int) -> Iterator[Type]:
+    """The innermost types that start at an offset, through every member of a union."""
+    places = [(type_, offset)]
+    for outer, at in islice(places, _MOST_PLACES):
+        for leaf in walk(outer, at)[-1:]:
+            if leaf.type is None:
+                start = at - leaf.offset + min((one.offset for one in leaf.members), default=0)
+                places += [(one.type, start - one.offset) for one in leaf.members]
+            elif leaf.offset == at:
+                yield leaf.type
+
+
 def room(type_: Type) -> int:
     """A type's size, or UNBOUNDED if it ends in a flexible array."""
     last = underlying(type_)
@@ -51,7 +87,10 @@ def room(type_: Type) -> int:
             return UNBOUNDED
         if last.kind is Kind.UNION or not last.members:
             break
-        last = underlying(last.members[-1].type)
+        last = last.members[-1].type
+        if last.kind is Kind.ARRAY and last.count == 1:  # how C was written before `[]`
+            return UNBOUNDED
+        last = underlying(last)
     return underlying(type_).size or 0
 
 

@@ -1,198 +1,190 @@
-"""Which object and offset an address in one function stands for."""
+"""Carrying types along a function's values, to the address that an instruction uses."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from contextlib import suppress
+from functools import partial
 from math import gcd
-from typing import NamedTuple
 
-from structprof.c2c.resolve.facts import Fact, Facts, pointed_to
-from structprof.c2c.resolve.fields import spell
-from structprof.c2c.resolve.paths import UNBOUNDED, Part, room, walk
-from structprof.c2c.resolve.roots import Fit, Root, fit
-from structprof.layout.code.functions import Function
-from structprof.layout.code.program import Program
-from structprof.layout.machine.instruction import Flow
-from structprof.layout.machine.symbolic import IMAGE_BASE, Atom, Linear, Origin
-from structprof.layout.machine.values import Step, Values
+from structprof.c2c.resolve.facts import Fact, Facts, Move, pointed_to
+from structprof.c2c.resolve.fields import holder_name
+from structprof.c2c.resolve.roots import is_same
+from structprof.c2c.resolve.targets import AmbiguousError, Target, View, outermost, target_of
+from structprof.layout.machine.symbolic import Atom, Linear, Origin
+from structprof.layout.machine.values import Input
 
-# How many loads and merges a pointer is followed back through.
-_DEEPEST = 8
-# Stands for any whole number: the count of a loop's rounds.
-_ROUNDS = Linear.of(Atom(Origin.KNOWN))
-
-
-class Target(NamedTuple):
-    root: Root
-    offset: int  # where an index is unknown, it is taken to be 0
-    start: Linear | None  # of the object, if that can be said
-    is_exact: bool = True  # False if `offset` lacks the index of an array inside the object
-    is_indexed: bool = False  # the object is one of an array
-
-
-class AmbiguousError(Exception):
-    """Debug info gives the address two types that do not fit together."""
+# How many loads and merges a pointer is followed back through, and how many in all for one address.
+_DEEPEST, _MOST_STEPS = 32, 1500
+_MOST_GUESSES = 3
+_ANCHORS = (Origin.IMAGE, Origin.THREAD, Origin.FRAME)
 
 
 class Pointers:
     def __init__(
         self,
-        program: Program,
-        function: Function | None,
-        values: Values,
-        callee_of: Callable[[Step], Function | None],
+        facts: Facts,
+        variable_at: Callable[[Linear], Fact | None],
+        passed: Callable[[int], list[View]] = lambda _: [],
     ) -> None:
-        self.values = values
-        self._program = program
-        self._callee_of = callee_of
-        self._facts = Facts(values, function)
-        self._followed: dict[tuple[Linear, int], Target | None] = {}
-        self._is_fixed = program.is_fixed
+        """`variable_at` finds static variables. `passed` is what a caller knows of a register."""
+        self.values = facts.values
+        self._facts = facts
+        self._variable_at = variable_at
+        self._passed = passed
+        self._known: dict[Atom | Move, list[Fact]] = {}
+        self._depth = self._steps = 0
 
-    def locate(self, address: Linear, pc: int, depth: int = 0) -> Target | None:
+    def called_with(self, passed: Callable[[int], list[View]]) -> "Pointers":
+        return Pointers(self._facts, self._variable_at, passed)
+
+    def locate(self, address: Linear, pc: int) -> Target | None:
         """What `address` points into at the instruction `pc`. May raise AmbiguousError."""
-        step = self.values.steps[pc]
-        near = _targets(address, self._facts.at(step))
-        far = _targets(address, self._carried(address, pc, depth))
+        near = self._targets(address, self._facts.at(self.values.steps[pc], address))
         try:
-            target = outermost(near + far)
+            target = outermost(near + self._targets(address, self._carried(address, pc)))
         except AmbiguousError:
             if not any(one.root.is_record for one in near):
                 raise
             target = outermost(near)  # the variable in scope is what the source says here
-        if target is None or not target.root.is_users:
-            merged = self._through_merges(address, depth)
-            return outermost([one for one in (target, merged) if one])
+        if target is None or not target.root.is_record:
+            # Code may read a tag at the start of an object before it knows which type that has.
+            later = self._targets(address, self._later(address, pc))
+            with suppress(AmbiguousError):
+                return (
+                    outermost([one for one in later if one.root.is_record and one.offset]) or target
+                )
         return target
 
-    def _follow(self, address: Linear, pc: int, depth: int) -> Target | None:
-        """`locate` for a step on the way back, which may lead in a circle."""
-        key = (address, pc)
-        if key not in self._followed:
-            if depth >= _DEEPEST or pc not in self.values.steps:
-                return None
-            self._followed[key] = None
+    def views(self, value: Linear, pc: int) -> list[View]:
+        """Each object that the value is known to point into or beside."""
+        facts = [*self._facts.at(self.values.steps[pc], value), *self._carried(value, pc)]
+        return [
+            view
+            for view in self._views(value, facts)
+            if view.fact.extent is None or view.offset in view.fact.extent
+        ]
+
+    def _targets(self, address: Linear, facts: Iterable[Fact | None]) -> list[Target]:
+        return list(filter(None, map(target_of, self._views(address, facts))))
+
+    def _views(self, value: Linear, facts: Iterable[Fact | None]) -> Iterator[View]:
+        for fact in filter(None, dict.fromkeys(facts)):
+            pointers = {term for term in fact.start.terms if term[1] == 1}
+            if pointers <= value.terms and (pointers or not fact.start.terms):
+                indices = value.plus(fact.start, -1)
+                indices = indices.replacing(
+                    {atom: self._counted(atom) for atom, _ in indices.terms}
+                )
+                strides = frozenset(abs(factor) for _, factor in indices.terms)
+                yield View(fact, indices.constant, strides)
+
+    def _counted(self, atom: Atom) -> Linear:
+        """An index as a multiple of its step. A loop's counter starts from its first value."""
+        step = self.values.steps.get(atom.address) if atom.origin is Origin.RESULT else None
+        if step and step.effects.multiple_of > 1:
+            return Linear().plus(Linear.of(atom), step.effects.multiple_of)
+        inputs = [one.value for one in self.values.inputs(atom)]
+        firsts = [value for value in inputs if (atom, 1) not in value.terms]
+        if not firsts:
+            return Linear.of(atom)
+        first = Linear(constant=firsts[0].constant)
+        steps = [value.plus(first if value in firsts else Linear.of(atom), -1) for value in inputs]
+        return first.plus(Linear.of(atom), gcd(*map(_divisor, steps)))
+
+    def _carried(self, value: Linear, pc: int) -> Iterator[Fact | None]:
+        """From where the value's parts were made, and from their uses on every way to `pc`.
+
+        A use on another path proves nothing: that path may have cast the value to another type.
+        """
+        yield self._variable_at(value)
+        for atom in _pointers_in(value):
+            yield from self._once(atom, partial(self._made, atom))
+            yield from self._uses(atom, lambda at: self.values.dominance.leads_to(at, pc))
+
+    def _later(self, value: Linear, pc: int) -> Iterator[Fact | None]:
+        for atom in _pointers_in(value):
+            yield from self._uses(atom, partial(self.values.dominance.leads_to, pc))
+
+    def _uses(self, atom: Atom, is_wanted: Callable[[int], bool]) -> Iterator[Fact]:
+        yield from self._facts.anywhere(atom, is_wanted)
+        for move in self._facts.moves.get(atom, ()):
+            if is_wanted(move.pc):
+                yield from self._once(move, partial(self._held, move))
+
+    def _once(self, key: Atom | Move, find: Callable[[], list[Fact]]) -> list[Fact]:
+        """Remembers each answer. A question that leads back to itself finds nothing there."""
+        if key not in self._known:
+            self._steps = self._steps + 1 if self._depth else 0
+            if self._depth >= _DEEPEST or self._steps >= _MOST_STEPS:
+                return []
+            self._known[key] = []
+            self._depth += 1
             try:
-                self._followed[key] = self.locate(address, pc, depth + 1)
-            except AmbiguousError:
-                return None
-        return self._followed[key]
+                self._known[key] = find()
+            finally:
+                self._depth -= 1
+        return self._known[key]
 
-    def _carried(self, address: Linear, pc: int, depth: int) -> Iterator[Fact | None]:
-        """Facts that come from where the address's parts were made or kept."""
-        if IMAGE_BASE.terms <= address.terms or self._is_fixed:
-            yield self._global(address)
-        for atom, factor in address.terms:
-            if factor != 1 or atom.origin is Origin.IMAGE:
-                continue
-            yield from self._facts.elsewhere(atom, pc)
-            yield self._returned(atom)
-            if atom.origin is not Origin.FRAME:
-                for at, where, what in self._facts.moves(atom, pc):
-                    yield _held(self._follow(where, at, depth), what)
+    def _held(self, move: Move) -> list[Fact]:
+        """What a value points to, by the place that it was loaded from or stored to."""
+        found: list[Fact | None] = [*self._facts.through(move)]
+        with suppress(AmbiguousError):
+            if holder := self.locate(move.address, move.pc):
+                name = holder_name(holder.root, holder.offset)
+                found.append(pointed_to(holder.root.type, holder.offset, move.value, name))
+        return list(filter(None, found))
 
-    def _global(self, address: Linear) -> Fact | None:
-        variable = self._program.global_at(address.constant % (1 << 64))
-        if variable is None:
-            return None
-        base = IMAGE_BASE if IMAGE_BASE.terms <= address.terms else Linear()
-        root = Root(variable.type, variable.name, is_global=True)
-        return Fact(base.shifted(variable.address), root, is_pointed_to=False)
+    def _made(self, atom: Atom) -> list[Fact]:
+        if atom.origin is Origin.ENTRY and isinstance(atom.detail, int):
+            return [view.of(Linear.of(atom)) for view in self._passed(atom.detail)]
+        if inputs := self.values.inputs(atom):
+            return self._merged(atom, inputs)
+        return list(filter(None, [self._facts.returned(atom)]))
 
-    def _returned(self, atom: Atom) -> Fact | None:
-        if atom.origin is not Origin.RESULT or atom.detail != self.values.graph.machine.result:
-            return None
-        step = self.values.steps.get(atom.address)
-        callee = self._callee_of(step) if step and step.instruction.flow is Flow.CALL else None
-        return pointed_to(callee.returns, Linear.of(atom), f"{callee.name}()") if callee else None
+    def _merged(self, atom: Atom, inputs: list[Input]) -> list[Fact]:
+        """Where paths meet, a pointer has the types that every one of them gives it.
 
-    def _through_merges(self, address: Linear, depth: int) -> Target | None:
-        """Where paths meet, a pointer has the type that every one of them gives it."""
-        for atom, factor in sorted(address.terms, key=repr):
-            inputs = self.values.inputs(atom) if atom.origin is Origin.MERGE else None
-            if not inputs or factor != 1:
-                continue
-            itself = Linear.of(atom).terms
-            stride = gcd(*(value.constant for value, _ in inputs if value.terms == itself))
-            found = [
-                self._follow(address.replacing({atom: value.plus(_ROUNDS, stride)}), pc, depth)
-                for value, pc in inputs
-                if value.terms != itself and (stride or value != Linear())  # null has no type
-            ]
-            first = found[0] if found else None
-            if first and all(one and _agree(first, one) for one in found):
-                return first._replace(start=None)
-        return None
+        In a loop, those that it enters with are a guess, which must survive a round.
+        """
+        inputs = [one for one in inputs if one.value != Linear()]  # null has no type
+        guess = self._common(None, [one for one in inputs if not one.comes_round])
+        rounds = [one for one in inputs if one.comes_round]
+        settled = len(self._known)
+        for _ in range(_MOST_GUESSES):
+            self._known[atom] = [view.of(Linear.of(atom)) for view in guess]
+            guess, last = self._common(guess, rounds), guess
+            if guess == last:
+                return self._known[atom]
+            while len(self._known) > settled:  # what was learnt under a wrong guess
+                self._known.popitem()
+        return []
+
+    def _common(self, views: list[View] | None, inputs: list[Input]) -> list[View]:
+        for one in inputs:
+            if views == []:
+                break
+            others = self.views(one.value, one.pc)
+            views = others if views is None else _both(views, others)
+        return views or []
 
 
-def outermost(targets: list[Target]) -> Target | None:
-    """The largest of several objects that hold one address, if each holds the next."""
-    best = None
-    for target in sorted(targets, key=_rank):
-        if best is None or not best.root.is_record:
-            best = target
-            continue
-        match fit(target.root.type, best.root.type, target.offset - best.offset):
-            case Fit.MEMBER:
-                best = target
-            case Fit.CLASH if target.is_exact and best.is_exact:
-                raise AmbiguousError
-            case Fit.CLASH if best.is_exact:
-                best = target  # they differ by the index that one of them lacks
-    return best
+def _both(views: list[View], others: list[View]) -> list[View]:
+    joined = []
+    for view in views:
+        if alike := [other for other in others if is_same(view.fact.root, other.fact.root)]:
+            other = min(alike, key=lambda it: (abs(it.offset - view.offset), len(it.strides)))
+            steps = {abs(view.offset - other.offset), *other.strides} - {0}
+            new = {one for one in steps if all(one % stride for stride in view.strides)}
+            fact = view.fact
+            if fact.root != other.fact.root:
+                fact = fact._replace(root=fact.root._replace(is_global=False))
+            joined.append(View(fact, view.offset, view.strides | new))
+    return joined
 
 
-def _rank(target: Target) -> tuple[bool, int, int, bool, bool, str]:
-    root = target.root
-    depth = len(walk(root.type, target.offset))
-    known = target.is_exact and target.start is not None
-    return root.is_record, root.type.size or 0, depth, known, target.is_indexed, root.variable
+def _pointers_in(value: Linear) -> list[Atom]:
+    atoms = [atom for atom, factor in value.terms if factor == 1 and atom.origin not in _ANCHORS]
+    return sorted(atoms, key=lambda atom: (atom.address, atom.origin))
 
 
-def _agree(first: Target, second: Target) -> bool:
-    same_place = (first.offset, first.is_exact) == (second.offset, second.is_exact)
-    types = first.root.type, second.root.type
-    return same_place and types[0].size == types[1].size and fit(*types, 0) is Fit.MEMBER
-
-
-def _held(holder: Target | None, value: Linear) -> Fact | None:
-    """What a value points to, given the place that it was loaded from or stored to."""
-    parts = walk(holder.root.type, holder.offset) if holder else []
-    if holder is None or not parts or parts[-1].offset != holder.offset:
-        return None
-    return pointed_to(parts[-1].type, value, spell(holder.root, parts))
-
-
-def _targets(address: Linear, facts: Iterable[Fact | None]) -> list[Target]:
-    return [target for fact in set(facts) if fact and (target := _target(address, fact))]
-
-
-def _target(address: Linear, fact: Fact) -> Target | None:
-    pointers = {term for term in fact.start.terms if term[1] == 1}
-    if not pointers <= address.terms or (fact.start.terms and not pointers):
-        return None
-    indices, offset = address.plus(fact.start, -1)
-    strides = {abs(factor) for _, factor in indices}
-    if fact.extent is not None and offset not in fact.extent:
-        return None
-    root, size = fact.root, fact.root.type.size or 0
-    parts = walk(root.type, offset)
-    outer = {stride for stride in strides if not _indexes_inside(parts, stride)}
-    if not outer and parts:
-        return Target(root, offset, fact.start, is_exact=not strides)
-    # Beyond one object. A constant offset there is more often a cast than an index, unless the
-    # object is a plain number.
-    whole = fact.is_pointed_to and size and room(root.type) != UNBOUNDED
-    if not whole or any(stride % size for stride in outer) or (not outer and root.is_record):
-        return None
-    offset %= size
-    if not all(_indexes_inside(walk(root.type, offset), stride) for stride in strides - outer):
-        return None
-    root = root._replace(variable=f"{root.variable.removeprefix('*')}[i]")
-    return Target(root, offset, None, is_exact=strides == outer, is_indexed=True)
-
-
-def _indexes_inside(parts: list[Part], stride: int) -> bool:
-    return any(
-        element.is_element and stride % element.size == 0 and stride < array.size
-        for array, element in pairwise(parts)
-    )
+def _divisor(value: Linear) -> int:
+    return gcd(value.constant, *(factor for _, factor in value.terms))

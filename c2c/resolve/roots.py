@@ -6,7 +6,8 @@ from typing import NamedTuple
 from structprof.c2c.profile.keys import record_key
 from structprof.c2c.resolve.libraries import is_library_record
 from structprof.c2c.resolve.paths import holds_raw_bytes, walk
-from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, Type, underlying
+from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, SourceLine, Type, underlying
+from structprof.layout.records import known_name
 
 
 class Root(NamedTuple):
@@ -15,6 +16,8 @@ class Root(NamedTuple):
     type: Type
     variable: str  # as C would spell it: `total`, `*cursor` or `counts[i]`
     is_global: bool = False
+    declared: SourceLine | None = None  # of a global
+    align: int | None = None  # of a global, where its declaration forces one
 
     @property
     def is_record(self) -> bool:
@@ -41,6 +44,12 @@ def fit(outer: Type, inner: Type, offset: int) -> Fit:
     if any(one.type and one.offset == offset and _same(one.type, inner) for one in parts):
         return Fit.MEMBER
     return Fit.STORAGE if parts and holds_raw_bytes(parts) else Fit.CLASH
+
+
+def is_same(first: Root, second: Root) -> bool:
+    """Whether either's name would do for the other."""
+    is_named = first.is_users and bool(known_name(underlying(first.type)))
+    return (is_named or first.variable == second.variable) and _same(first.type, second.type)
 
 
 def _same(first: Type, second: Type) -> bool:

@@ -96,7 +96,7 @@ def _user_frame(
     for depth, place in enumerate([code, *callers]):
         frames = frames_of(place, is_return=depth > 0)
         for frame in frames:
-            if _is_users(place, frame):
+            if is_users(place, frame):
                 return frame, via
             via = frame.function
         # A debug file may know a library's function by an inner name; its symbol is the public one.
@@ -106,7 +106,7 @@ def _user_frame(
     return None, via if not callers else None
 
 
-def _is_users(code: CodeAddress, frame: Frame) -> bool:
+def is_users(code: CodeAddress, frame: Frame) -> bool:
     if libraries.is_system_binary(code.binary) or libraries.is_library_name(frame.function):
         return False
     if code.binary == "[kernel]" and libraries.is_kernel_locking(frame.function):

@@ -15,6 +15,7 @@ class Location(NamedTuple):
     offset: int
     piece_offset: int = 0
     piece_size: int | None = None
+    beyond: int = 0
 
 
 class _Op:
@@ -102,24 +103,30 @@ class _Piece:
         self._fits = True
         self._is_loaded = False  # the top of the stack has been dereferenced
         self._is_value = False
+        self._beyond = 0  # what was added after that
 
     def location(self) -> Location | None:
         if not self._fits or len(self._stack) != 1 or not self._stack[0].is_address:
             return None
-        if self._is_loaded and not self._is_value:
+        if self._is_value and self._beyond:
             return None
         # A value that is loaded from an address is as good as a variable that lives there.
-        kind = PlaceKind.VALUE if self._is_value and not self._is_loaded else PlaceKind.MEMORY
+        kind = PlaceKind.VALUE if self._is_value else PlaceKind.MEMORY
+        if self._is_loaded:
+            kind = PlaceKind.MEMORY if self._is_value else PlaceKind.INDIRECT
         register, offset, _ = self._stack[0]
         modulus = 1 << 8 * self._unit.address_size
         offset %= modulus
         if register is not None and offset >= modulus // 2:
             offset -= modulus
-        return Location(kind, register, offset)
+        return Location(kind, register, offset, beyond=self._beyond)
 
     def step(self, op: int, code: Cursor) -> bool:
         """Run one operation. False if not even its length is known."""
         if op in (_Op.NOP, _Op.GNU_UNINIT):
+            return True
+        if self._is_loaded and not self._is_value and op == _Op.PLUS_UCONST:
+            self._beyond += code.uleb128()
             return True
         if self._is_value or (self._is_loaded and op != _Op.STACK_VALUE):
             self._fits = False

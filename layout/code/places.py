@@ -9,6 +9,7 @@ CFA = -1  # in place of a register: the canonical frame address
 class PlaceKind(StrEnum):
     VALUE = "value"  # the variable's value is register + offset
     MEMORY = "memory"  # the variable lives at register + offset
+    INDIRECT = "indirect"  # it lives `beyond` the address that is stored at register + offset
 
 
 class Place(NamedTuple):
@@ -21,3 +22,4 @@ class Place(NamedTuple):
     offset: int
     piece_offset: int = 0  # the bytes of the variable that are here
     piece_size: int | None = None  # None for all of them
+    beyond: int = 0

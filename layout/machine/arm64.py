@@ -8,6 +8,7 @@ from capstone import arm64_const as arm
 
 from structprof.layout.machine.instruction import (
     IMAGE,
+    THREAD,
     Comparison,
     Condition,
     Effects,
@@ -17,6 +18,7 @@ from structprof.layout.machine.instruction import (
     Outline,
     Relation,
     Sum,
+    Update,
     signed,
 )
 
@@ -30,13 +32,19 @@ _EXTENDS = {
     arm.ARM64_EXT_SXTX: Extend.NONE,
     arm.ARM64_EXT_UXTW: Extend.UNSIGNED_32,
     arm.ARM64_EXT_SXTW: Extend.SIGNED_32,
+    arm.ARM64_EXT_SXTH: Extend.SIGNED_NARROW,
+    arm.ARM64_EXT_SXTB: Extend.SIGNED_NARROW,
 }
+_WIDENS = {"s": Extend.SIGNED_32, "u": Extend.UNSIGNED_32}  # by a mnemonic's first letter
+_ZEROS = (arm.ARM64_REG_XZR, arm.ARM64_REG_WZR)
 _REGISTER_BYTES = {"b": 1, "h": 2, "s": 4, "w": 4, "d": 8, "x": 8, "q": 16}
 
 _OPERATIONS = "add|clr|eor|set|[su]max|[su]min"
-_ATOMIC = re.compile(rf"(?P<kind>ld|st)(?:{_OPERATIONS})|swp|casp?")
+_ATOMIC = re.compile(rf"(?:ld|st)(?P<operation>{_OPERATIONS})|swp|casp?")
+_UPDATES = {"add": Update.ADD, "set": Update.BITS, "clr": Update.BITS}
+_PRODUCT = re.compile(r"[su]?m(?P<kind>ul|add|sub)l?$")
 _EXCLUSIVE_STORE = re.compile(r"stl?x[rp]")
-_PLAIN_LOAD = re.compile(r"ld(u?r|n?p|ar|apu?r)$")
+_PLAIN_LOAD = re.compile(r"ld(u?r|n?p|a?xr|ar|apu?r)$")
 _PLAIN_STORE = re.compile(r"st(u?r|n?p|lu?r)$")
 _VECTOR = re.compile(r"v\d+\.(\d*)([bhsd])")
 _WRITES_NO_OPERAND = re.compile(r"c?cm[pn]$|tst$|br|ret|prf")
@@ -44,7 +52,8 @@ _FLOWS = [
     (re.compile(r"b\.|[ct]bn?z$"), Flow.BRANCH),
     (re.compile(r"b$|br(a[ab]z?)?$"), Flow.JUMP),
     (re.compile(r"bl(r(a[ab]z?)?)?$|svc$"), Flow.CALL),
-    (re.compile(r"e?ret|brk$|udf$|hlt$"), Flow.STOP),
+    (re.compile(r"e?ret"), Flow.RETURN),
+    (re.compile(r"brk$|udf$|hlt$"), Flow.STOP),
     (re.compile(r"nop$"), Flow.PADDING),
 ]
 
@@ -105,9 +114,16 @@ class Arm64:
         )
         if first not in _ANY or _WRITES_NO_OPERAND.match(mnemonic):
             return flags
-        value = _value(mnemonic, operands[1:]) if first in _WHOLE else None
-        assigns = () if value is None else ((_WHOLE[first], value),)
-        return flags._replace(assigns=assigns, written=frozenset({_ANY[first]}))
+        value = _constant(instruction)
+        if value is None and first in _WHOLE:
+            value = _product(mnemonic, operands[1:]) or _value(mnemonic, operands[1:])
+        choices = operands[1:] if mnemonic == "csel" else []
+        return flags._replace(
+            assigns=() if value is None else ((_ANY[first], value),),
+            written=frozenset({_ANY[first]}),
+            selects=tuple(_WHOLE[one.reg] for one in choices if one.reg in _WHOLE),
+            multiple_of=_multiple_of(mnemonic, operands),
+        )
 
 
 def _flow(mnemonic: str) -> Flow:
@@ -140,13 +156,48 @@ def _bits(register: int) -> int:
     return 64 if register in _WHOLE else 32
 
 
+def _constant(instruction: Any) -> Sum | None:
+    mnemonic, operands = instruction.mnemonic, instruction.operands
+    target, source = operands[0], operands[-1]
+    if mnemonic == "mrs":
+        return Sum(THREAD) if instruction.op_str.endswith("tpidr_el0") else None
+    if mnemonic in ("adr", "adrp"):
+        return Sum(IMAGE, signed(source.imm))
+    if mnemonic not in ("mov", "movz"):
+        return None
+    if source.type == arm.ARM64_OP_IMM:
+        return Sum(None, signed((source.imm << source.shift.value) % (1 << _bits(target.reg))))
+    return Sum() if source.reg in _ZEROS else None
+
+
+def _product(mnemonic: str, sources: list[Any]) -> Sum | None:
+    """An index times the size of an element, perhaps with the array's address added."""
+    if not sources or sources[0].reg not in _ANY:
+        return None
+    index = _ANY[sources[0].reg]
+    if mnemonic == "sxtw" or (mnemonic in ("sbfiz", "ubfiz") and sources[2].imm == 32):
+        scale = 1 if mnemonic == "sxtw" else 1 << sources[1].imm
+        return Sum(indexed=index, scale=scale, extend=_WIDENS[mnemonic[0]])
+    product = _PRODUCT.match(mnemonic)
+    if product is None or any(one.reg not in _ANY for one in sources):
+        return None
+    base = None if product["kind"] == "ul" else _ANY[sources[2].reg]
+    sign, extend = -1 if product["kind"] == "sub" else 1, _WIDENS.get(mnemonic[0], Extend.NONE)
+    return Sum(base, 0, index, sign, extend, times=_ANY[sources[1].reg])
+
+
+def _multiple_of(mnemonic: str, operands: list[Any]) -> int:
+    if mnemonic in ("sbfiz", "ubfiz"):
+        return int(1 << operands[2].imm)
+    mask = signed(operands[-1].imm) if operands[-1].type == arm.ARM64_OP_IMM else 0
+    return mask & -mask if mnemonic == "and" and mask else 1
+
+
 def _value(mnemonic: str, sources: list[Any]) -> Sum | None:
     """What an instruction without a memory operand puts in its 64-bit destination."""
     if not sources:
         return None
     source, last = sources[0], sources[-1]
-    if source.type == arm.ARM64_OP_IMM:
-        return Sum(IMAGE, signed(source.imm)) if mnemonic in ("adr", "adrp") else None
     if source.type != arm.ARM64_OP_REG or source.reg not in _WHOLE:
         return None
     base = _WHOLE[source.reg]
@@ -185,8 +236,9 @@ def _transfer(instruction: Any) -> Effects:
     reads = bool(atomic) or not writes
     width = _width(instruction, moved)
     whole = tuple((_WHOLE[reg], 8 * place) for place, reg in enumerate(moved) if reg in _WHOLE)
+    update = _UPDATES.get(atomic["operation"]) if atomic else None
     return Effects(
-        Operand(address, width, reads, writes, locked=bool(atomic or exclusive)),
+        Operand(address, width, reads, writes, locked=bool(atomic or exclusive), update=update),
         assigns,
         loads=whole if _PLAIN_LOAD.match(mnemonic) else (),
         stores=whole if _PLAIN_STORE.match(mnemonic) else (),

@@ -1,14 +1,19 @@
 """A function's instructions and basic blocks."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from structprof.layout.machine.instruction import Effects, Flow, Machine, Outline
+from structprof.layout.machine.jump_tables import MOST_CASES, Table, table_of
 
 # Above any compiled function; a larger "function" is a symbol with a wrong size.
 LARGEST_FUNCTION = 1 << 20
-_ENDS_BLOCK = (Flow.BRANCH, Flow.JUMP, Flow.STOP)
+# Each handler of a threaded interpreter jumps to every other: too many edges, which tell nothing.
+_MOST_JUMPS_A_TABLE = 8
+_NO_FALL = (Flow.JUMP, Flow.RETURN, Flow.STOP)
 
 
 @dataclass(eq=False)
@@ -29,8 +34,7 @@ class Block:
 class Graph:
     """The control flow of one function.
 
-    Computed jumps are not followed: the cases of a `switch` table, like exception handlers, are
-    blocks with no predecessor.
+    A block has no predecessors where the ways into it are unknown, as for an exception handler.
     """
 
     def __init__(
@@ -39,19 +43,25 @@ class Graph:
         read: Callable[[int, int], bytes],
         entry: int,
         ranges: Iterable[tuple[int, int]],
+        returns: Callable[[Outline], bool] = lambda _: True,
     ) -> None:
+        """`returns` says whether a call may come back."""
         self.machine = machine
         self.entry = entry
         self._read = read
+        self._returns = returns
         self._effects: dict[int, Effects] = {}
-        outlines = [
+        self._outlines = [
             outline
             for start, end in sorted(ranges)
             for outline in machine.outline(read(start, min(end - start, LARGEST_FUNCTION)), start)
         ]
-        self.blocks = list(_blocks(outlines, entry))
-        self._starts = [block.start for block in self.blocks]
-        self._link()
+        self.tables: dict[int, Table] = {}  # by the address of the jump
+        self._build({}, set())
+        # A jump in one table's case may find its own table only once that case is linked.
+        while found := self._new_tables():
+            self.tables |= found
+            self._follow_tables()
 
     def find(self, address: int) -> tuple[Block, int] | None:
         """The block of the instruction that starts at `address`, and its place in the block."""
@@ -73,32 +83,68 @@ class Graph:
             self._effects[address] = self.machine.effects(code, address)
         return self._effects[address]
 
-    def _link(self) -> None:
-        by_start = dict(zip(self._starts, self.blocks, strict=True))
+    def _new_tables(self) -> dict[int, Table]:
+        return {
+            last.address: table
+            for block in self.blocks
+            if (last := block.instructions[-1]).flow is Flow.JUMP and last.target is None
+            if last.address not in self.tables and (table := table_of(self, block))
+        }
+
+    def _follow_tables(self) -> None:
+        instructions = {one.address for one in self._outlines}
+        users = Counter(table.address for table in self.tables.values())
+        targets: dict[Table, list[int]] = {}
+        for table in set(self.tables.values()):
+            room = (start - table.address for start in users if start > table.address)
+            size = min([(table.cases or MOST_CASES) * table.width, *room])
+            found = table.targets(self._read(table.address, size))
+            # A checked table may also lead to a part of the function that is not in view.
+            choose = filter if table.cases else takewhile
+            targets[table] = list(choose(instructions.__contains__, found))
+        cases, unknown = {}, set()
+        for jump, table in self.tables.items():
+            if users[table.address] > _MOST_JUMPS_A_TABLE:
+                unknown.update(targets[table])
+            else:
+                cases[jump] = targets[table]
+        self._build(cases, unknown)
+
+    def _build(self, cases: dict[int, list[int]], unknown: set[int]) -> None:
+        """`cases` are the targets of computed jumps, and `unknown` those of jumps left out."""
+        leaders = {one.target for one in self._outlines if one.flow is not Flow.CALL}
+        leaders.update([self.entry], unknown, *cases.values())
+        self.blocks = list(_blocks(self._outlines, leaders))
+        self._starts = [block.start for block in self.blocks]
+        by_start = {block.start: block for block in self.blocks if block.start not in unknown}
         for block in self.blocks:
             last = block.instructions[-1]
-            following = [] if last.flow in (Flow.JUMP, Flow.STOP) else [last.end]
-            if last.flow in (Flow.BRANCH, Flow.JUMP) and last.target is not None:
-                following.append(last.target)
+            following = [last.end] if self._falls_through(block) else []
+            if last.flow in (Flow.BRANCH, Flow.JUMP):
+                following += cases.get(last.address, []) if last.target is None else [last.target]
             block.successors = [by_start[at] for at in dict.fromkeys(following) if at in by_start]
             for successor in block.successors:
                 successor.predecessors.append(block)
 
+    def _falls_through(self, block: Block) -> bool:
+        real = (one for one in reversed(block.instructions) if one.flow is not Flow.PADDING)
+        last = next(real, block.instructions[-1])
+        return self._returns(last) if last.flow is Flow.CALL else last.flow not in _NO_FALL
 
-def _blocks(outlines: list[Outline], entry: int) -> Iterator[Block]:
-    targets = {one.target for one in outlines if one.flow is not Flow.CALL} | {entry}
+
+def _blocks(outlines: list[Outline], leaders: set[int | None]) -> Iterator[Block]:
     run: list[Outline] = []
     falls_in = False
     for one in outlines:
-        if run and (one.address in targets or one.address != run[-1].end):
+        if run and (one.address in leaders or one.address != run[-1].end):
             yield Block(run)
             run = []
         # Padding that nothing reaches would look like a second way into the block after it.
-        if one.flow is Flow.PADDING and not falls_in and one.address not in targets:
+        if one.flow is Flow.PADDING and not falls_in and one.address not in leaders:
             continue
         run.append(one)
-        falls_in = one.flow not in (Flow.JUMP, Flow.STOP)
-        if one.flow in _ENDS_BLOCK:
+        falls_in = one.flow not in _NO_FALL
+        if one.flow is Flow.BRANCH or not falls_in:
             yield Block(run)
             run = []
     if run:

@@ -1,11 +1,13 @@
 """Instructions, reduced to what matters for addresses. Registers have their DWARF numbers."""
 
-from enum import Enum, IntEnum, auto
+from enum import Enum, IntEnum, StrEnum, auto
 from typing import NamedTuple, Protocol
 
 # A pseudo-register that holds the load bias, so that `IMAGE + link-time address` is where a
 # pc-relative operand points.
 IMAGE = 32
+# One that holds the thread pointer, from which thread-local variables are reached.
+THREAD = 64
 
 
 class Flow(Enum):
@@ -14,7 +16,8 @@ class Flow(Enum):
     BRANCH = auto()
     JUMP = auto()
     CALL = auto()
-    STOP = auto()  # a return or a trap
+    RETURN = auto()
+    STOP = auto()  # a trap
 
 
 class Extend(Enum):
@@ -23,6 +26,14 @@ class Extend(Enum):
     NONE = auto()
     UNSIGNED_32 = auto()
     SIGNED_32 = auto()
+    SIGNED_NARROW = auto()  # a byte or two
+
+
+class Update(StrEnum):
+    """How an instruction changes the value in memory."""
+
+    ADD = "add"
+    BITS = "bits"  # it sets or clears some
 
 
 class Sum(NamedTuple):
@@ -33,6 +44,7 @@ class Sum(NamedTuple):
     indexed: int | None = None
     scale: int = 1
     extend: Extend = Extend.NONE
+    times: int | None = None  # a register that multiplies `scale`; never in an address
 
     @property
     def registers(self) -> tuple[int, ...]:
@@ -49,6 +61,8 @@ class Operand(NamedTuple):
     locked: bool = False
     # Instead of `address`, for x86's %fs: and %gs: (thread-local or per-CPU memory).
     in_segment: Sum | None = None
+    is_thread_local: bool = False  # the segment starts at THREAD
+    update: Update | None = None
 
 
 class Outline(NamedTuple):
@@ -96,6 +110,10 @@ class Effects(NamedTuple):
     sets_flags: bool = False
     compares: Comparison | None = None  # what the flags become, where registers tell
     branches_if: Condition | None = None  # by `compares` if there is one, else by the flags
+    adds: int | None = None  # the whole register to which the value in `memory` is added
+    selects: tuple[int, ...] = ()  # the registers of which the written one gets either
+    multiple_of: int = 1  # what divides the result, where `assigns` does not give that
+    uses_stack: bool = False  # it pushes or pops
 
 
 class Machine(Protocol):

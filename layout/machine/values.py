@@ -2,15 +2,15 @@
 
 import heapq
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
-import networkx as nx
-
+from structprof.layout.machine.dominance import Dominance
 from structprof.layout.machine.graph import Block, Graph
 from structprof.layout.machine.instruction import Effects, Flow, Outline
+from structprof.layout.machine.linkage import Linkage
 from structprof.layout.machine.symbolic import (
     FRAME_BASE,
+    IMAGE_BASE,
     Atom,
     Linear,
     Location,
@@ -21,7 +21,8 @@ from structprof.layout.machine.symbolic import (
 
 # Values settle in a few rounds. This only bounds the time on code that no compiler wrote.
 _MOST_ROUNDS = 60
-_OUTSIDE = -1
+# How far past a pointer into the stack a callee is taken to write.
+_LARGEST_LOCAL = 128
 
 
 class Step(NamedTuple):
@@ -32,6 +33,14 @@ class Step(NamedTuple):
     moved: list[tuple[Linear, Linear]]  # each whole register loaded or stored: where, and what
 
 
+class Input(NamedTuple):
+    """One of several values that a register or slot may get."""
+
+    value: Linear
+    pc: int  # the last instruction that has it
+    comes_round: bool = False  # from an earlier round of a loop
+
+
 class Values:
     """Numbers a function's values, as static single assignment does.
 
@@ -39,10 +48,14 @@ class Values:
     arithmetic or spills to the stack.
     """
 
-    def __init__(self, graph: Graph, frame_at: Callable[[int], tuple[int, int] | None]) -> None:
+    def __init__(
+        self, graph: Graph, frame_at: Callable[[int], tuple[int, int] | None], linkage: Linkage
+    ) -> None:
         """`frame_at` gives the register and offset that make the frame address at a pc."""
         self.graph = graph
+        self.dominance = Dominance(graph)
         self._frame_at = frame_at
+        self._linkage = linkage
         self._machine = graph.machine
         self._entries: dict[Block, State] = {}
         self._exits: dict[Block, State] = {}
@@ -59,50 +72,30 @@ class Values:
     def is_on_stack(self, address: Linear) -> bool:
         return address.terms in self._frames
 
-    def inputs(self, merge: Atom) -> list[tuple[Linear, int]] | None:
-        """The values that meet in a MERGE atom, each with the instruction it comes from.
+    def inputs(self, atom: Atom) -> list[Input]:
+        """What paths bring to a merge, or what a conditional move chooses from.
 
-        None if not every way in is known.
+        Nothing for another atom, or if not every way in is known.
         """
-        found, location = self.graph.find(merge.address), merge.detail
-        if found is None or not isinstance(location, int | Linear):
-            return None
-        block = found[0]
-        states = self._incoming(block)
-        sources = [one.instructions[-1].address for one in block.predecessors if one in self._exits]
-        if not states or any(location not in state for state in states):
-            return None
-        pairs = zip(states, [*sources, self.graph.entry], strict=False)
-        return [(state[location], source) for state, source in pairs]
-
-    def goes_with(self, other: int, address: int) -> bool:
-        """Whether the instruction at `other` has run, or is about to, when `address` is reached."""
-        first, second = self.graph.find(other), self.graph.find(address)
-        if first is None or second is None:
-            return False
-        start = second[0].start
-        while start not in (first[0].start, _OUTSIDE):
-            start = self._dominators.get(start, _OUTSIDE)
-        return start != _OUTSIDE
-
-    @cached_property
-    def _flow(self) -> "nx.DiGraph[int]":
-        flow: nx.DiGraph[int] = nx.DiGraph()
-        flow.add_node(_OUTSIDE)
-        for block in self.graph.blocks:
-            flow.add_edges_from((block.start, successor.start) for successor in block.successors)
-            if block.start == self.graph.entry or not block.predecessors:
-                flow.add_edge(_OUTSIDE, block.start)
-        return flow
-
-    @cached_property
-    def _dominators(self) -> dict[int, int]:
-        return dict(nx.immediate_dominators(self._flow, _OUTSIDE))
+        step = self.steps.get(atom.address)
+        if step and atom.origin is Origin.RESULT:
+            return [Input(step.before[one], atom.address) for one in step.effects.selects]
+        found = self.graph.find(atom.address) if atom.origin is Origin.MERGE else None
+        if found is None or found[0] in self.dominance.open:
+            return []
+        block, location = found[0], atom.detail
+        assert isinstance(location, int | Linear)
+        sources = [one.instructions[-1].address for one in block.predecessors]
+        inputs = [
+            Input(state[location], pc, self.dominance.leads_to(block.start, pc))
+            for state, pc in zip(self._incoming(block), sources, strict=False)
+        ]
+        if block.start == self.graph.entry:
+            inputs.append(Input(self._on_entry()[location], block.start))
+        return inputs
 
     def _solve(self) -> Iterator[Step]:
-        by_start = {block.start: block for block in self.graph.blocks}
-        finished = list(nx.dfs_postorder_nodes(self._flow, _OUTSIDE))[:-1]
-        order = [by_start[start] for start in reversed(finished)]
+        order = self.dominance.order()
         rank = {block: number for number, block in enumerate(order)}
         pending = list(range(len(order)))
         queued = set(pending)
@@ -130,16 +123,19 @@ class Values:
         self._exits[block] = state
         return changed
 
+    def _on_entry(self) -> State:
+        state: State = {
+            register: Linear.of(Atom(Origin.ENTRY, detail=register))
+            for register in self._machine.registers
+        }
+        state[self._machine.stack_pointer] = FRAME_BASE.shifted(-self._machine.entry_depth)
+        return state
+
     def _incoming(self, block: Block) -> list[State]:
+        if block in self.dominance.open:
+            return []
         states = [self._exits[other] for other in block.predecessors if other in self._exits]
-        if block.start == self.graph.entry:
-            start: State = {
-                register: Linear.of(Atom(Origin.ENTRY, detail=register))
-                for register in self._machine.registers
-            }
-            start[self._machine.stack_pointer] = FRAME_BASE.shifted(-self._machine.entry_depth)
-            states.append(start)
-        return states
+        return [*states, self._on_entry()] if block.start == self.graph.entry else states
 
     def _meet(self, block: Block) -> State:
         incoming, merged = self._incoming(block), self._merged[block]
@@ -147,28 +143,46 @@ class Values:
             return dict(incoming[0])
         if not incoming:
             merged.update(self._machine.registers)
-        state: State = {}
-        for location, value in (incoming[0] if incoming else {}).items():
-            if all(other.get(location) == value for other in incoming):
-                state[location] = value
-            elif all(location in other for other in incoming):
+        state: State = dict(incoming[0]) if incoming else {}
+        for other in incoming[1:]:
+            for location, _ in state.items() - other.items():
                 merged.add(location)
+                del state[location]
         for location in merged:
             if all(location in other for other in incoming):
                 state[location] = Linear.of(Atom(Origin.MERGE, block.start, location))
-        # Where paths are unknown, or run through a call that never returns, the unwind table
-        # still knows the frame.
+            else:
+                state.pop(location, None)
+        # Where paths are unknown, the unwind table still knows the frame.
         anchors = {self._machine.stack_pointer, self._machine.frame_pointer}
         if merged & anchors and (frame := self._frame_at(block.start)) and frame[0] in anchors:
             state[frame[0]] = FRAME_BASE.shifted(-frame[1])
         return state
 
     def _execute(self, state: State, instruction: Outline) -> Linear | None:
-        if instruction.flow is Flow.CALL:
-            for register in self._machine.arguments:  # the callee may write through these
-                state.pop(state[register], None)
         effects = self.graph.effects(instruction)
-        return execute(state, instruction.address, effects, self.is_on_stack)
+        if instruction.flow is Flow.CALL:
+            return self._call(state, instruction.address, effects)
+        address = execute(state, instruction.address, effects, self.is_on_stack)
+        is_fixed = address is not None and address.terms == IMAGE_BASE.terms
+        if address and is_fixed and (content := self._linkage.content(address)):
+            for register in _receivers(effects)[:1]:
+                loaded = Atom(Origin.RESULT, instruction.address, register)
+                state[register] = state[register].replacing({loaded: content})
+        return address
+
+    def _call(self, state: State, pc: int, effects: Effects) -> Linear | None:
+        result = self._machine.result
+        if offset := self._linkage.described_offset(state[result]):
+            state[result] = offset  # such a call keeps every other register
+            return None
+        passed = [state[register] for register in self._machine.arguments]
+        for pointer in filter(self.is_on_stack, passed):
+            _forget_locals(state, pointer)
+        address = execute(state, pc, effects, self.is_on_stack)
+        if variable := self._linkage.indexed_address(passed[0]):
+            state[result] = variable
+        return address
 
     def _steps(self, block: Block) -> Iterator[Step]:
         state = dict(self._entries[block])
@@ -180,4 +194,19 @@ class Values:
             if address is not None:
                 moved += [(address.shifted(at), state[one]) for one, at in effects.loads]
                 moved += [(address.shifted(at), before[one]) for one, at in effects.stores]
+                if (sum_ := effects.adds) is not None:
+                    moved.append((address, state[sum_].plus(before[sum_], -1)))
             yield Step(instruction, effects, before, address, moved)
+
+
+def _receivers(effects: Effects) -> list[int]:
+    return [register for register, _ in effects.loads] if effects.adds is None else [effects.adds]
+
+
+def _forget_locals(state: State, pointer: Linear) -> None:
+    """A callee may fill the variable, whose end is unknown. Saved arguments are no part of it."""
+    state.pop(pointer, None)
+    for slot in [one for one in state if isinstance(one, Linear) and one.terms == pointer.terms]:
+        is_argument = any(atom.origin is Origin.ENTRY for atom, _ in state[slot].terms)
+        if 0 < slot.constant - pointer.constant < _LARGEST_LOCAL and not is_argument:
+            del state[slot]

@@ -17,6 +17,7 @@ from iced_x86 import (
 
 from structprof.layout.machine.instruction import (
     IMAGE,
+    THREAD,
     Comparison,
     Condition,
     Effects,
@@ -25,6 +26,7 @@ from structprof.layout.machine.instruction import (
     Outline,
     Relation,
     Sum,
+    Update,
     signed,
 )
 
@@ -52,6 +54,12 @@ _FLOWS = {
     FlowControl.INDIRECT_BRANCH: Flow.JUMP,
     FlowControl.CALL: Flow.CALL,
     FlowControl.INDIRECT_CALL: Flow.CALL,
+    FlowControl.RETURN: Flow.RETURN,
+}
+_UPDATES = {
+    getattr(Mnemonic, name): update
+    for update, names in {Update.ADD: "ADD SUB INC DEC XADD", Update.BITS: "OR AND BTS BTR"}.items()
+    for name in names.split()
 }
 
 _HIGH_BYTES = (Register.AH, Register.BH, Register.CH, Register.DH)
@@ -93,7 +101,9 @@ class X86:
         first, second = _whole(instruction, 0), _whole(instruction, 1)
         flow = _flow(instruction)
         if flow is Flow.CALL:
-            return Effects(memory, written=_CALLER_SAVED, jumps_to=first, sets_flags=True)
+            return Effects(
+                memory, written=_CALLER_SAVED, jumps_to=first, sets_flags=True, uses_stack=True
+            )
         if flow is Flow.JUMP:
             return Effects(memory, jumps_to=first)
         if instruction.is_jcc_short_or_near:
@@ -101,17 +111,43 @@ class X86:
         changed = (used.register for used in info.used_registers() if used.access in _WRITES)
         whole = (RegisterExt.full_register(register) for register in changed)
         written = frozenset(_WHOLE[register] for register in whole if register in _WHOLE)
-        if memory and instruction.mnemonic == Mnemonic.MOV:
-            loads = () if first is None else ((first, 0),)
-            stores = () if second is None else ((second, 0),)
-            return Effects(memory, (), loads, stores, written)
-        return Effects(
+        effects = Effects(
             memory,
             _assigns(instruction, first, second),
             written=written,
             sets_flags=bool(instruction.rflags_modified),
             compares=_comparison(instruction),
+            multiple_of=_multiple_of(instruction),
+            uses_stack=instruction.is_stack_instruction,
         )
+        if memory:
+            return _with_transfer(effects, memory, instruction.mnemonic, first, second)
+        if instruction.condition_code and first is not None and second is not None:
+            return effects._replace(selects=(first, second))
+        return effects
+
+
+def _with_transfer(
+    effects: Effects, memory: Operand, mnemonic: int, first: int | None, second: int | None
+) -> Effects:
+    if mnemonic == Mnemonic.MOV and second is not None:
+        return effects._replace(stores=((second, 0),))
+    if mnemonic not in (Mnemonic.MOV, Mnemonic.ADD) or first is None:
+        return effects
+    if memory.is_thread_local and memory.in_segment == Sum():  # %fs:0 points to itself
+        value = Sum(THREAD, indexed=first if mnemonic == Mnemonic.ADD else None)
+        return effects._replace(assigns=((first, value),))
+    if mnemonic == Mnemonic.ADD:
+        return effects._replace(adds=first)
+    return effects._replace(loads=((first, 0),))
+
+
+def _multiple_of(instruction: Instruction) -> int:
+    """A mask can scale an index, as in `(hash >> 4) & 0xff0`."""
+    if instruction.mnemonic != Mnemonic.AND or instruction.op1_kind not in _IMMEDIATES:
+        return 1
+    mask = signed(instruction.immediate(1))
+    return mask & -mask if mask and RegisterExt.size(instruction.op0_register) >= 4 else 1
 
 
 def _flow(instruction: Instruction) -> Flow:
@@ -152,9 +188,12 @@ def _operand(instruction: Instruction, info: InstructionInfo) -> Operand | None:
         address = _sum(instruction) if kind == OpKind.MEMORY else Sum(_STRING_REGISTERS[kind])
         width = MemorySizeExt.size(instruction.memory_size) or 1
         locked = instruction.has_lock_prefix or instruction.mnemonic == Mnemonic.XCHG
-        if instruction.memory_segment in (Register.FS, Register.GS):
-            return Operand(None, width, reads, writes, locked, in_segment=address)
-        return Operand(address, width, reads, writes, locked)
+        update = _UPDATES.get(instruction.mnemonic) if writes else None
+        found = Operand(address, width, reads, writes, locked, update=update)
+        if (segment := instruction.memory_segment) not in (Register.FS, Register.GS):
+            return found
+        is_ours = segment == Register.FS
+        return found._replace(address=None, in_segment=address, is_thread_local=is_ours)
     return None
 
 
@@ -182,6 +221,8 @@ def _assigns(
     if first is None:
         # Code that is not position independent takes an address with `mov $address, %edi`.
         target = instruction.op0_register
+        if mnemonic == Mnemonic.XOR and target == instruction.op1_register:
+            mnemonic, constant = Mnemonic.MOV, 0
         if mnemonic == Mnemonic.MOV and constant is not None and RegisterExt.is_gpr32(target):
             return ((_WHOLE[RegisterExt.full_register(target)], Sum(None, constant)),)
         return ()
@@ -221,4 +262,6 @@ def _with_register(mnemonic: int, first: int, second: int | None) -> Sum | None:
             return Sum(first, indexed=second)
         case Mnemonic.SUB if second is not None:
             return Sum(first, indexed=second, scale=-1)
+        case Mnemonic.NEG:
+            return Sum(indexed=first, scale=-1)
     return None
