@@ -87,7 +87,7 @@ def _remark(cause: Cause, scale: Scale, repository: Repository) -> Remark:
         message=f"{cause.name} {verb} {sizes}{scale.crossings(old, new) if change else ''}.",
         place=repository.place(next(filter(None, edited), cause.declared)),
         details=[*(details(change, scale.line_size) if change else ()), *_ripples(cause, scale)],
-        pictures=_pictures(change, scale.line_size) if change and change.alters_layout else (),
+        pictures=pictures(change, scale.line_size) if change and change.alters_layout else (),
         data=_sizes_as_json(old, new, scale) | _as_json(cause, scale),
     )
 
@@ -136,7 +136,7 @@ def _ripples(cause: Cause, scale: Scale) -> Iterator[str]:
         yield f"By holding it, these changed too: {listed(names)}."
 
 
-def _pictures(change: Change, line_size: int) -> list[Picture]:
+def pictures(change: Change, line_size: int) -> list[Picture]:
     old = {edit.old.name: str(edit.how) for edit in change.edits if edit.old}
     new = {edit.new.name: str(edit.how) for edit in change.edits if edit.new}
     moved = {field.name: "changes line" for _, field in change.moved(line_size)[:_MOST_MARKED]}

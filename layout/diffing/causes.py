@@ -42,7 +42,7 @@ class Difference(NamedTuple):
 def difference(old: Iterable[Type], new: Iterable[Type]) -> Difference:
     """Between the records of two builds."""
     matches = match(old, new)
-    comparer, changes = Comparer(), []
+    comparer, changes = Comparer(), list[Change]()
     for pair in matches.pairs:
         try:
             changes += filter(None, [comparer.compare(*pair)])

@@ -20,6 +20,13 @@ class Repository:
         self.top = _work_tree(self._folder) or self._folder
         self._known: dict[str, str] = {}
 
+    def nearest(self, name: str) -> str | None:
+        """The file of this name in the folder, or else above it, up to the repository's top."""
+        folders = (
+            one for one in (self._folder, *self._folder.parents) if one.is_relative_to(self.top)
+        )
+        return next((os.path.relpath(one / name) for one in folders if (one / name).exists()), None)
+
     def relative(self, path: str) -> str:
         """A file that is in no repository keeps the path that the debug info gives."""
         if path not in self._known:

@@ -156,7 +156,7 @@ class _Snapshot:
         self._records = [_Saved(entry.kind, entry.name, entry.size) for entry in entries]
         for record, entry in zip(self._records, entries, strict=True):
             record.align = entry.align
-            record.declared = entry.declared and SourceLine(entry.declared.file, 0)
+            record.declared = SourceLine(entry.declared.file, 0) if entry.declared else None
             record.members = [self._member(member, 0) for member in entry.members]
 
     def find(self, name: str) -> list[Type]:

@@ -1,0 +1,121 @@
+"""`structprof check`: hold a build to a profile and to rules."""
+
+import argparse
+import os
+
+from structprof.c2c.check.builds import Compiled
+from structprof.c2c.check.checking import Check, Inputs
+from structprof.c2c.check.learning import Lessons
+from structprof.c2c.check.mending import Mender
+from structprof.c2c.check.rules import FILE_NAME, Rules, read_rules
+from structprof.c2c.check.starting import starting_rules
+from structprof.c2c.check.variables import Variables
+from structprof.c2c.load import load_profile
+from structprof.c2c.profile.files import is_profile
+from structprof.c2c.profile.model import Profile, Status
+from structprof.cli import reviewing
+from structprof.cli.terminal import note
+from structprof.cli.views import review
+from structprof.cli.views.violations import Reporter
+from structprof.errors import StructprofError, warn
+from structprof.layout.binaries.search import DebugSearch
+from structprof.layout.cachelines import DEFAULT_SIZE
+from structprof.layout.diffing.paths import Repository
+from structprof.layout.diffing.snapshots import open_layouts
+from structprof.layout.source.patch import Patch
+from structprof.saving import save_text
+
+EXAMPLES = """\
+examples:
+  structprof check ./server --profile hot.json
+  structprof check --init --profile hot.json          write a first structprof.toml
+  structprof check ./server --base old/server         only what the change introduced
+  structprof check ./server --format patch | git apply
+
+exit status: 0 if it passed, warnings or not; 1 if it failed; 2 if it could not run
+"""
+
+FAILED = 1
+
+_WEAK = {
+    Status.TOO_FEW_SAMPLES: "has too few samples",
+    Status.NOT_CONCURRENT: "shows no threads running at the same time",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("binary", metavar="BINARY", nargs="?", help="the new build, with DWARF or BTF")
+    add("--profile", metavar="FILE", help="from 'c2c report -o', of this build or an earlier one")
+    add("--base", metavar="OLD", help="a build or snapshot; what is as bad there does not count")
+    add("--rules", metavar="FILE", help=f"default: the nearest {FILE_NAME} in the repository")
+    add("--init", action="store_true", help="write a starting rules file from the profile")
+    reviewing.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    repository = Repository(args.source)
+    if args.init:
+        return _init(args)
+    if args.binary is None:
+        raise StructprofError("name the binary to check; see 'structprof check --help'")
+    rules_path = args.rules or repository.nearest(FILE_NAME)
+    rules = read_rules(rules_path) if rules_path else Rules()
+    profile_path = args.profile or rules.beside(rules.profile)
+    profile = _profile(profile_path, args) if profile_path else None
+    line_size = _line_size(args.cacheline_size or rules.cacheline_size, profile)
+
+    def compiled(path: str) -> Compiled:
+        return Compiled(open_layouts(path, args.symfs), repository)
+
+    others = args.base, rules.beside(rules.snapshot)
+    base, snapshot = (None if path is None else compiled(path) for path in others)
+    lessons = Lessons(profile) if profile else None
+    build, search = compiled(args.binary), DebugSearch.under(args.symfs)
+    variables = Variables(args.binary, search, build)
+    base_variables = Variables(args.base, search, base) if base else None
+    check = Check(
+        Inputs(build, base, snapshot, variables, base_variables, lessons, rules, line_size)
+    )
+    if not (profile or rules.types or check.duties):
+        raise StructprofError(f"nothing to check; give --profile, or put rules in {FILE_NAME}")
+
+    mender = Mender(check, Patch(args.source, line_size))
+    origin = profile_path or rules_path
+    origin = origin and repository.relative(os.path.abspath(origin))
+    review.write(Reporter(check, mender, repository, origin).review(), args.format, args.color)
+    for remark in mender.patch.notes:
+        note(remark)
+    return 0 if check.passed else FAILED
+
+
+def _init(args: argparse.Namespace) -> int:
+    path = args.rules or os.path.normpath(os.path.join(args.source, FILE_NAME))
+    if args.profile is None:
+        raise StructprofError("--init needs --profile FILE; 'structprof c2c report -o' makes one")
+    if os.path.isfile(path):
+        raise StructprofError(f"{path} exists already; remove it, or name another with --rules")
+    profile = _profile(args.profile, args)
+    # A recording is not for committing, so the file does not refer to one.
+    kept = os.path.relpath(args.profile, os.path.dirname(path) or ".")
+    line_size = _line_size(args.cacheline_size, profile)
+    text = starting_rules(Lessons(profile), kept if is_profile(args.profile) else None, line_size)
+    save_text(path, text)
+    note(f"wrote {path}")
+    return 0
+
+
+def _profile(path: str, args: argparse.Namespace) -> Profile:
+    profile = load_profile(
+        path, [args.binary] if args.binary else [], DebugSearch.under(args.symfs)
+    )
+    if profile.status in _WEAK:
+        warn(f"{path} {_WEAK[profile.status]}, so it guards little; record it again under load")
+    elif not (profile.types or profile.objects):
+        warn(f"{path} names no field of any type, so it guards none; record a build made with -g")
+    return profile
+
+
+def _line_size(chosen: int | None, profile: Profile | None) -> int:
+    recorded = profile.line_size if profile else None
+    return chosen or (recorded if recorded in reviewing.LINE_SIZES else DEFAULT_SIZE)
