@@ -98,14 +98,14 @@ class Facts:
             if fact and fact.root.is_record:  # anything may be passed as bytes
                 yield fact
 
-    def returned(self, atom: Atom) -> Fact | None:
+    def returner(self, atom: Atom) -> Function | None:
+        """The function that returned the value, and nothing beside it."""
         step = self.values.steps.get(atom.address)
         is_result = (atom.origin, atom.detail) == (Origin.RESULT, self.values.graph.machine.result)
-        callee = is_result and step and step.instruction.flow is Flow.CALL and self._callee_of(step)
-        # A record of two words comes back in registers whose order no debug info gives.
-        if not callee or callee.returns.size != 8:
+        if not is_result or step is None or step.instruction.flow is not Flow.CALL:
             return None
-        return pointed_to(callee.returns, 0, Linear.of(atom), f"{callee.name}()")
+        callee = self._callee_of(step)
+        return callee if callee and callee.returns.size == 8 else None
 
     def _placed_at(self, step: Step) -> Iterator[tuple[Variable, Place]]:
         pc = np.uint64(step.instruction.address)

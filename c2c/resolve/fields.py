@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from structprof.c2c.profile.keys import record_key
 from structprof.c2c.resolve.libraries import is_library_record, is_lock
-from structprof.c2c.resolve.paths import Part, walk
+from structprof.c2c.resolve.paths import Part, is_empty, walk
 from structprof.c2c.resolve.roots import Root
-from structprof.layout.model import RECORDS, Member, Type, underlying
+from structprof.layout.model import RECORDS, Member, Role, Type, underlying
 from structprof.layout.records import BASES, Path, known_name
 
 _MOST_CANDIDATES = 6
@@ -75,7 +75,8 @@ def holder_name(root: Root, offset: int) -> str:
     kept = len(parts)
     while kept > 1 and (holder := parts[kept - 1].holder) and is_library_record(holder):
         kept -= 1
-    return spell(root, parts[:kept])
+    is_container = kept == 1 < len(parts) and root.is_telling
+    return root.variable.removeprefix("*") if is_container else spell(root, parts[:kept])
 
 
 def _start(root: Root, parts: Sequence[Part]) -> tuple[int, str | None]:
@@ -103,6 +104,8 @@ def _label(part: Part) -> str:
         more = ["..."] if len(names) > _MOST_CANDIDATES else []
         return ".{" + "|".join(names[:_MOST_CANDIDATES] + more) + "}"
     member = part.members[0]
+    if member.role is Role.VTABLE:
+        return ".<vtable>"
     if not member.name or member.role in BASES or _is_wrapper(part.holder):
         return ""
     return f".{member.name}"
@@ -116,10 +119,5 @@ def _is_wrapper(record: Type | None) -> bool:
     """Whether it is a library's shell around one value, as `atomic<long>` is."""
     if record is None or not is_library_record(record):
         return False
-    filled = [one for one in record.members if one.bit_size and not _is_empty(one.type)]
+    filled = [one for one in record.members if one.bit_size and not is_empty(one.type)]
     return len(filled) == 1
-
-
-def _is_empty(type_: Type) -> bool:
-    record = underlying(type_)
-    return record.kind in RECORDS and not record.members

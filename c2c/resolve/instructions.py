@@ -82,8 +82,6 @@ class Instructions:
 
         def passed(register: int) -> list[View]:
             value = call.before[register]
-            if register not in outer.values.graph.machine.arguments:
-                return []
             informed = outer
             if _is_from_argument(outer.values, value, through_loads=True):
                 informed = self._called(caller, outer, callers[1:])
@@ -104,8 +102,9 @@ def _typed(pointers: Pointers, step: Step, address: Linear) -> Typing:
     own_stack = register == machine.stack_pointer or (
         register == machine.frame_pointer and values.is_on_stack(base)
     )
+    why_not = _why_not(values, address)
     try:
-        target, why_not = pointers.locate(address, step.instruction.address), _why_not(address)
+        target = pointers.locate(address, step.instruction.address)
     except AmbiguousError:
         target, why_not = None, AMBIGUOUS
     is_vague = target is None or not target.root.is_users
@@ -117,10 +116,11 @@ def _typed(pointers: Pointers, step: Step, address: Linear) -> Typing:
     return Typing(operand, target, base_offset, from_argument, own_stack)
 
 
-def _why_not(address: Linear) -> str:
+def _why_not(values: Values, address: Linear) -> str:
     if THREAD_BASE.terms <= address.terms:
         return THREAD_HEADER
-    return CONSTANT if IMAGE_BASE.terms <= address.terms else NO_VARIABLE
+    is_table = any(one.address == address.constant for one in values.graph.tables.values())
+    return CONSTANT if is_table or IMAGE_BASE.terms <= address.terms else NO_VARIABLE
 
 
 def _call_before(values: Values, return_address: int) -> Step | None:

@@ -106,6 +106,11 @@ def is_byte_array(parts: Sequence[Part]) -> bool:
     return parts[-1].is_element and parts[-1].size == 1
 
 
+def is_empty(type_: Type) -> bool:
+    record = underlying(type_)
+    return record.kind in RECORDS and not record.members
+
+
 def _is_flexible(type_: Type) -> bool:
     return type_.kind is Kind.ARRAY and not type_.count
 

@@ -2,39 +2,55 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from math import gcd
+from typing import Protocol
 
 from structprof.c2c.resolve.facts import Fact, Facts, Move, pointed_to
 from structprof.c2c.resolve.fields import holder_name
 from structprof.c2c.resolve.roots import is_same
 from structprof.c2c.resolve.targets import AmbiguousError, Target, View, outermost, target_of
+from structprof.layout.code.functions import Function
+from structprof.layout.machine.instruction import Flow
 from structprof.layout.machine.symbolic import Atom, Linear, Origin
 from structprof.layout.machine.values import Input
+from structprof.layout.model import POINTERS, underlying
 
 # How many loads and merges a pointer is followed back through, and how many in all for one address.
-_DEEPEST, _MOST_STEPS = 32, 1500
+_DEEPEST, _MOST_STEPS = 24, 1500
 _MOST_GUESSES = 3
+# Accessors are read up to this many bytes long, and this many calls deep.
+_LONGEST_ACCESSOR, _MOST_CALLS = 256, 5
 _ANCHORS = (Origin.IMAGE, Origin.THREAD, Origin.FRAME)
+
+
+class Binary(Protocol):
+    """What lies outside one function."""
+
+    def variable_at(self, address: Linear) -> Fact | None: ...
+
+    def pointers_at(self, pc: int) -> "Pointers | None": ...
 
 
 class Pointers:
     def __init__(
         self,
         facts: Facts,
-        variable_at: Callable[[Linear], Fact | None],
+        binary: Binary,
         passed: Callable[[int], list[View]] = lambda _: [],
+        calls_deep: int = 0,
     ) -> None:
-        """`variable_at` finds static variables. `passed` is what a caller knows of a register."""
+        """`passed` is what a caller knows of the argument in a register."""
         self.values = facts.values
         self._facts = facts
-        self._variable_at = variable_at
+        self._binary = binary
+        self._calls_deep = calls_deep
         self._passed = passed
         self._known: dict[Atom | Move, list[Fact]] = {}
         self._depth = self._steps = 0
 
-    def called_with(self, passed: Callable[[int], list[View]]) -> "Pointers":
-        return Pointers(self._facts, self._variable_at, passed)
+    def called_with(self, passed: Callable[[int], list[View]], calls_deep: int = 0) -> "Pointers":
+        return Pointers(self._facts, self._binary, passed, calls_deep)
 
     def locate(self, address: Linear, pc: int) -> Target | None:
         """What `address` points into at the instruction `pc`. May raise AmbiguousError."""
@@ -62,6 +78,19 @@ class Pointers:
             for view in self._views(value, facts)
             if view.fact.extent is None or view.offset in view.fact.extent
         ]
+
+    def results(self) -> list[View]:
+        """What the function's result points into, however it returns."""
+        graph = self.values.graph
+        ends = [block.instructions[-1] for block in graph.blocks if not block.successors]
+        if any(one.flow is Flow.JUMP for one in ends):  # a tail call
+            return []
+        steps = (self.values.steps.get(one.address) for one in ends if one.flow is Flow.RETURN)
+        results = [
+            Input(step.before[graph.machine.result], step.instruction.address)
+            for step in filter(None, steps)
+        ]
+        return self._common(None, results)
 
     def _targets(self, address: Linear, facts: Iterable[Fact | None]) -> list[Target]:
         return list(filter(None, map(target_of, self._views(address, facts))))
@@ -95,7 +124,7 @@ class Pointers:
 
         A use on another path proves nothing: that path may have cast the value to another type.
         """
-        yield self._variable_at(value)
+        yield self._binary.variable_at(value)
         for atom in _pointers_in(value):
             yield from self._once(atom, partial(self._made, atom))
             yield from self._uses(atom, lambda at: self.values.dominance.leads_to(at, pc))
@@ -134,18 +163,35 @@ class Pointers:
         return list(filter(None, found))
 
     def _made(self, atom: Atom) -> list[Fact]:
-        if atom.origin is Origin.ENTRY and isinstance(atom.detail, int):
+        is_argument = atom.detail in self.values.graph.machine.arguments
+        if atom.origin is Origin.ENTRY and is_argument and isinstance(atom.detail, int):
             return [view.of(Linear.of(atom)) for view in self._passed(atom.detail)]
         if inputs := self.values.inputs(atom):
             return self._merged(atom, inputs)
-        return list(filter(None, [self._facts.returned(atom)]))
+        callee = self._facts.returner(atom)
+        return self._returned(atom, callee) if callee else []
+
+    def _returned(self, atom: Atom, callee: Function) -> list[Fact]:
+        """By the prototype and, where that says little, by reading an accessor's code."""
+        value, call = Linear.of(atom), self.values.steps[atom.address]
+        declared = pointed_to(callee.returns, 0, value, f"{callee.name}()")
+        found = [declared] if declared else []
+        is_vague = underlying(callee.returns).kind in POINTERS and not (
+            declared and declared.root.is_users
+        )
+        is_short = sum(end - start for start, end in callee.ranges) <= _LONGEST_ACCESSOR
+        inner = is_vague and is_short and self._calls_deep < _MOST_CALLS
+        if inner and (accessor := self._binary.pointers_at(callee.entry)):
+            passed = cache(lambda register: self.views(call.before[register], atom.address))
+            views = accessor.called_with(passed, self._calls_deep + 1).results()
+            found += [view.of(value) for view in views]
+        return found
 
     def _merged(self, atom: Atom, inputs: list[Input]) -> list[Fact]:
         """Where paths meet, a pointer has the types that every one of them gives it.
 
         In a loop, those that it enters with are a guess, which must survive a round.
         """
-        inputs = [one for one in inputs if one.value != Linear()]  # null has no type
         guess = self._common(None, [one for one in inputs if not one.comes_round])
         rounds = [one for one in inputs if one.comes_round]
         settled = len(self._known)
@@ -160,10 +206,9 @@ class Pointers:
 
     def _common(self, views: list[View] | None, inputs: list[Input]) -> list[View]:
         for one in inputs:
-            if views == []:
-                break
-            others = self.views(one.value, one.pc)
-            views = others if views is None else _both(views, others)
+            if views != [] and one.value != Linear():  # null has no type
+                others = self.views(one.value, one.pc)
+                views = others if views is None else _both(views, others)
         return views or []
 
 

@@ -1,5 +1,6 @@
 """The objects that addresses lie in, and how a smaller one fits in a larger."""
 
+import re
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from structprof.c2c.resolve.libraries import is_library_record
 from structprof.c2c.resolve.paths import holds_raw_bytes, walk
 from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, SourceLine, Type, underlying
 from structprof.layout.records import known_name
+
+_VAGUE_NAME = re.compile(r"[*(]*((this|self)\b|__|(std|core|alloc)::)")
 
 
 class Root(NamedTuple):
@@ -27,6 +30,11 @@ class Root(NamedTuple):
     @property
     def is_users(self) -> bool:
         return self.is_record and not is_library_record(_element(self.type))
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether the user chose the variable's name, as far as can be told."""
+        return not _VAGUE_NAME.match(self.variable)
 
 
 class Fit(Enum):

@@ -39,7 +39,7 @@ class Routines:
         entry = ranges[0][0]
         graph = Graph(self._machine, self._program.elf.read, entry, ranges, self.calls.returns)
         values = Values(graph, self._frame_at, self.calls.linkage)
-        return Pointers(Facts(values, self._own_function(entry), callee_of), self._variable_at)
+        return Pointers(Facts(values, self._own_function(entry), callee_of), self)
 
     def _frame_at(self, pc: int) -> tuple[int, int] | None:
         rule = self._program.unwind_rule(pc)
@@ -50,7 +50,7 @@ class Routines:
         function = self._program.function_at(entry)
         return function if function and function.entry == entry and not function.is_folded else None
 
-    def _variable_at(self, address: Linear) -> Fact | None:
+    def variable_at(self, address: Linear) -> Fact | None:
         if THREAD_BASE.terms <= address.terms:
             return self._thread_locals.at(address.constant)
         base = IMAGE_BASE if IMAGE_BASE.terms <= address.terms else Linear()
@@ -59,5 +59,5 @@ class Routines:
         variable = self._program.global_at(address.constant % (1 << 64))
         if variable is None:
             return None
-        root = Root(variable.type, variable.name, is_global=True, declared=variable.declared)
+        root = Root(variable.type, variable.name, True, variable.declared, variable.align)
         return Fact(base.shifted(variable.address), root, is_pointed_to=False)

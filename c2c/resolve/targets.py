@@ -5,11 +5,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from structprof.c2c.resolve.facts import Fact, any_multiple
-from structprof.c2c.resolve.paths import Part, walk
+from structprof.c2c.resolve.paths import Part, is_empty, walk
 from structprof.c2c.resolve.roots import Fit, Root, fit
 from structprof.layout.machine.symbolic import Linear
-
-_VAGUE_NAMES = ("*this", "*self", "*_", "_", "this", "self")
+from structprof.layout.model import VOID
 
 
 class Target(NamedTuple):
@@ -52,7 +51,9 @@ def target_of(view: View) -> Target | None:
     if not outer and root.is_record:
         return None
     offset %= size
-    if (offset and not root.is_record) or not _indexes(walk(root.type, offset), strides - outer):
+    if (offset and not root.is_record) or not _reaches_data(
+        walk(root.type, offset), strides - outer
+    ):
         return None
     root = root._replace(variable=f"{root.variable.removeprefix('*')}[i]")
     return Target(root, offset, None, is_exact=strides == outer, is_indexed=True)
@@ -87,7 +88,7 @@ def _inside(view: View) -> int | None:
         tried = tried if fact.is_pointed_to and step % size == 0 else nudged
     for at in tried:
         is_there = fact.extent is None or at in fact.extent
-        if is_there and _indexes(walk(fact.root.type, at), strides):
+        if is_there and _reaches_data(walk(fact.root.type, at), strides):
             return at
     return None
 
@@ -105,8 +106,11 @@ def _arrays(parts: Sequence[Part], stride: int) -> list[Part]:
     ]
 
 
-def _indexes(parts: Sequence[Part], strides: frozenset[int]) -> bool:
-    return bool(parts) and all(_arrays(parts, stride) for stride in strides)
+def _reaches_data(parts: Sequence[Part], strides: frozenset[int]) -> bool:
+    """Whether the way ends at data. An empty class, such as an allocator, may lie anywhere."""
+    if not parts or parts[-1].is_padding or is_empty(parts[-1].type or VOID):
+        return False
+    return all(_arrays(parts, stride) for stride in strides)
 
 
 def _holds_element(outer: Target, inner: Target) -> bool:
@@ -120,6 +124,6 @@ def _rank(target: Target) -> tuple[object, ...]:
     root = target.root
     depth = len(walk(root.type, target.offset))
     # Of equal objects, take the name that the user is likeliest to know.
-    is_telling = not root.variable.startswith(_VAGUE_NAMES), not root.variable.startswith("*")
+    is_telling = root.is_telling, not root.variable.startswith("*")
     known = target.is_exact, root.is_global, *is_telling, "." in root.variable
     return root.is_record, root.type.size or 0, depth, *known, root.variable, target.offset

@@ -143,11 +143,15 @@ def _with_transfer(
 
 
 def _multiple_of(instruction: Instruction) -> int:
-    """A mask can scale an index, as in `(hash >> 4) & 0xff0`."""
-    if instruction.mnemonic != Mnemonic.AND or instruction.op1_kind not in _IMMEDIATES:
+    last = instruction.op_count - 1
+    if last < 1 or instruction.op_kind(last) not in _IMMEDIATES:
         return 1
-    mask = signed(instruction.immediate(1))
-    return mask & -mask if mask and RegisterExt.size(instruction.op0_register) >= 4 else 1
+    constant = signed(instruction.immediate(last))
+    if not constant or RegisterExt.size(instruction.op0_register) < 4:
+        return 1
+    if instruction.mnemonic == Mnemonic.AND:  # it can scale an index: `(hash >> 4) & 0xff0`
+        return constant & -constant
+    return abs(constant) if instruction.mnemonic == Mnemonic.IMUL else 1
 
 
 def _flow(instruction: Instruction) -> Flow:

@@ -1,0 +1,70 @@
+"""The names of all the accesses that a function can make, found without running it."""
+
+import re
+from pathlib import Path
+
+from structprof.c2c.resolve.fields import cut, field_of
+from structprof.c2c.resolve.images import CodeAddress
+from structprof.c2c.resolve.instructions import CONSTANT, THREAD_HEADER, Instructions
+from structprof.c2c.resolve.paths import walk
+from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.code.program import Program
+from tests.support import run, tool
+
+SOURCES = Path(__file__).parent / "sources"
+UNNAMED = "?"
+_DEEPEST = 6
+
+
+def cases(source):
+    """Each function's expected names, from the comment beside it."""
+    found = re.findall(r"CASE [^(\n]*?(\w+)\(.* // (.*)", (SOURCES / source).read_text())
+    return {function: set(names.split()) for function, names in found}
+
+
+class Binary:
+    """LLVM's disassembler says where the instructions and calls are."""
+
+    def __init__(self, path):
+        self._program = Program(ElfFile.open(path))
+        self._instructions = Instructions()
+        self._entries, self._code = {}, {}
+        listing = run(tool("llvm-objdump"), "-d", "--no-show-raw-insn", "-j", ".text", path).stdout
+        for line in listing.splitlines():
+            if label := re.fullmatch(r"([0-9a-f]+) <([^$].*)>:", line):
+                self._entries[label[2]] = int(label[1], 16)
+                code = self._code[int(label[1], 16)] = []
+            elif instruction := re.match(r" *([0-9a-f]+):\s+(.*)", line):
+                code.append((int(instruction[1], 16), instruction[2]))
+        relocations = run(tool("readelf"), "-rW", path).stdout
+        pointers = re.findall(r"^(\w+) +\w+ R_X86_64_RELATIVE +(\w+)", relocations, re.M)
+        self._pointers = {int(slot, 16): int(target, 16) for slot, target in pointers}
+
+    def names(self, function):
+        return set(self._names(self._entries[function], ()))
+
+    def _names(self, entry, callers):
+        code = self._code[entry]
+        for (address, text), (following, _) in zip(code, [*code[1:], (0, "")], strict=True):
+            typing = self._instructions.typing(self._at(address), callers)
+            is_compilers = typing.why_not in (CONSTANT, THREAD_HEADER)
+            if typing.operand and not typing.own_stack and not is_compilers:
+                yield _name(typing.target)
+            callee = self._callee(text)
+            if callee in self._code and len(callers) < _DEEPEST:
+                yield from self._names(callee, (self._at(following), *callers))
+
+    def _callee(self, text):
+        if direct := re.match(r"(?:callq|bl)\s+0x(\w+)", text):
+            return int(direct[1], 16)
+        indirect = re.match(r"callq.*# 0x(\w+)", text)
+        return indirect and self._pointers.get(int(indirect[1], 16))
+
+    def _at(self, address):
+        return CodeAddress("cases", self._program, address)
+
+
+def _name(target):
+    if target is None:
+        return UNNAMED
+    return field_of(target.root, cut(walk(target.root.type, target.offset))).name
