@@ -76,11 +76,12 @@ class Prototypes:
         if len(self._symbols.functions_named(symbol.name)) == 1:
             pieces += self._symbols.functions_named(symbol.name + _COLD)
         ranges = [(piece.address, piece.address + piece.size) for piece in pieces]
+        name = symbol.name.partition(".")[0] or symbol.name  # as in the source
         prototype = self._prototype(symbol.address)
         if prototype is None:
-            return BtfFunction(symbol.name, ranges, symbol.address, VOID, [])
+            return BtfFunction(name, ranges, symbol.address, VOID, [])
         parameters = list(self._parameters(prototype, symbol.address))
-        return BtfFunction(symbol.name, ranges, symbol.address, prototype.target, parameters)
+        return BtfFunction(name, ranges, symbol.address, prototype.target, parameters)
 
     def _prototype(self, entry: int) -> Type | None:
         """None if it might be that of another function of the same name, in another file."""

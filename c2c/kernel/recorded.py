@@ -23,18 +23,12 @@ class RecordedKernel:
     """A file with DWARF goes first. Then comes an image, with symbols from kallsyms and BTF: that
     in the recording or in an archive, or else that of the running kernel, if it is the same."""
 
-    def __init__(
-        self,
-        recording: Recording,
-        search: DebugSearch,
-        named: Sequence[ElfFile] = (),
-        running: RunningKernel | None = None,
-    ) -> None:
+    def __init__(self, recording: Recording, search: DebugSearch, named: Sequence[ElfFile]) -> None:
         """`named` are files that the user gave."""
         self._recording = recording
         self._search = search
         self._named = named
-        self._running = running or RunningKernel()
+        self._running = RunningKernel()
         self.mappings = {
             module_of(mapping): mapping
             for mapping in recording.spaces.mappings

@@ -185,5 +185,5 @@ class _Run:
             ip_offset=access.instruction - self._ip,
             width=operand.width,
             flags=Flag(flags),
-            failure=Outcome.THREAD_LOCAL if operand.in_segment else Outcome.OVERWRITTEN,
+            failure=Outcome.THREAD_LOCAL if operand.is_thread_local else Outcome.OVERWRITTEN,
         )
