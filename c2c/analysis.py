@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
+from msgspec.structs import replace
 
+from structprof import progress
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.profile.model import VERSION, Profile, Status
 from structprof.c2c.resolve.accesses import Accesses, Mask
@@ -55,6 +57,7 @@ class Analysis:
         confirmations = Confirmations(contention)
         for case, finding in zip(cases, findings, strict=True):
             confirmations.mark(case, finding)
+            finding.timeline = contention.timeline.of({edge.field for edge in case.edges})
         return Profile(
             VERSION,
             str(recording.source),
@@ -63,7 +66,7 @@ class Analysis:
             contention.line_size,
             totals,
             self._activity.run(recording.lost),
-            self._usage.naming(),
+            replace(self._usage.naming(), blind=self._activity.blind),
             findings,
             inventory.fields(*wholes),
             inventory.types(),
@@ -76,14 +79,20 @@ def analyse(
     resolver: Resolver,
     line_size: int | None = None,
     keep: Callable[[Samples, Accesses], Mask] | None = None,
+    also: Callable[[Samples, Accesses], None] | None = None,
 ) -> Profile:
-    """`keep` chooses among a batch's samples, once they are named."""
+    """`keep` chooses among a batch's samples, once they are named; `also` gets those."""
     analysis = Analysis(resolver, line_size)
+    done, total = 0, max(resolver.recording.sample_count, 1)
     for samples in resolver.recording.batches():
+        progress.report(f"naming {total:,} samples, {done / total:.0%} done")
+        done += len(samples)
         accesses = resolver.resolve(samples)
         if keep is not None:
             kept = keep(samples, accesses)
             samples, accesses = samples[kept], accesses[kept[accesses.sample]]
             accesses.sample = (np.cumsum(kept) - 1)[accesses.sample]
         analysis.add(samples, accesses)
+        if also is not None:
+            also(samples, accesses)
     return analysis.profile()

@@ -4,6 +4,7 @@ Only that command's module is imported: start-up time matters for a tool that re
 """
 
 import argparse
+import contextlib
 import importlib
 import io
 import os
@@ -11,6 +12,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn
 
 from structprof import __version__
@@ -23,6 +25,8 @@ COMMANDS = {
     "c2c record": "sample the memory accesses of a command, a process or the machine",
     "c2c report": "name the fields that fight over a cacheline",
     "c2c diff": "compare two profiles, field by field",
+    "top": "show the most contended fields, live",
+    "annotate": "show a function's source and instructions, with the fields that they use",
     "suggest": "suggest layouts that end the contention, and write the patch",
     "verify": "time a program before and after a fix, and see which findings went",
     "layout": "show the layout of types, as pahole does",
@@ -32,7 +36,10 @@ COMMANDS = {
     "mem report": "sum memory accesses by level, symbol, type or field",
     "archive": "bundle the binaries that a recording needs",
     "doctor": "show what this machine can record, and how to mend what it cannot",
+    "completion": "print a script that completes these commands in a shell",
 }
+# These share the terminal with the user's program, or draw on it themselves.
+_OWN_TERMINAL = {"c2c record", "mem record", "verify", "top"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -64,6 +71,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
+def module_of(command: str) -> ModuleType:
+    return importlib.import_module(f"structprof.cli.commands.{command.replace(' ', '_')}")
+
+
 def _dispatch(words: list[str]) -> int:
     for name, summary in COMMANDS.items():
         length = len(name.split())
@@ -81,7 +92,7 @@ def _dispatch(words: list[str]) -> int:
 
 
 def _run(name: str, summary: str, words: list[str]) -> int:
-    module = importlib.import_module(f"structprof.cli.commands.{name.replace(' ', '_')}")
+    module = module_of(name)
     parser = _Parser(
         prog=f"structprof {name}",
         description=f"{summary[0].upper()}{summary[1:]}.",
@@ -90,7 +101,13 @@ def _run(name: str, summary: str, words: list[str]) -> int:
         allow_abbrev=False,
     )
     module.add_arguments(parser)
-    status: int = module.run(parser.parse_args(words))
+    args = parser.parse_args(words)
+    with contextlib.ExitStack() as stack:
+        if name not in _OWN_TERMINAL and sys.stderr.isatty() and os.getenv("TERM") != "dumb":
+            from structprof.cli import progress
+
+            stack.enter_context(progress.shown(f"structprof {name}"))
+        status: int = module.run(args)
     return status
 
 

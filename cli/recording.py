@@ -40,7 +40,22 @@ def add_arguments(parser: argparse.ArgumentParser, tid_flags: tuple[str, ...]) -
     add = parser.add_argument
     add("-o", "--output", default=_DEFAULT_OUTPUT, metavar="FILE", help="default: %(default)s")
     add("--dry-run", action="store_true", help="print the events, and record nothing")
+    add(
+        "--no-allocations",
+        dest="allocations",
+        action="store_false",
+        help="do not preload the library that logs the command's allocations",
+    )
+    add(
+        "--no-watch",
+        dest="watch",
+        action="store_false",
+        help="do not check suspect cachelines with hardware watchpoints",
+    )
+    add_sampling_arguments(parser, tid_flags)
 
+
+def add_sampling_arguments(parser: argparse.ArgumentParser, tid_flags: tuple[str, ...]) -> None:
     add = parser.add_argument_group("whose accesses").add_argument
     add_list = partial(add, action="extend", default=[])
     add_list("-p", "--pid", type=_numbers, metavar="PID,...", help="running processes")
@@ -57,14 +72,14 @@ def add_arguments(parser: argparse.ArgumentParser, tid_flags: tuple[str, ...]) -
     add(
         "-F",
         "--freq",
-        type=_positive,
+        type=positive,
         metavar="HZ",
         help=f"samples a second (default: {DEFAULT_FREQUENCY})",
     )
     add(
         "-c",
         "--count",
-        type=_positive,
+        type=positive,
         metavar="N",
         help="events between samples; for the timer, nanoseconds",
     )
@@ -79,18 +94,6 @@ def add_arguments(parser: argparse.ArgumentParser, tid_flags: tuple[str, ...]) -
     add("-g", dest="callers", action="store_true", help="record call chains, by frame pointers")
     add("-e", "--event", action="append", default=[], help="events in perf's syntax")
     add("--backend", choices=BACKENDS, help="default: the first of these that works")
-    add(
-        "--no-allocations",
-        dest="allocations",
-        action="store_false",
-        help="do not preload the library that logs the command's allocations",
-    )
-    add(
-        "--no-watch",
-        dest="watch",
-        action="store_false",
-        help="do not check suspect cachelines with hardware watchpoints",
-    )
 
 
 def run(args: argparse.Namespace, report: str, sampling: Sampling) -> int:
@@ -98,20 +101,10 @@ def run(args: argparse.Namespace, report: str, sampling: Sampling) -> int:
     from structprof.c2c.record import choice, session
     from structprof.c2c.record.machine import Machine
 
-    target = _target(args)
-    sampling = replace(
-        sampling,
-        backend=args.backend,
-        events=tuple(args.event),
-        only_user=args.all_user,
-        only_kernel=args.all_kernel,
-        frequency=args.freq,
-        period=args.count,
-        min_latency=args.ldlat,
-        callers=args.callers,
-        allocations=args.allocations,
-        watch=args.watch,
+    target = target_of(
+        args, tuple(args.command[1:] if args.command[:1] == ["--"] else args.command)
     )
+    sampling = replace(sampling_of(args, sampling), allocations=args.allocations, watch=args.watch)
     if args.dry_run:
         from structprof.cli.views.plan import show_plan
 
@@ -131,11 +124,25 @@ def run(args: argparse.Namespace, report: str, sampling: Sampling) -> int:
     return outcome.status if outcome.status >= 0 else _die_of(-outcome.status)
 
 
-def _target(args: argparse.Namespace) -> Target:
+def sampling_of(args: argparse.Namespace, sampling: Sampling) -> Sampling:
+    return replace(
+        sampling,
+        backend=args.backend,
+        events=tuple(args.event),
+        only_user=args.all_user,
+        only_kernel=args.all_kernel,
+        frequency=args.freq,
+        period=args.count,
+        min_latency=args.ldlat,
+        callers=args.callers,
+    )
+
+
+def target_of(args: argparse.Namespace, command: tuple[str, ...]) -> Target:
     if (args.pid or args.tid) and (args.all_cpus or args.cgroup):
         raise StructprofError("-p and --tid cannot be combined with -a or -G; choose one")
     return Target(
-        command=tuple(args.command[1:] if args.command[:1] == ["--"] else args.command),
+        command=command,
         pids=tuple(args.pid),
         tids=tuple(args.tid),
         all_cpus=args.all_cpus,
@@ -180,14 +187,14 @@ def _number(text: str) -> int:
     return int(text)
 
 
-def _positive(text: str) -> int:
+def positive(text: str) -> int:
     if not _number(text):
         raise argparse.ArgumentTypeError("must be 1 or more")
     return int(text)
 
 
 def _numbers(text: str) -> list[int]:
-    return [_positive(word) for word in text.replace(",", " ").split() or [text]]
+    return [positive(word) for word in text.replace(",", " ").split() or [text]]
 
 
 def _names(text: str) -> list[str]:

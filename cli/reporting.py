@@ -17,7 +17,7 @@ JSON_VERSION = 1
 _MOST_REASONS = 3
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, *more_formats: str) -> None:
     add = parser.add_argument
     add(
         "-i",
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the recording, or - for standard input (default: %(default)s)",
     )
-    add("--format", choices=("text", "json"), default="text")
+    add("--format", choices=("text", "json", *more_formats), default="text")
     add("--where", metavar="FILTER", help='only such samples: type == "sock" and latency > 100')
     add("--symfs", metavar="DIR", help="look for binaries under DIR first")
     add(

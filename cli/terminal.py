@@ -3,6 +3,8 @@
 import os
 import sys
 
+from structprof.errors import StructprofError
+
 # C0 and C1 controls, and the marks that reverse the direction of text.
 _UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
@@ -18,6 +20,14 @@ def wants_color(when: str = "auto") -> bool:
     if when != "auto":
         return when == "always"
     return sys.stdout.isatty() and not os.getenv("NO_COLOR") and os.getenv("TERM") != "dumb"
+
+
+def need_terminal(output_format: str) -> None:
+    """Refuse `--tui` where it cannot work."""
+    if output_format != "text":
+        raise StructprofError("--tui and --format exclude each other; drop one")
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise StructprofError("--tui needs a terminal for its input and output; drop it in a pipe")
 
 
 def note(message: str) -> None:

@@ -82,6 +82,7 @@ class Span(Struct):
     writes: int
     threads: list[int]
     takes_part: bool
+    writers: list[int] = []  # those of the threads that wrote
 
 
 class AllocationSite(Struct):
@@ -108,6 +109,7 @@ class Finding(Struct):
     allocations: list[AllocationSite] = []
     caveat: str | None = None  # what the evidence could not settle
     confirmed: bool = False  # watchpoints saw both sides, at exact addresses
+    timeline: list[float] = []  # its cost in equal steps of the run, as a part of the highest
 
 
 class LatentCause(StrEnum):
@@ -140,6 +142,7 @@ class Naming(Struct):
     named: float
     by_symbol: float  # no more than a symbol and an offset; also among `unnamed`
     unnamed: dict[str, float]  # by reason
+    blind: float = 0  # with no address, whether named or not: sharing could hide among these
 
 
 class Profile(Struct):

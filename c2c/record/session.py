@@ -5,7 +5,7 @@ import os
 import resource
 from dataclasses import dataclass
 
-from structprof.c2c.record import attaching, choice
+from structprof.c2c.record import attaching, choice, timer
 from structprof.c2c.record.collector import Collector, Scope
 from structprof.c2c.record.command import Command
 from structprof.c2c.record.machine import Machine
@@ -18,7 +18,7 @@ from structprof.c2c.record.store import Store
 from structprof.errors import StructprofError, warn
 
 # Binaries are read while their processes live, so a round may not be long.
-_ROUND_SECONDS = 0.1
+ROUND_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -33,19 +33,20 @@ class Outcome:
 def record(target: Target, sampling: Sampling, path: str, machine: Machine) -> Outcome:
     """Record until the target or the command ends, or a signal comes."""
     plan = choice.settled_plan(target, sampling, machine)
+    watch = sampling.watch and plan.backend == timer.NAME
     with Signals() as signals, contextlib.ExitStack() as stack:
         preload = stack.enter_context(Preload(target, sampling, plan, path, machine))
         command = Command(target.command, signals, preload.environment) if target.command else None
         if command:
             stack.callback(command.wait)
-        _allow_all_descriptors()  # after the fork: the command keeps its own limit
+        allow_all_descriptors()  # after the fork: the command keeps its own limit
         output = stack.enter_context(Output(path))
         collector = preload.collector()
         stack.callback(collector.close)
 
         attached = _attach(collector, target, command, machine)
         try:
-            store = Store(output.descriptor, preload.extras, collector, machine)
+            store = Store(output.descriptor, preload.extras, collector, machine, watch=watch)
         except OSError as error:
             raise cannot_write(path, error) from None
         stack.callback(store.close)
@@ -69,7 +70,7 @@ def record(target: Target, sampling: Sampling, path: str, machine: Machine) -> O
         while not (request := signals.next()) and not _is_over(command, store):
             if target.attaches and not collector.has_targets:
                 break
-            collector.wait(_ROUND_SECONDS)
+            collector.wait(ROUND_SECONDS)
             pipeline.drain()
 
         # It was only there to set the duration, if the target has ended before it.
@@ -108,7 +109,7 @@ def _wake_at_end(command: Command, collector: Collector, stack: contextlib.ExitS
         collector.also_wake_for(descriptor)
 
 
-def _allow_all_descriptors() -> None:
+def allow_all_descriptors() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

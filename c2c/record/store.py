@@ -18,6 +18,7 @@ from structprof.c2c.record.collector import Collector
 from structprof.c2c.record.features import describe_machine
 from structprof.c2c.record.machine import Machine
 from structprof.c2c.record.ticks.decoder import TickDecoder
+from structprof.c2c.record.watch.watcher import Watcher
 from structprof.errors import warn
 
 _LARGEST_BACKLOG = 512 << 20
@@ -36,7 +37,13 @@ class Store:
     """When the file can grow no more, it is kept as it is and later samples are only counted."""
 
     def __init__(
-        self, descriptor: int, first: extras.Extras, collector: Collector, machine: Machine
+        self,
+        descriptor: int,
+        first: extras.Extras,
+        collector: Collector,
+        machine: Machine,
+        *,
+        watch: bool = False,
     ) -> None:
         """Raises OSError if not even the start of the file can be written."""
         self.samples = self.trace_bytes = self.unwritten = 0
@@ -49,6 +56,9 @@ class Store:
         self._decoder = (
             TickDecoder(ticks, beside_hardware=beside_hardware, kernel=kernel) if ticks else None
         )
+        self._watcher = None
+        if watch and self._decoder:
+            self._watcher = Watcher(self._decoder.graph_at, machine.kernel, ticks)
         stored = [StoredEvent(event.name, timer.stored(event.attr), ids) for event, ids in events]
         self._witness = Witness(stored, kernel)
         self._extras = first
@@ -81,6 +91,8 @@ class Store:
         """
         self._features[extras.FEATURE] = replace(self._extras, finished=True).pack()
         named = named | self._witness.testimony()
+        if self._watcher:
+            named = named | self._watcher.blobs()
         if named:
             try:
                 features = {**self._features, blobs.FEATURE: blobs.pack(named)}
@@ -104,6 +116,8 @@ class Store:
     def _store(self, round_: Round) -> None:
         if self.write_error is None:
             records = self._decoder.rewrite(round_.records) if self._decoder else round_.records
+            if self._watcher:
+                records = self._watcher.review(records)
             self._witness.see(records, has_trace=bool(round_.traces))
             current = replace(self._extras, binaries=round_.stamps)
             features = {**self._features, extras.FEATURE: current.pack()}

@@ -18,6 +18,7 @@ class Activity:
         self.cost = 0.0
         self._samples = 0
         self._with_address = 0
+        self._accesses = self._blind = 0
         self._busy = 0
         self._parallel = 0
         self._times: list[int] = []
@@ -30,6 +31,9 @@ class Activity:
         self._with_address += len(
             np.unique(accesses.sample[(accesses.address != 0) & batch.counted])
         )
+        charged = accesses.primary & batch.counted & batch.is_access
+        self._accesses += int(charged.sum())
+        self._blind += int((charged & (accesses.address == 0)).sum())
         rows = np.flatnonzero(accesses.primary & (batch.tid != 0))  # 0 is an idle CPU
         if not len(rows):
             return
@@ -47,6 +51,11 @@ class Activity:
         beside = (core != core[before]) & (tid != tid[before]) & (time - time[before] <= close)
         self._busy += len(rows)
         self._parallel += int(beside.sum())
+
+    @property
+    def blind(self) -> float:
+        """The part of the sampled accesses that have no address."""
+        return round(self._blind / max(self._accesses, 1), 6)
 
     def run(self, lost: int) -> Run:
         seconds = (self._times[1] - self._times[0]) / 1e9 if self._times else 0.0

@@ -18,6 +18,7 @@ from structprof.c2c.sharing.pairing import (
 )
 from structprof.c2c.sharing.relations import relate
 from structprof.c2c.sharing.tally import Tally
+from structprof.c2c.sharing.timeline import Timeline
 
 _MOST_CELLS = 400_000
 
@@ -42,6 +43,7 @@ class Edge(NamedTuple):
     # Samples at which the line had just changed hands: over this field's bytes, and `other`'s.
     own_handovers: float
     other_handovers: float
+    returning: int  # 1 if the same core had used these bytes not long before
 
 
 class Hand(NamedTuple):
@@ -80,10 +82,12 @@ class Contention:
         self.edges = Tally(Edge)
         self.hands = Tally(Hand)
         self.cells = Tally(Cell)
+        self.timeline = Timeline()
         self.origins = Origins(resolver)
         self.on_several_cores: set[int] = set()  # fields
 
     def add(self, batch: Batch) -> None:
+        self.timeline.extend(batch.accesses.time)
         # A timer beside the hardware sees what a latency filter hides, so it can name a partner.
         window = INFERRED_WINDOW if self.inferred else MEASURED_WINDOW
         pairs = Pairing(batch, self.resolver, self.line_size, window)
@@ -110,6 +114,7 @@ class Contention:
             relation=relation,
             on_same_bytes=pairs.same != NONE,
             remote=remote,
+            returning=pairs.has(Seen.RETURNS),
             samples=(slow | remote) & batch.counted,
             cost=cost,
             hitm=batch.hitm,
@@ -132,6 +137,7 @@ class Contention:
             cpu=batch.cpu,
             samples=batch.counted,
         )
+        self.timeline.add(field[rows], accesses.time[rows], cost[rows])
         self.origins.add(accesses[rows], field[rows])
         in_line = accesses.location % self.line_size
         self.cells.add(

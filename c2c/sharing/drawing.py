@@ -46,6 +46,7 @@ class Drawings:
             span.writes += int(cell.samples) * cell.writes
             span.reads += int(cell.samples) * (1 - cell.writes)
             span.threads = sorted({*span.threads, cell.tid})
+            span.writers = sorted({*span.writers, *[cell.tid] * cell.writes})
             span.takes_part |= cell.field in fields
         return sorted(spans, key=lambda span: span.offset)
 

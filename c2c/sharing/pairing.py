@@ -1,5 +1,7 @@
 """Pairs each access with the nearest in time that another core made to the same line."""
 
+from functools import cached_property
+
 import numpy as np
 
 from structprof.c2c.grouping import Groups
@@ -13,6 +15,7 @@ from structprof.c2c.sharing.batch import Batch
 # proves by itself that the line had just been elsewhere.
 INFERRED_WINDOW = 100_000_000
 MEASURED_WINDOW = 2_000_000_000
+_LONG_TURN = 3  # samples
 
 
 class Pairing:
@@ -46,11 +49,14 @@ class Pairing:
         who = self.batch.core, self.batch.tid, accesses.writes.view(np.uint8)
         search = Search(self.line, self.start, self.end, self._time, *who, window, middle)
         search.find(self.same, self.other, self._seen)
-        # A reused address is a new object.
+        # A reused address is a new object, whether on the heap or in an ended thread's stack.
         of_same = Seen.RETAKES | Seen.RIVALLED | Seen.ELSEWHERE
         for partner, flags in ((self.same, of_same), (self.other, Seen.INTERRUPTED)):
             rows = np.flatnonzero(partner != NONE)
-            rows = rows[~resolver.allocations.coexist(accesses, rows, partner[rows])]
+            in_two_stacks = accesses.own_stack[rows] & accesses.own_stack[partner[rows]]
+            rows = rows[
+                in_two_stacks | ~resolver.allocations.coexist(accesses, rows, partner[rows])
+            ]
             partner[rows] = NONE
             self._seen[rows] &= 0xFF ^ int(flags)
 
@@ -63,9 +69,23 @@ class Pairing:
         partner = self.same if how is Seen.RETAKES else self.other
         at_once = np.abs(self._time - self._time[partner]) <= self.batch.close
         rows = np.flatnonzero(self.has(how) & (at_once | self.has(Seen.RETURNS)))
+        # Between two long turns a line moves once, and does not bounce.
+        rows = rows[~(self._in_long_turn[rows] & self._in_long_turn[partner[rows]])]
         marked = np.zeros(len(self.line), np.bool_)
         marked[rows[Groups(self.batch.accesses.sample[rows], self.line[rows]).first]] = True
         return marked
+
+    @cached_property
+    def _in_long_turn(self) -> Mask:
+        """A turn is a run of one thread's samples on a line, each right after the last."""
+        tid, sample = self.batch.tid, self.batch.accesses.sample
+        begins = np.ones(len(tid), np.bool_)
+        begins[1:] = (self.line[1:] != self.line[:-1]) | (tid[1:] != tid[:-1])
+        turn = np.cumsum(begins) - 1
+        at_once = np.diff(self._time, prepend=self._time[:1]) <= self.batch.close
+        stays = ~begins & at_once & (np.diff(sample, prepend=sample[:1]) != 0)
+        is_long: Mask = np.bincount(turn, stays)[turn] + 1 >= _LONG_TURN
+        return is_long
 
 
 def fields_by_offset(accesses: Accesses, fields: Fields, wanted: Mask) -> Ints:

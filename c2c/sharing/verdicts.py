@@ -4,7 +4,7 @@ Evidence adds up by field, so a table of many objects is judged like one. Each p
 still a pair of accesses to one line.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -100,9 +100,10 @@ def _uses(contention: Contention, edges: list[Edge]) -> dict[int, _Use]:
         retakes = sum(edge.retakes for edge in case.edges)
         writes = sum(edge.writes for edge in case.edges)
         threads = {edge.tid for edge in case.edges}
-        # Hardware samples stores far more thinly than loads, so few reuses show a write between.
-        rivalled = 0 if contention.inferred else sum(edge.rivalled for edge in case.edges)
-        if (retakes and retakes >= _SHARED_PART * repeats) or (rivalled and rivalled == writes):
+        # Few reuses show a write between where one thread keeps a lock for long runs, or where
+        # hardware samples stores far more thinly than loads.
+        rivalled = sum(edge.rivalled for edge in case.edges)
+        if (retakes and retakes >= _SHARED_PART * repeats) or 2 * rivalled > writes:
             uses[field] = _Use.SHARED
         elif repeats < _LEAST_REPEATS and writes and len(threads) > 1:
             uses[field] = _Use.UNSURE
@@ -129,10 +130,36 @@ def _verdict(edge: Edge, use: _Use) -> Verdict:
 
 def _holds(case: Case) -> bool:
     is_false = case.verdict is Verdict.FALSE_SHARING
+    counts = [
+        (edge, edge.other_handovers if is_false else edge.own_handovers) for edge in case.edges
+    ]
+    # Objects that only ever pass one way, as in a pipeline, do not bounce. So a handover to a core
+    # that is new to the line counts only as far as others go the opposite way.
+    flows: dict[tuple[int, int], Counter[int]] = defaultdict(Counter)
+    for edge, handovers in counts:
+        way, side = _flow(edge, is_false)
+        flows[way][side] += 0 if edge.returning else int(handovers)
+    both_ways = {
+        way: 2 * (flow.total() - max(flow.values())) / (flow.total() or 1)
+        for way, flow in flows.items()
+    }
     return case.proofs >= _LEAST_PROOFS or keeps_changing_hands(
-        (edge.tid, edge.other_handovers if is_false else edge.own_handovers, edge.samples)
-        for edge in case.edges
+        (
+            edge.tid,
+            handovers * min(edge.returning or both_ways[_flow(edge, is_false)[0]], 1),
+            edge.samples,
+        )
+        for edge, handovers in counts
     )
+
+
+def _flow(edge: Edge, is_false: bool) -> tuple[tuple[int, int], int]:
+    """The two fields that a line passes between, and which side took it."""
+    other = edge.other if is_false else edge.field
+    return (
+        min(edge.field, other),
+        max(edge.field, other),
+    ), edge.tid if other == edge.field else edge.field
 
 
 def keeps_changing_hands(counts: Iterable[tuple[int, float, float]]) -> bool:

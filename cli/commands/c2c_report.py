@@ -1,22 +1,27 @@
 """`structprof c2c report`"""
 
 import argparse
+import contextlib
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 from structprof.c2c.profile.files import is_profile, read_profile, to_json, write_profile
 from structprof.c2c.profile.model import Profile
 from structprof.cli import reporting
-from structprof.cli.terminal import wants_color
+from structprof.cli.terminal import need_terminal, wants_color
 from structprof.cli.views.report.text import Report
 from structprof.errors import StructprofError
 
 if TYPE_CHECKING:
+    from structprof.c2c.annotate import Annotations
     from structprof.c2c.tables.selection import Selection
 
 EXAMPLES = """\
 examples:
   structprof c2c report                      # the findings in perf.data
+  structprof c2c report --tui                # from a line to its code, type and fix
+  structprof c2c report --format html > report.html
   structprof c2c report -o hot.json          # and save the profile
   structprof c2c report -i hot.json          # needs neither the recording nor the binaries
   structprof c2c report --binary ./server    # where the binary has moved
@@ -26,9 +31,10 @@ examples:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    reporting.add_arguments(parser)
+    reporting.add_arguments(parser, "html")
     add = parser.add_argument
     add("-o", "--output", metavar="FILE", help="also save the profile, as JSON")
+    add("--tui", action="store_true", help="browse the findings, their code, types and fixes")
     add("--show-all", action="store_true", help="every finding, field, reason and line")
     add("--color", choices=("auto", "always", "never"), default="auto")
     add("--double-cl", action="store_true", help="take two adjacent cachelines for one")
@@ -46,15 +52,29 @@ def run(args: argparse.Namespace) -> int:
         return 0
     if args.output is not None:
         _check_output(args.output)
-    profile = _profile(args)
+    with contextlib.ExitStack() as stack:
+        _show(args, *_profile(args, stack))
+    return 0
+
+
+def _show(args: argparse.Namespace, profile: Profile, notes: "Annotations | None") -> None:
     if args.output is not None:
         write_profile(profile, args.output)
-    if args.format == "json":
+    if args.tui:
+        from structprof.cli.views.tui.findings import FindingsPage
+        from structprof.cli.views.tui.page import browse
+        from structprof.cli.views.tui.subject import Subject
+
+        browse(FindingsPage(Subject(profile, notes)))
+    elif args.format == "html":
+        from structprof.cli.views.html.pages import report_page
+
+        sys.stdout.writelines(report_page(profile))
+    elif args.format == "json":
         print(to_json(profile), end="")
     else:
         report = Report(profile, color=wants_color(args.color), show_all=args.show_all)
         reporting.print_lines(report.lines())
-    return 0
 
 
 def _check_output(path: str) -> None:
@@ -71,6 +91,12 @@ def _check_options(args: argparse.Namespace) -> None:
         raise StructprofError("-g shows callers under the rows of --lines; add --lines")
     if args.output is not None and (args.stats or args.lines):
         raise StructprofError("-o saves the findings, not tables; drop it, or --stats and --lines")
+    if (args.stats or args.lines) and (args.tui or args.format == "html"):
+        raise StructprofError(
+            "--stats and --lines come as text or JSON; drop them, or the other flag"
+        )
+    if args.tui:
+        need_terminal(args.format)
     needs_samples = {
         "--stats": args.stats,
         "--lines": args.lines,
@@ -86,15 +112,19 @@ def _line_size(args: argparse.Namespace, chosen: "Selection") -> int:
     return chosen.recording.machine.line_size * (2 if args.double_cl else 1)
 
 
-def _profile(args: argparse.Namespace) -> Profile:
+def _profile(
+    args: argparse.Namespace, stack: contextlib.ExitStack
+) -> tuple[Profile, "Annotations | None"]:
+    """For the browser, also the code, which can be read until `stack` closes the recording."""
     if is_profile(args.input):
-        return read_profile(args.input)
+        return read_profile(args.input), None
     from structprof.c2c.analysis import analyse
+    from structprof.c2c.annotate import Annotations
 
-    with reporting.selection(args) as chosen:
-        return analyse(
-            chosen.resolver, _line_size(args, chosen), chosen.passes if chosen.where else None
-        )
+    chosen = stack.enter_context(reporting.selection(args))
+    notes = Annotations(chosen.resolver) if args.tui else None
+    keep, also = chosen.passes if chosen.where else None, notes.add if notes else None
+    return analyse(chosen.resolver, _line_size(args, chosen), keep, also), notes
 
 
 def _print_tables(args: argparse.Namespace) -> None:

@@ -5,7 +5,9 @@ from functools import lru_cache
 from pathlib import Path
 
 # The path comes from debug info or a profile, and what is read may be attached to a pull request.
-_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|c\+\+|cu|h|hh|hpp|hxx|inc|inl|ipp|tcc|rs|s|zig)$", re.IGNORECASE)
+_SOURCE = re.compile(
+    r"\.(c|cc|cpp|cxx|c\+\+|cu|h|hh|hpp|hxx|inc|inl|ipp|tcc|rs|s|zig)$", re.IGNORECASE
+)
 _HEADER_WITHOUT_SUFFIX = re.compile(r"/include/c\+\+/[\w./+-]+$")
 _LARGEST_FILE = 32 << 20
 _LONGEST_LINE = 300
@@ -14,7 +16,9 @@ _LONGEST_LINE = 300
 def source_line(file: str | None, line: int | None) -> str | None:
     """None if the file is not here, or is no source file."""
     lines = _lines(file) if file else []
-    return lines[line - 1].expandtabs(4)[:_LONGEST_LINE] if line and 0 < line <= len(lines) else None
+    return (
+        lines[line - 1].expandtabs(4)[:_LONGEST_LINE] if line and 0 < line <= len(lines) else None
+    )
 
 
 @lru_cache(64)

@@ -11,9 +11,9 @@ from structprof.cli.views.report.wording import counted, percent
 
 _BOLD, _DIM, _RED, _GREEN = "1", "2", "1;31", "32"
 _VERDICT_COLORS = {Verdict.FALSE_SHARING: _RED, Verdict.TRUE_SHARING: "1;35"}
-_SOURCES = {"pebs": "Intel PEBS", "ibs": "AMD IBS", "spe": "Arm SPE", "timer": "timer"}
 _BYTES_A_ROW = 64
 _MOST_LATENT = 3
+_WORTH_A_HINT = 0.1
 _MOST_FINDINGS, _MOST_FIELDS, _MOST_ACCESSORS, _MOST_REASONS = 5, 6, 2, 3
 
 
@@ -54,31 +54,27 @@ class Report:
 
     def _heading(self) -> Iterator[str]:
         profile = self._profile
-        run, naming = profile.run, profile.naming
-        source = plain(_SOURCES.get(profile.source, profile.source))
-        lost = f"; {run.lost:,} more were lost" if run.lost else ""
-        yield (
-            f"{counted(run.samples, f'{source} sample')} in {run.seconds:.2f} s, "
-            f"from {counted(run.threads, 'thread')} on {counted(run.cores, 'core')}{lost}."
-        )
+        naming = profile.naming
+        yield plain(wording.sampled(profile))
         if profile.source != "timer" and profile.totals.get("shared_lines") is None:
             yield "This CPU does not report contended loads, so sharing is inferred from addresses."
         if not naming.samples:
             return
-        symbols = f", and {percent(naming.by_symbol)} by symbol alone" if naming.by_symbol else ""
         reasons = [item for item in naming.unnamed.items() if self._show_all or item[1] >= 0.005][
             : self._most(_MOST_REASONS)
         ]
         rest = " The rest:" if reasons else ""
-        yield f"{percent(naming.named)} of the sampled accesses are named by field{symbols}.{rest}"
+        yield wording.named(profile) + rest
         for reason, part in reasons:
             yield f"  {percent(part):>4}  {plain(reason)}"
+        if any("debug info" in reason and part >= _WORTH_A_HINT for reason, part in reasons):
+            yield "For names, build with -g, install the debug package, or set DEBUGINFOD_URLS."
 
     def _finding(self, number: int, finding: Finding) -> Iterator[str]:
         title = f"{number}. {wording.TITLES[finding.verdict]}:"
         color = _VERDICT_COLORS.get(finding.verdict, _BOLD)
         yield f"{self._paint(title, color)} {self._paint(wording.verdict(finding), _BOLD)}"
-        yield f"   {self._cost(finding)}"
+        yield f"   {wording.cost(self._profile, finding)}"
         yield f"   {wording.remedy(finding)}"
         if finding.caveat:
             yield f"   Note: {plain(finding.caveat)}"
@@ -98,30 +94,9 @@ class Report:
             else:
                 yield f"   The cacheline is that of finding {first}."
 
-    def _cost(self, finding: Finding) -> str:
-        whole = "time" if self._profile.source == "timer" else "memory latency"
-        counts = {"HITM load": finding.hitm, "peer load": finding.peer}
-        proofs = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
-        watched = "; watchpoints saw both sides" if finding.confirmed else ""
-        is_remote = any(one.verdict is Verdict.REMOTE_MEMORY for one in self._profile.findings)
-        cost = "cost found" if is_remote else "contention"
-        basis = "Inferred from" if finding.inferred else "Measured:"
-        return (
-            f"{percent(finding.share)} of the {cost}, {percent(finding.run_share)} of all "
-            f"sampled {whole}. {basis} {proofs or counted(finding.samples, 'sample')}{watched}."
-        )
-
     def _party(self, party: Party) -> Iterator[str]:
-        facts = [f"{counted(party.reads, 'read')}, {counted(party.writes, 'write')}"]
-        if party.type and party.offset is not None:
-            facts.append(f"offset {party.offset}")
-        if party.type and party.variables:
-            facts.append(f"in the variable {wording.listed(party.variables)}")
-        if party.silent_stores:
-            facts.append("stores write the value already there, so test before writing")
-        if party.unnamed_because:
-            facts.append(f"field unknown: {party.unnamed_because}")
-        yield f"   {self._paint(party.name, _BOLD)}  {self._paint('; '.join(facts), _DIM)}"
+        facts = "; ".join(wording.facts(party))
+        yield f"   {self._paint(party.name, _BOLD)}  {self._paint(facts, _DIM)}"
         for verb, accessors in (("written", party.writers), ("read", party.readers)):
             for accessor in accessors[: self._most(_MOST_ACCESSORS)]:
                 yield f"     {verb + ' by':<10} {plain(wording.accessor(accessor))}"
@@ -149,7 +124,9 @@ class Report:
             extent = (
                 f"{span.offset}-{span.offset + span.size - 1}" if span.size > 1 else span.offset
             )
-            row_text = f"{marks.get(id(span), '?')} {extent:>7}  {name:<{width}}  {_use(span)}"
+            row_text = (
+                f"{marks.get(id(span), '?')} {extent:>7}  {name:<{width}}  {wording.use(span)}"
+            )
             yield f"     {self._paint(row_text, _span_color(span))}"
 
 
@@ -168,10 +145,3 @@ def _merge_quiet(spans: list[Span]) -> list[Span]:
 
 def _span_color(span: Span) -> str:
     return _DIM if not span.takes_part else _RED if span.writes else _GREEN
-
-
-def _use(span: Span) -> str:
-    if not span.threads:
-        return "not sampled"
-    verb = "written" if span.writes else "read" if span.reads else "used"
-    return f"{verb} by {wording.numbered('thread', span.threads)}"

@@ -12,12 +12,15 @@ from structprof.c2c.profile.model import (
     Party,
     Pattern,
     Profile,
+    Span,
     Status,
     Verdict,
 )
 from structprof.cli.views.tables.grid import ranges
 
 _MOST_LISTED = 3
+_MUCH_UNSEEN = 0.2
+_SOURCES = {"pebs": "Intel PEBS", "ibs": "AMD IBS", "spe": "Arm SPE", "timer": "timer"}
 
 TITLES = {
     Verdict.FALSE_SHARING: "False sharing",
@@ -58,6 +61,55 @@ def numbered(noun: str, numbers: Collection[int]) -> str:
     return f"{noun}{'' if len(numbers) == 1 else 's'} {ranges(numbers)}"
 
 
+def sampled(profile: Profile) -> str:
+    run, source = profile.run, _SOURCES.get(profile.source, profile.source)
+    lost = f"; {run.lost:,} more were lost" if run.lost else ""
+    return (
+        f"{counted(run.samples, f'{source} sample')} in {run.seconds:.2f} s, "
+        f"from {counted(run.threads, 'thread')} on {counted(run.cores, 'core')}{lost}."
+    )
+
+
+def named(profile: Profile) -> str:
+    naming = profile.naming
+    symbols = f", and {percent(naming.by_symbol)} by symbol alone" if naming.by_symbol else ""
+    text = f"{percent(naming.named)} of the sampled accesses are named by field{symbols}."
+    return text if naming.samples else ""
+
+
+def cost(profile: Profile, finding: Finding) -> str:
+    whole = "time" if profile.source == "timer" else "memory latency"
+    counts = {"HITM load": finding.hitm, "peer load": finding.peer}
+    proofs = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+    watched = "; watchpoints saw both sides" if finding.confirmed else ""
+    of = "cost found" if finding.verdict is Verdict.REMOTE_MEMORY else "contention"
+    basis = "Inferred from" if finding.inferred else "Measured:"
+    return (
+        f"{percent(finding.share)} of the {of}, {percent(finding.run_share)} of all "
+        f"sampled {whole}. {basis} {proofs or counted(finding.samples, 'sample')}{watched}."
+    )
+
+
+def facts(party: Party) -> list[str]:
+    found = [f"{counted(party.reads, 'read')}, {counted(party.writes, 'write')}"]
+    if party.type and party.offset is not None:
+        found.append(f"offset {party.offset}")
+    if party.type and party.variables:
+        found.append(f"in the variable {listed(party.variables)}")
+    if party.silent_stores:
+        found.append("stores write the value already there, so test before writing")
+    if party.unnamed_because:
+        found.append(f"field unknown: {party.unnamed_because}")
+    return found
+
+
+def use(span: Span) -> str:
+    readers = sorted(set(span.threads) - set(span.writers))
+    by = (("written", span.writers), ("read", readers))
+    uses = [f"{verb} by {numbered('thread', tids)}" for verb, tids in by if tids]
+    return ", ".join(uses) or "not sampled"
+
+
 def verdict(finding: Finding) -> str:
     names = listed([party.name for party in finding.fields])
     if finding.verdict is Verdict.FALSE_SHARING:
@@ -68,7 +120,7 @@ def verdict(finding: Finding) -> str:
         return f"loads of {names} found the line in another core, but no sample shows who wrote it."
     if finding.pattern is Pattern.LOCK:
         return f"several cores contend for a lock, in {names}."
-    return f"several cores use the same bytes of {names}, and write them."
+    return f"several cores use the same bytes of {names}, which keep being written."
 
 
 def remedy(finding: Finding) -> str:
@@ -117,7 +169,10 @@ def why_nothing(profile: Profile) -> str:
     snoops = sum(profile.totals.get(f"{kind}_{at}") or 0 for kind, at in _SNOOPS)
     if snoops:
         return f"Nothing found: the {counted(snoops, 'contended load')} show no pattern."
-    return "Nothing found: threads ran at the same time, and no cacheline bounced between them."
+    found = "Nothing found: threads ran at the same time, and no cacheline was seen to bounce."
+    if profile.naming.blind >= _MUCH_UNSEEN:
+        found += f" But {percent(profile.naming.blind)} of the accesses had no address."
+    return found
 
 
 _SNOOPS = [(kind, at) for kind in ("hitm", "peer") for at in ("local", "remote")]

@@ -1,0 +1,65 @@
+"""`structprof annotate`"""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from structprof.cli import reporting
+from structprof.cli.terminal import wants_color
+from structprof.errors import StructprofError
+
+if TYPE_CHECKING:
+    from structprof.c2c.annotate import Function, Instruction
+
+EXAMPLES = """\
+examples:
+  structprof annotate                  # the most sampled function in perf.data
+  structprof annotate serve
+  structprof annotate Traffic::on_send -i other.data
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("function", nargs="?", metavar="FUNCTION", help="by default the most sampled")
+    reporting.add_arguments(parser)
+    add("--color", choices=("auto", "always", "never"), default="auto")
+
+
+def run(args: argparse.Namespace) -> int:
+    from structprof.c2c.analysis import analyse
+    from structprof.c2c.annotate import Annotations
+    from structprof.cli.views import annotation
+
+    reporting.refuse_profile(args.input, "annotate")
+    with reporting.selection(args) as chosen:
+        notes = Annotations(chosen.resolver)
+        keep = chosen.passes if chosen.where else None
+        profile = analyse(chosen.resolver, keep=keep, also=notes.add)
+        if not notes.hottest():
+            why = next(iter(profile.naming.unnamed), "there are no samples")
+            raise StructprofError(f"no sampled code can be read ({why}); see --binary and --symfs")
+        functions = notes.named(args.function) if args.function else notes.hottest()[:1]
+        listings = [(function, list(notes.listing(function))) for function in functions]
+    if args.format == "json":
+        reporting.print_json(chosen, {"functions": [_as_json(*pair) for pair in listings]})
+        return 0
+    for number, (function, listing) in enumerate(listings):
+        title = annotation.heading(function, sum(one.samples for one in listing), notes.samples)
+        rows = annotation.rows(listing, annotation.verdicts_of(profile))
+        print(end="\n" * (number > 0))
+        reporting.print_lines(annotation.as_text(title, rows, color=wants_color(args.color)))
+    return 0
+
+
+def _as_json(function: "Function", listing: "list[Instruction]") -> dict[str, Any]:
+    instructions = [
+        {
+            "address": one.address,
+            "text": one.text,
+            "frames": [frame._asdict() for frame in one.frames],
+            "samples": one.samples,
+            "fields": [field.name for field in one.fields],
+        }
+        for one in listing
+    ]
+    return {"name": function.name, "binary": function.binary, "instructions": instructions}

@@ -1,0 +1,38 @@
+"""`structprof completion`"""
+
+import argparse
+from typing import Any
+
+import shtab
+
+from structprof.cli.main import COMMANDS, module_of
+
+EXAMPLES = """\
+examples:
+  structprof completion bash > ~/.local/share/bash-completion/completions/structprof
+  structprof completion zsh > ~/.zfunc/_structprof
+"""
+
+_PATHS = {"FILE": shtab.FILE, "BINARY": shtab.FILE, "OLD": shtab.FILE, "NEW": shtab.FILE}
+_PATHS |= {"COMMAND": shtab.FILE, "DIR": shtab.DIRECTORY}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shell", choices=shtab.SUPPORTED_SHELLS)
+
+
+def run(args: argparse.Namespace) -> int:
+    top = argparse.ArgumentParser(prog="structprof")
+    top.add_argument("--version", action="store_true")
+    groups: dict[str, Any] = {"": top.add_subparsers()}
+    for name, summary in COMMANDS.items():
+        group, _, last = name.rpartition(" ")
+        if group not in groups:
+            groups[group] = groups[""].add_parser(group, help=f"{group} ...").add_subparsers()
+        parser = groups[group].add_parser(last, help=summary)
+        module_of(name).add_arguments(parser)
+        for action in parser._actions:
+            if action.metavar in _PATHS:
+                action.complete = _PATHS[action.metavar]
+    print(shtab.complete(top, args.shell))
+    return 0

@@ -1,0 +1,75 @@
+"""`structprof top`"""
+
+import argparse
+import itertools
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from structprof.c2c.record.options import Sampling
+from structprof.cli import recording
+from structprof.cli.reporting import print_lines
+
+if TYPE_CHECKING:
+    from structprof.c2c.profile.model import Profile
+
+EXAMPLES = """\
+examples:
+  structprof top -p 1234
+  structprof top --cgroup system.slice/db.service
+  structprof top                    # the whole machine
+  structprof top -p 1234 -n 3 | cat # three frames of text
+"""
+
+_SHORTEST, _LONGEST = 0.1, 60
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-d", "--delay", type=_seconds, default=2, metavar="SECONDS", help="to sample for a frame")
+    add("-n", "--iterations", type=recording.positive, metavar="N", help="end after so many frames")
+    add("--stdio", action="store_true", help="print frames of text, as in a pipe")
+    recording.add_sampling_arguments(parser, ("-t", "--tid"))
+
+
+def run(args: argparse.Namespace) -> int:
+    from structprof.c2c.live import windows
+
+    target = recording.target_of(args, command=())
+    if not (target.attaches or target.cpu_wide):
+        target = replace(target, all_cpus=True)
+    sampling = recording.sampling_of(args, Sampling())
+    profiles = itertools.islice(windows(target, sampling, args.delay), args.iterations)
+    if args.stdio or not (sys.stdin.isatty() and sys.stdout.isatty()):
+        _print_frames(profiles)
+        return 0
+    from structprof.cli.views.tui.live import LivePage
+    from structprof.cli.views.tui.page import browse
+
+    # The first comes before the screen does, so that a refusal or a warning can be read.
+    page = LivePage(next(profiles), profiles)
+    browse(page)
+    if page.error:
+        raise page.error
+    return 0
+
+
+def _print_frames(profiles: "Iterator[Profile]") -> None:
+    from structprof.c2c.live import Ranking
+    from structprof.cli.views import top
+
+    ranking = Ranking()
+    for profile in profiles:
+        ranking.add(profile)
+        print_lines([top.summary(profile), top.HEADER, *top.rows(profile, ranking.fields), ""])
+        sys.stdout.flush()
+
+
+def _seconds(text: str) -> float:
+    try:
+        if _SHORTEST <= float(text) <= _LONGEST:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"'{text}' is not a number from {_SHORTEST} to {_LONGEST}")

@@ -1,0 +1,74 @@
+"""A function's source and instructions, with the field of each memory operand."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from structprof.c2c.annotate import Function, Instruction
+from structprof.c2c.profile.model import Profile, Verdict
+from structprof.c2c.resolve.libraries import is_system_file
+from structprof.cli.terminal import paint, plain
+from structprof.cli.views.report.wording import counted, listed, percent
+from structprof.layout.source.excerpts import source_line
+
+_BOLD, _DIM, _RED, _CYAN = "1", "2", "1;31", "36"
+_TEXT_WIDTH = 34
+COLUMNS = f"{'Samples':>11}  {'Addr':>5}  {'Instruction':<{_TEXT_WIDTH - 8}} Field"
+
+
+class Row(NamedTuple):
+    """An instruction, or the line of source that the next ones come from."""
+
+    figures: str
+    text: str
+    label: str = ""
+    instruction: Instruction | None = None
+    verdict: Verdict | None = None
+
+
+def verdicts_of(profile: Profile) -> dict[str, Verdict]:
+    return {party.name: one.verdict for one in reversed(profile.findings) for party in one.fields}
+
+
+def rows(instructions: Iterable[Instruction], verdicts: dict[str, Verdict]) -> Iterator[Row]:
+    instructions = list(instructions)
+    total = sum(one.samples for one in instructions)
+    last = None
+    for one in instructions:
+        frames = [frame for frame in one.frames if frame.file and frame.line]
+        frame = next(
+            (it for it in frames if not is_system_file(it.file)), frames[0] if frames else None
+        )
+        if frame and frame[1:] != last:
+            last = frame[1:]
+            text = (source_line(frame.file, frame.line) or "").strip()
+            yield Row("", plain(f"{os.path.basename(frame.file)}:{frame.line}  {text}".rstrip()))
+        names = [field.name for field in one.fields]
+        verdict = next((verdicts[name] for name in names if name in verdicts), None)
+        figures = f"{percent(one.samples / total):>4} {one.samples:>6}" if one.samples else " " * 11
+        label = plain(listed(names))
+        text = f"{one.address % (1 << 24):6x}  {one.text}"
+        yield Row(figures, text.ljust(_TEXT_WIDTH) if label else text, label, one, verdict)
+
+
+def heading(function: Function, samples: int, of: int) -> str:
+    share = f", {samples / of:.0%} of all" if of else ""
+    return plain(f"{function.name} in {function.binary}: {counted(samples, 'sample')}{share}")
+
+
+def as_text(title: str, content: Iterable[Row], *, color: bool) -> Iterator[str]:
+    def styled(text: str, style: str) -> str:
+        return paint(text, style) if color and text else text
+
+    yield styled(title, _BOLD)
+    yield COLUMNS
+    for row in content:
+        if row.instruction is None:
+            yield styled(row.text, _DIM)
+        else:
+            label = (
+                styled(f"{row.label} ({row.verdict})", _RED)
+                if row.verdict
+                else styled(row.label, _CYAN)
+            )
+            yield f"{styled(row.figures, _BOLD)} {row.text} {label}".rstrip()

@@ -1,0 +1,141 @@
+"""Reports, layouts and suggestions as HTML. Jinja escapes every value that is put in."""
+
+import base64
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from importlib import resources
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jinja2
+from markupsafe import Markup
+
+from structprof.c2c.profile.heat import Heat
+from structprof.c2c.profile.model import Finding, Profile, Span, Thread
+from structprof.c2c.profile.restored import restore
+from structprof.cli.terminal import plain
+from structprof.cli.views import members
+from structprof.cli.views.html.grid import WIDTH, grid
+from structprof.cli.views.members import Piece, Use
+from structprof.cli.views.report import wording
+from structprof.layout.model import RECORDS, Type, underlying
+from structprof.layout.source.excerpts import source_line
+
+if TYPE_CHECKING:
+    from structprof.c2c.advice.result import Advice
+
+_PACKAGE = "structprof.cli.views.html"
+_MOST_THREADS = 12
+
+
+class _Matrix(NamedTuple):
+    threads: list[Thread]
+    more: int
+    marks: dict[str, dict[int, str]]  # by field and thread
+
+
+def report_page(profile: Profile) -> Iterator[str]:
+    types = restore(profile.types)
+    heat = Heat(profile)
+    fields = sorted(profile.fields, key=lambda field: (-field.contention, -field.run_share))
+    is_users = {layout.id for layout in profile.types if not layout.is_library}
+    shown = dict.fromkeys(id_ for field in fields for id_, _ in field.path if id_ in is_users)
+    holder = {
+        field.name: next((id_ for id_, _ in field.path if id_ in shown), None) for field in fields
+    }
+    return _render(
+        "report.html",
+        profile=profile,
+        line_size=profile.line_size,
+        types={id_: types[id_] for id_ in shown},
+        holder=holder,
+        heat=heat,
+        line_pieces=lambda finding: _line_pieces(finding, profile.line_size),
+        matrix=_matrix,
+    )
+
+
+def layouts_page(types: Iterable[Type], heat: Heat | None, line_size: int) -> Iterator[str]:
+    records = (underlying(type_) for type_ in types)
+    shown = dict.fromkeys(record for record in records if record.kind in RECORDS)
+    return _render("layouts.html", types=list(shown), heat=heat, line_size=line_size)
+
+
+def suggestions_page(
+    advice: "Advice", source: str | None, line_size: int, closing: str
+) -> Iterator[str]:
+    from structprof.cli.views.suggestions import facts_of
+
+    return _render(
+        "suggestions.html",
+        advice=advice,
+        closing=closing,
+        line_size=line_size,
+        facts=lambda suggestion: facts_of(suggestion, source),
+    )
+
+
+def _render(template: str, **values: Any) -> Iterator[str]:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(_PACKAGE, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: plain(value) if type(value) is str else value,
+    )
+    style, script = (
+        resources.files(_PACKAGE).joinpath(f"page.{it}").read_text() for it in ("css", "js")
+    )
+    environment.globals.update(
+        style=Markup(style),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        width=min(values["line_size"], WIDTH),
+        line_size=values["line_size"],
+        grid=grid,
+        members=members,
+        wording=wording,
+        source_line=source_line,
+    )
+    # As ASCII, the page is whole in whatever encoding it is written or redirected.
+    chunks = environment.get_template(template).generate(**values)
+    return (chunk.encode("ascii", "xmlcharrefreplace").decode() for chunk in chunks)
+
+
+def _line_pieces(finding: Finding, line_size: int) -> list[Piece]:
+    def use(span: Span) -> Use:
+        if not span.threads:
+            return Use.UNSAMPLED
+        return Use.READ if not span.writes else Use.CONTENDED if span.takes_part else Use.WRITTEN
+
+    return [
+        Piece(
+            _last_name(span.name),
+            span.name,
+            8 * span.offset,
+            8 * span.size,
+            use(span),
+            wording.use(span),
+        )
+        for span in finding.line
+        if 0 <= span.offset < line_size
+    ]
+
+
+def _last_name(name: str) -> str:
+    """A cell has room only for the member itself."""
+    return name.rpartition(".")[2] or name
+
+
+def _matrix(finding: Finding) -> _Matrix:
+    marks: dict[str, dict[int, str]] = defaultdict(dict)
+    weights: Counter[Thread] = Counter()
+    for party in finding.fields:
+        for mark, accessors in (("reads", party.readers), ("writes", party.writers)):
+            for accessor in accessors:
+                for thread in accessor.threads:
+                    marks[party.name][thread.tid] = mark
+                    weights[thread] += accessor.samples
+    threads = sorted(thread for thread, _ in weights.most_common(_MOST_THREADS))
+    return _Matrix(threads, len(weights) - len(threads), marks)

@@ -1,0 +1,37 @@
+"""One frame of the live view."""
+
+from collections.abc import Iterator, Sequence
+
+from structprof.c2c.live import Hot
+from structprof.c2c.profile.model import Profile
+from structprof.cli.terminal import plain
+from structprof.cli.views.report import wording
+from structprof.cli.views.report.wording import counted, percent
+
+HEADER = f"{'Share':>5}  {'Sharing':<7} {'Reads':>7} {'Writes':>7}  Field"
+_VERDICTS = {"false-sharing": "false", "true-sharing": "true", "remote-memory": "remote"}
+
+
+def summary(profile: Profile) -> str:
+    run = profile.run
+    how = ", inferred" if profile.totals.get("shared_lines") is None else ""
+    lost = f", {run.lost:,} lost" if run.lost else ""
+    return plain(
+        f"{counted(run.samples, 'sample')} ({profile.source}{how}){lost}, "
+        f"{counted(run.threads, 'thread')}; {percent(profile.naming.named)} named by field"
+    )
+
+
+def rows(profile: Profile, fields: Sequence[Hot]) -> Iterator[str]:
+    if not fields:
+        yield wording.why_nothing(profile)
+    for hot in fields:
+        party = hot.party
+        others = [name for name in hot.rivals if name != party.name]
+        beside = f"beside {wording.listed(others)}" if others else hot.pattern or ""
+        busiest = max([*party.writers, *party.readers], key=lambda one: one.samples, default=None)
+        details = "; ".join(filter(None, [beside, wording.place(busiest.code) if busiest else ""]))
+        yield plain(
+            f"{percent(hot.run_share):>5}  {_VERDICTS.get(hot.verdict, 'unknown'):<7} "
+            f"{party.reads:>7,} {party.writes:>7,}  {party.name}  {details}"
+        )

@@ -1,0 +1,90 @@
+"""A function's source and instructions."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from structprof.c2c.annotate import Function, Instruction
+from structprof.cli.views import annotation
+from structprof.cli.views.members import Use
+from structprof.cli.views.tui.layouts import LayoutPage
+from structprof.cli.views.tui.listing import Row, fixed
+from structprof.cli.views.tui.page import STYLES, Page, label, shorten
+from structprof.cli.views.tui.subject import Subject
+
+
+class CodePage(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("t", "open"),
+        Binding("H", "hottest"),
+        Binding("tab", "sampled(1)", priority=True),
+        Binding("shift+tab", "sampled(-1)", priority=True),
+        Binding("s", "source"),
+    ]
+    KEYS: ClassVar = {"Enter": "type", "Tab": "next sampled", "H": "hottest", "s": "source"}
+
+    def __init__(self, subject: Subject, function: Function, address: int) -> None:
+        assert subject.annotations is not None
+        self._subject = subject
+        self._address = address
+        self._shows_source = True
+        listing = list(subject.annotations.listing(function))
+        self._rows = list(annotation.rows(listing, annotation.verdicts_of(subject.profile)))
+        samples = sum(one.samples for one in listing)
+        super().__init__(annotation.heading(function, samples, subject.annotations.samples))
+
+    def columns(self, width: int) -> str:
+        return annotation.COLUMNS
+
+    def rows(self) -> Sequence[Row]:
+        return [
+            Row(partial(_draw, row), f"{row.text} {row.label}", row.instruction)
+            if row.instruction
+            else fixed(label(row.text, "dim"), is_stop=False)
+            for row in self._rows
+            if row.instruction or self._shows_source
+        ]
+
+    def first_cursor(self, rows: Sequence[Row]) -> int:
+        return next((at for at, one in self._instructions() if one.address == self._address), 0)
+
+    def detail(self, value: object) -> Text:
+        assert isinstance(value, Instruction)
+        names = ", ".join(field.name for field in value.fields)
+        inlined = " < ".join(shorten(frame.function, 40) for frame in value.frames)
+        return Text("\n").join(filter(None, [label(names, "bold"), label(inlined, "dim")]))
+
+    def open(self, value: object) -> None:
+        assert isinstance(value, Instruction)
+        if path := next((field.path for field in value.fields if field.path), None):
+            self.app.push_screen(LayoutPage(path[0][0], self._subject, path))
+        else:
+            self.tell("This instruction uses no member of a known type.")
+
+    def action_hottest(self) -> None:
+        self.listing.go_to(max(self._instructions(), key=lambda pair: pair[1].samples)[0])
+
+    def action_sampled(self, step: int) -> None:
+        sampled = [at for at, one in self._instructions() if one.samples][::step]
+        onward = [at for at in sampled if (at - self.listing.cursor) * step > 0]
+        self.listing.go_to(next(iter([*onward, *sampled]), self.listing.cursor))
+
+    def action_source(self) -> None:
+        if isinstance(current := self.listing.value, Instruction):
+            self._address = current.address
+        self._shows_source = not self._shows_source
+        self.reload()
+        self.listing.go_to(self.first_cursor(self.listing.rows))
+
+    def _instructions(self) -> list[tuple[int, Instruction]]:
+        values = (row.value for row in self.listing.rows)
+        return [(at, one) for at, one in enumerate(values) if isinstance(one, Instruction)]
+
+
+def _draw(row: annotation.Row, width: int) -> Text:
+    name = shorten(row.label, max(width - len(row.figures) - len(row.text) - 2, 12))
+    style = STYLES[Use.CONTENDED if row.verdict else Use.READ]
+    return Text.assemble((row.figures, "bold"), f" {row.text} ", (name, style))

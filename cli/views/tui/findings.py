@@ -1,0 +1,214 @@
+"""The findings, and one finding's line with its readers and writers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from string import ascii_letters
+from typing import Any, ClassVar, NamedTuple
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from structprof.c2c.profile.model import Accessor, Finding, Party, Span
+from structprof.cli.views.members import Use
+from structprof.cli.views.report import wording
+from structprof.cli.views.report.wording import counted, percent
+from structprof.cli.views.tui.code import CodePage
+from structprof.cli.views.tui.fixes import show_fix
+from structprof.cli.views.tui.layouts import LayoutPage
+from structprof.cli.views.tui.listing import Row, fixed
+from structprof.cli.views.tui.page import STYLES, Page, label, shorten
+from structprof.cli.views.tui.subject import Subject
+from structprof.layout.source.excerpts import source_line
+
+_ORDERS: dict[str, Callable[[Finding], Any]] = {
+    "cost": lambda finding: -finding.share,
+    "samples": lambda finding: -finding.samples,
+    "kind": lambda finding: (finding.verdict, finding.pattern or ""),
+    "name": lambda finding: [party.name for party in finding.fields],
+}
+_BARS = " ▁▂▃▄▅▆▇█"
+_BYTES_A_ROW = 64
+
+
+class FindingsPage(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("d", "open"),
+        Binding("s", "sort"),
+        Binding("f", "fix"),
+    ]
+    KEYS: ClassVar = {"Enter": "details", "f": "fix", "s": "sort"}
+    FILTERS = True
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__("structprof: contended cachelines")
+        self._subject = subject
+        self._orders = list(_ORDERS)
+
+    def intro(self) -> Text:
+        profile = self._subject.profile
+        lines = [wording.sampled(profile), wording.named(profile)]
+        if not profile.findings:
+            lines.append(wording.why_nothing(profile))
+        return Text("\n").join(label(line) for line in lines if line)
+
+    def columns(self, width: int) -> str:
+        return f"  # Share   Run  {'Verdict':<17} Fields".ljust(
+            width - 12
+        ) + f"by {self._orders[0]}".rjust(11)
+
+    def rows(self) -> Sequence[Row]:
+        findings = self._subject.profile.findings
+        order = sorted(range(len(findings)), key=lambda at: _ORDERS[self._orders[0]](findings[at]))
+        return [Row(partial(self._draw, at), self._words(findings[at]), at) for at in order]
+
+    def detail(self, value: object) -> Text:
+        assert isinstance(value, int)
+        finding = self._subject.profile.findings[value]
+        return label(f"{wording.TITLES[finding.verdict]}: {wording.verdict(finding)}")
+
+    def open(self, value: object) -> None:
+        assert isinstance(value, int)
+        self.app.push_screen(FindingPage(self._subject, value))
+
+    def action_sort(self) -> None:
+        self._orders.append(self._orders.pop(0))
+        self.listing.cursor = 0
+        self.reload()
+
+    def action_fix(self) -> None:
+        if isinstance(index := self.listing.value, int):
+            show_fix(self, self._subject, lambda one: index + 1 in one.findings)
+
+    def _words(self, finding: Finding) -> str:
+        return " ".join(
+            [finding.verdict, finding.pattern or "", *(it.name for it in finding.fields)]
+        )
+
+    def _draw(self, index: int, width: int) -> Text:
+        finding = self._subject.profile.findings[index]
+        kind = finding.verdict.removesuffix("-sharing") + f" {finding.pattern or ''}"
+        room = max((width - 36) // min(len(finding.fields) or 1, 2) - 2, 12)
+        return Text.assemble(
+            f"{index + 1:>3} {percent(finding.share):>5} {percent(finding.run_share):>5}  ",
+            (f"{kind:<17} ", STYLES[Use.CONTENDED if kind.startswith("false") else Use.WRITTEN]),
+            ", ".join(shorten(party.name, room) for party in finding.fields),
+        )
+
+
+class _Choice(NamedTuple):
+    party: Party
+    accessor: Accessor | None = None
+
+
+class FindingPage(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("a", "annotate"),
+        Binding("t", "layout"),
+        Binding("f", "fix"),
+    ]
+    KEYS: ClassVar = {"Enter": "open", "a": "code", "t": "type", "f": "fix"}
+
+    def __init__(self, subject: Subject, index: int) -> None:
+        self._subject = subject
+        self._index = index
+        self._finding = finding = subject.profile.findings[index]
+        self._marks = dict(zip(map(id, finding.line), ascii_letters, strict=False))
+        pattern = f" ({finding.pattern})" if finding.pattern else ""
+        super().__init__(f"{index + 1}. {wording.TITLES[finding.verdict]}{pattern}")
+
+    def intro(self) -> Text:
+        finding, profile = self._finding, self._subject.profile
+        lines = [label(wording.cost(profile, finding)), label(wording.remedy(finding), "bold")]
+        if finding.timeline:
+            bars = "".join(_BARS[round(8 * min(max(part, 0), 1))] for part in finding.timeline)
+            lines.append(Text.assemble("Over time  ", (bars, STYLES[Use.WRITTEN])))
+        lines += [Text("Cacheline  ") + row for row in self._line()]
+        return Text("\n").join(lines)
+
+    def rows(self) -> Sequence[Row]:
+        rows = []
+        for party in self._finding.fields:
+            rows.append(Row(partial(self._draw_party, party), party.name, _Choice(party)))
+            for verb, accessors in (("written", party.writers), ("read", party.readers)):
+                rows += [
+                    Row(
+                        partial(_draw_accessor, verb, one),
+                        wording.accessor(one),
+                        _Choice(party, one),
+                    )
+                    for one in accessors
+                ]
+        others = [span for span in self._finding.line if not span.takes_part]
+        notes = [wording.allocation(site) for site in self._finding.allocations]
+        notes += [f"{self._mark(it)} {shorten(it.name, 48)}: {wording.use(it)}" for it in others]
+        return rows + [fixed(label(note, "dim"), is_stop=False) for note in notes]
+
+    def detail(self, value: object) -> Text:
+        assert isinstance(value, _Choice)
+        if value.accessor is None:
+            return label(f"{value.party.name}: {'; '.join(wording.facts(value.party))}")
+        code = value.accessor.code
+        source = (source_line(code.file, code.line) or "").strip()
+        lines = [label(wording.accessor(value.accessor)), label(source, "bold")]
+        return Text("\n").join(filter(None, lines))
+
+    def open(self, value: object) -> None:
+        assert isinstance(value, _Choice)
+        (self.action_annotate if value.accessor else self.action_layout)()
+
+    def action_annotate(self) -> None:
+        if not isinstance(choice := self.listing.value, _Choice):
+            return
+        notes, party = self._subject.annotations, choice.party
+        accessor = choice.accessor or next(iter([*party.writers, *party.readers]), None)
+        if notes is None:
+            self.tell("A profile holds no code: open the recording.")
+        elif found := accessor and notes.where(accessor.code, party.name):
+            self.app.push_screen(CodePage(self._subject, *found))
+        else:
+            self.tell("This code cannot be read: see --binary and --symfs.")
+
+    def action_layout(self) -> None:
+        if isinstance(choice := self.listing.value, _Choice):
+            if path := self._subject.path_to(choice.party.name):
+                self.app.push_screen(LayoutPage(path[0][0], self._subject, path))
+            else:
+                self.tell(f"It lies in no known type. {choice.party.unnamed_because or ''}")
+
+    def action_fix(self) -> None:
+        show_fix(self, self._subject, lambda one: self._index + 1 in one.findings)
+
+    def _mark(self, span: Span) -> str:
+        return self._marks.get(id(span), "?")
+
+    def _line(self) -> Iterator[Text]:
+        cells = [label("·", "dim")] * min(self._subject.profile.line_size, 4 * _BYTES_A_ROW)
+        for span in self._finding.line:
+            style = STYLES[Use.WRITTEN if span.writes else Use.READ] + " reverse"
+            for at in range(max(span.offset, 0), min(span.offset + span.size, len(cells))):
+                cells[at] = label(self._mark(span), style if span.takes_part else "dim")
+        for start in range(0, len(cells) if self._finding.line else 0, _BYTES_A_ROW):
+            yield Text().join(cells[start : start + _BYTES_A_ROW])
+
+    def _draw_party(self, party: Party, width: int) -> Text:
+        spans = (it for it in self._finding.line if it.takes_part and _is_of(it, party))
+        marks = "".join(map(self._mark, spans))[:4] or " "
+        figures = f"  {counted(party.reads, 'read')}, {counted(party.writes, 'write')}"
+        style = STYLES[Use.WRITTEN if party.writes else Use.READ]
+        name = shorten(party.name, width - len(figures) - len(marks) - 1)
+        return Text.assemble((f"{marks} {name}", f"bold {style}"), figures)
+
+
+def _is_of(span: Span, party: Party) -> bool:
+    """A span's name has real indices where a field's has `[i]`."""
+    return [letter for letter in span.name if not letter.isdigit()] == [
+        letter for letter in party.name.replace("[i]", "[]") if not letter.isdigit()
+    ] and (party.size is not None or span.name == party.name)
+
+
+def _draw_accessor(verb: str, accessor: Accessor, width: int) -> Text:
+    code = accessor.code
+    place = f" {code.file.rpartition('/')[2]}:{code.line}" if code.file else ""
+    start = f"    {verb + ' by':<10} {accessor.samples:>7,}  "
+    name = shorten(code.function, max(width - len(start) - len(place), 12))
+    return Text.assemble((start, "dim"), name, label(place, "dim"))

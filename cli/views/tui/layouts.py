@@ -1,0 +1,206 @@
+"""A list of types, and one type's layout, whose members expand and whose pointers lead on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING, ClassVar
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from structprof.c2c.resolve.libraries import is_library_record
+from structprof.cli.views.members import Piece, Use, pieces_of, title_of
+from structprof.cli.views.tui.fixes import show_fix
+from structprof.cli.views.tui.listing import Row, fixed
+from structprof.cli.views.tui.page import STYLES, Page, label, shorten
+from structprof.layout.holes import holes
+from structprof.layout.model import MAX_DEPTH, POINTERS, RECORDS, Kind, Type, underlying
+from structprof.layout.records import Path, inner_record, known_name
+
+if TYPE_CHECKING:
+    from structprof.cli.views.tui.subject import Subject
+
+_Key = tuple[tuple[str, int], ...]
+_DEEPEST = 24
+
+
+class TypesPage(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("s", "sort")]
+    KEYS: ClassVar = {"Enter": "layout", "s": "sort"}
+    FILTERS = True
+
+    def __init__(self, records: Sequence[Type], subject: "Subject | None", line_size: int) -> None:
+        super().__init__(f"structprof: {len(records):,} types")
+        self._subject = subject
+        self._line_size = line_size
+        self._wasted = cache(lambda record: sum(gap.bit_size for gap in holes(record)) // 8)
+        self._orders: list[tuple[str, Callable[[Type], str | int]]] = [
+            ("name", known_name),
+            ("size", lambda record: -(record.size or 0)),
+            ("holes", lambda record: -self._wasted(record)),
+        ]
+        self._rows = [Row(partial(self._draw, one), known_name(one), one) for one in records]
+        self._sort()
+
+    def columns(self, width: int) -> str:
+        return "    Size  Lines  Holes  Name".ljust(width - 12) + f"by {self._orders[0][0]}".rjust(
+            11
+        )
+
+    def rows(self) -> Sequence[Row]:
+        return self._rows
+
+    def open(self, value: object) -> None:
+        assert isinstance(value, Type)
+        self.app.push_screen(LayoutPage(value, self._subject, line_size=self._line_size))
+
+    def action_sort(self) -> None:
+        self._orders.append(self._orders.pop(0))
+        self._sort()
+        self.listing.cursor = 0
+        self.reload()
+
+    def _sort(self) -> None:
+        key = self._orders[0][1]
+        self._rows.sort(key=lambda row: key(row.value) if isinstance(row.value, Type) else 0)
+
+    def _draw(self, record: Type, width: int) -> Text:
+        size = record.size or 0
+        figures = f"{size:>8} {-(-size // self._line_size):>6} {self._wasted(record) or '':>6}  "
+        return Text.assemble(
+            (figures, "dim"), shorten(known_name(record) or "(anonymous)", width - 24)
+        )
+
+
+class LayoutPage(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("e,plus", "open"),
+        Binding("E", "expand(True)"),
+        Binding("C", "expand(False)"),
+        Binding("f", "fix"),
+    ]
+    KEYS: ClassVar = {"Enter": "open", "E": "expand all", "C": "fold", "f": "fix"}
+
+    def __init__(
+        self, record: Type, subject: "Subject | None", wanted: Path = (), line_size: int = 0
+    ) -> None:
+        """It opens on the member that `wanted` leads to."""
+        while len(wanted) > 1 and is_library_record(wanted[-1][0]):  # such as an atomic's insides
+            wanted = wanted[:-1]
+        self._record = record
+        self._subject = subject
+        self._line_size = line_size or (subject.profile.line_size if subject else 64)
+        self._wanted = _key(wanted)
+        self._toggled = {self._wanted[:depth] for depth in range(1, len(wanted))}
+        self._all_open = False
+        lines = -(-(record.size or 0) // self._line_size)
+        super().__init__(
+            f"{title_of(record)}: {record.size} bytes, {lines} line{'s' * (lines != 1)}"
+        )
+
+    def columns(self, width: int) -> str:
+        return f"Offset   Size  {'Member':<{_name_width(width)}}  Type" + " and samples" * bool(
+            self._subject
+        )
+
+    def rows(self) -> Sequence[Row]:
+        rows, line = [], 0
+        for piece in self._pieces(self._record, (), 0):
+            if piece.offset // self._line_size > line:
+                line = piece.offset // self._line_size
+                rule = f"── cacheline {line}, at {line * self._line_size} ".ljust(48, "─")
+                rows.append(fixed(label(rule, "dim"), is_stop=False))
+            rows.append(Row(partial(self._draw, piece), f"{piece.name} {piece.type}", piece))
+        return rows
+
+    def first_cursor(self, rows: Sequence[Row]) -> int:
+        values = enumerate(row.value for row in rows)
+        found = (at for at, it in values if isinstance(it, Piece) and _key(it.path) == self._wanted)
+        return next(found, 0) if self._wanted else 0
+
+    def detail(self, value: object) -> Text:
+        assert isinstance(value, Piece)
+        if not value.path:
+            return Text()
+        declared = value.path[-1][1].declared
+        place = f"  {declared.file.rpartition('/')[2]}:{declared.line}" if declared else ""
+        unknown = "not sampled, so its use is unknown" if self._subject else ""
+        note = label(value.note or unknown, STYLES[value.use] or "dim")
+        return Text("\n").join(filter(None, [label(f"{value.type} {value.name}{place}"), note]))
+
+    def open(self, value: object) -> None:
+        assert isinstance(value, Piece)
+        if _inner(value):
+            self._toggled ^= {_key(value.path)}
+            self.reload()
+        elif target := _target(value):
+            self.app.push_screen(LayoutPage(target, self._subject, line_size=self._line_size))
+        else:
+            self.tell("It neither holds nor points to a known struct.")
+
+    def action_expand(self, everything: bool) -> None:
+        self._all_open, self._toggled = everything, set()
+        self.reload()
+
+    def action_fix(self) -> None:
+        if self._subject is None:
+            self.tell(
+                "A fix needs samples: give --profile. For holes alone, run 'structprof suggest'."
+            )
+            return
+        pieces = (row.value for row in self.listing.rows)
+        names = {known_name(it.path[-1][0]) for it in pieces if isinstance(it, Piece) and it.path}
+        prefixes = tuple(f"{name}." for name in names if name)
+        show_fix(self, self._subject, lambda one: any(it.startswith(prefixes) for it in one.fields))
+
+    def _is_open(self, piece: Piece) -> bool:
+        return len(piece.path) < _DEEPEST and self._all_open != (_key(piece.path) in self._toggled)
+
+    def _pieces(self, record: Type, way: Path, base: int) -> Iterator[Piece]:
+        for piece in pieces_of(record, self._subject.heat if self._subject else None, way, base):
+            yield piece if piece.path else piece._replace(name="  " * len(way) + piece.name)
+            if (inner := _inner(piece)) and self._is_open(piece):
+                yield from self._pieces(inner, piece.path, piece.bit_offset)
+
+    def _draw(self, piece: Piece, width: int) -> Text:
+        sign = (
+            ("▾" if self._is_open(piece) else "▸")
+            if _inner(piece)
+            else "→"
+            if _target(piece)
+            else " "
+        )
+        indent, room = "  " * max(len(piece.path) - 1, 0), _name_width(width)
+        name = f"{indent}{sign} {shorten(piece.name, room - len(indent) - 2)}"
+        note = f"  {piece.note}" if piece.note else ""
+        spelt = shorten(piece.type, max(width - room - 17 - len(note), 10))
+        offset, size = piece.place
+        style = STYLES[piece.use]
+        figures = (f"{offset:>6} {size:>6}  ", STYLES[Use.HOLE] if piece.use is Use.HOLE else "")
+        return Text.assemble(
+            figures, (f"{name:<{room}}  ", style), (spelt, "dim"), label(note, style)
+        )
+
+
+def _name_width(width: int) -> int:
+    return min(max(width // 4, 20), 40)
+
+
+def _key(path: Path) -> _Key:
+    return tuple((member.name, member.bit_offset) for _, member in path)
+
+
+def _inner(piece: Piece) -> Type | None:
+    inner = inner_record(*piece.path[-1]) if piece.path else None
+    return inner if inner and inner.members else None
+
+
+def _target(piece: Piece) -> Type | None:
+    """The record behind a pointer, or in an array."""
+    if not piece.path:
+        return None
+    type_ = underlying(piece.path[-1][1].type)
+    for _ in range(MAX_DEPTH):
+        if type_.kind not in POINTERS and type_.kind is not Kind.ARRAY:
+            break
+        type_ = underlying(type_.target)
+    return type_ if type_.kind in RECORDS and type_.members else None

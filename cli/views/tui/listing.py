@@ -1,0 +1,109 @@
+"""A list that draws only the rows in view, so that a kernel's types scroll as fast as ten."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar, NamedTuple
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+_SIDEWAYS = 16
+
+
+class Row(NamedTuple):
+    """Names reach the screen only as `Text`, never as markup."""
+
+    draw: Callable[[int], Text]  # given the width
+    words: str = ""  # what a search looks in
+    value: object = None
+    is_stop: bool = True  # False for a heading, which the cursor skips
+
+
+def fixed(text: Text, value: object = None, *, is_stop: bool = True) -> Row:
+    return Row(lambda _: text, text.plain, value, is_stop)
+
+
+class Listing(ScrollView, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,k", "move(-1)", show=False),
+        Binding("down,j", "move(1)", show=False),
+        Binding("pageup", "page(-1)", show=False),
+        Binding("pagedown,space", "page(1)", show=False),
+        Binding("home", "move(-1000000000)", show=False),
+        Binding("end", "move(1000000000)", show=False),
+        Binding("less_than_sign", "pan(-1)", show=False),
+        Binding("greater_than_sign", "pan(1)", show=False),
+        # A scroll view would take these; here they open and close, as in perf.
+        Binding("right", "screen.open", show=False),
+        Binding("left", "screen.back", show=False),
+    ]
+    DEFAULT_CSS = "Listing { overflow-x: hidden; scrollbar-size-vertical: 1; }"
+
+    class Moved(Message):
+        pass
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows: Sequence[Row] = ()
+        self.cursor = 0
+        self._panned = 0
+
+    @property
+    def value(self) -> object:
+        return self.rows[self.cursor].value if self.rows else None
+
+    def show(self, rows: Sequence[Row], cursor: int = 0) -> None:
+        self.rows = rows
+        self.virtual_size = Size(0, len(rows))
+        self.go_to(cursor)
+
+    def go_to(self, wanted: int, step: int = 1) -> None:
+        """To the nearest row that is a stop, looking in the direction of `step` first."""
+        wanted = max(0, min(wanted, len(self.rows) - 1))
+        onward, back = range(wanted, len(self.rows)), range(min(wanted, len(self.rows) - 1), -1, -1)
+        ways = (onward, back) if step > 0 else (back, onward)
+        self.cursor = next((at for way in ways for at in way if self.rows[at].is_stop), 0)
+        self._follow_cursor()
+        self.refresh()
+        self.post_message(self.Moved())
+
+    def action_move(self, step: int) -> None:
+        self.go_to(self.cursor + step, step)
+
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * max(self.size.height - 1, 1))
+
+    def action_pan(self, step: int) -> None:
+        self._panned = max(0, self._panned + step * _SIDEWAYS)
+        self.refresh()
+
+    def on_resize(self) -> None:
+        self._follow_cursor()
+
+    def on_click(self, event: events.Click) -> None:
+        self.go_to(event.y + self.scroll_offset.y)
+
+    def render_line(self, y: int) -> Strip:
+        at, width = y + self.scroll_offset.y, self.scrollable_content_region.width
+        if at >= len(self.rows):
+            return Strip.blank(width, self.rich_style)
+        text = self.rows[at].draw(width + self._panned)[self._panned :]
+        text.truncate(width, overflow="ellipsis", pad=True)
+        if at == self.cursor and self.rows[at].is_stop:
+            text = Text(text.plain)
+            text.stylize("reverse")
+        return Strip(text.render(self.app.console), width).apply_style(self.rich_style)
+
+    def _follow_cursor(self) -> None:
+        """Keep a few rows in view on either side."""
+        height = self.size.height
+        margin = min(3, height // 3)
+        top = min(
+            max(self.scroll_offset.y, self.cursor + margin + 1 - height), self.cursor - margin
+        )
+        if height:
+            self.scroll_to(y=max(top, 0), animate=False, force=True)

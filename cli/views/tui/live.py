@@ -1,0 +1,58 @@
+"""The live view."""
+
+import threading
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from structprof.c2c.live import Ranking
+from structprof.c2c.profile.model import Profile
+from structprof.cli.views import top
+from structprof.cli.views.tui.listing import Row, fixed
+from structprof.cli.views.tui.page import Page, label
+from structprof.errors import StructprofError
+
+
+class LivePage(Page):
+    FILTERS = True
+
+    def __init__(self, first: Profile, rest: Iterator[Profile]) -> None:
+        super().__init__("structprof top: the most contended fields")
+        self.error: StructprofError | OSError | None = None
+        self._rest = rest
+        self._ranking = Ranking()
+        self._ranking.add(first)
+        self._profile = first
+
+    def on_mount(self) -> None:
+        # A daemon, so that leaving need not wait for the window in hand.
+        threading.Thread(target=self._follow, daemon=True).start()
+
+    def intro(self) -> Text:
+        return label(top.summary(self._profile))
+
+    def columns(self, width: int) -> str:
+        return top.HEADER
+
+    def rows(self) -> Sequence[Row]:
+        return [fixed(label(row), row) for row in top.rows(self._profile, self._ranking.fields)]
+
+    def detail(self, value: object) -> Text:
+        return label(" ".join(str(value).split()[4:]) if self._ranking.fields else str(value))
+
+    def _follow(self) -> None:
+        app = self.app
+        try:
+            for profile in self._rest:
+                if not app.is_running:
+                    return
+                app.call_from_thread(self._show, profile)
+        except (StructprofError, OSError) as error:
+            self.error = error
+        if app.is_running:
+            app.call_from_thread(app.exit)
+
+    def _show(self, profile: Profile) -> None:
+        self._ranking.add(profile)
+        self._profile = profile
+        self.reload()

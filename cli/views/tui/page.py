@@ -1,0 +1,234 @@
+"""What every screen has: a title, a list, search, and the keys to go back."""
+
+import re
+from collections.abc import Sequence
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.widgets import Input, Static
+
+from structprof.cli import progress
+from structprof.cli.terminal import plain
+from structprof.cli.views.members import Use
+from structprof.cli.views.tui.listing import Listing, Row, fixed
+
+# Blue and orange stay apart for colour-blind readers, and each use also has its word or sign.
+STYLES = {
+    Use.HOLE: "dim italic",
+    Use.UNSAMPLED: "",
+    Use.READ: "#56b4e9",
+    Use.WRITTEN: "#e69f00",
+    Use.CONTENDED: "bold #ff7a59",
+}
+
+_QUALIFIER = re.compile(r"^(struct |class |union |\w+(<…>)?::)")
+_EVERYWHERE = {
+    "↑ ↓ j k": "move; also PgUp, PgDn, Space, Home and End",
+    "< >": "scroll sideways",
+    "Enter →": "open",
+    "q Esc ←": "go back; q leaves from the first screen",
+    "/": "search, as you type",
+    "n": "go to the next match",
+    "? h": "this help",
+    "Ctrl-C": "leave",
+}
+
+
+def label(text: str, style: str = "") -> Text:
+    styled = Text(plain(text))
+    styled.stylize(style)
+    return styled
+
+
+def shorten(name: str, width: int) -> str:
+    """Template arguments go first, from the inside out; then namespaces; then the start."""
+    name = plain(name)
+    for depth in range(name.count("<"), 0, -1) if len(name) > width else ():
+        kept, level = [], 0
+        for letter in name:
+            level -= letter == ">" and level > 0
+            if level < depth:
+                kept.append(letter + ("…" if letter == "<" and level == depth - 1 else ""))
+            level += letter == "<"
+        if len(short := "".join(kept)) <= width or depth == 1:
+            name = short
+            break
+    while len(name) > width and (shorter := _QUALIFIER.sub("", name, 1)) != name:
+        name = shorter
+    return name if len(name) <= width else "…" + name[len(name) - max(width - 1, 0) :]
+
+
+class Page(Screen[None]):
+    """Subclasses give `rows`, and say in `KEYS` what their own keys do."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "open"),
+        Binding("q", "back(True)"),
+        Binding("escape", "back"),
+        Binding("slash", "search"),
+        Binding("n", "next_match"),
+        Binding("question_mark,h,f1", "help"),
+    ]
+    DEFAULT_CSS = """
+    Page #title { height: 1; background: $primary; color: $text; text-style: bold; padding: 0 1; }
+    Page #intro { height: auto; max-height: 50%; padding: 0 1; }
+    Page #columns { height: auto; text-style: bold; background: $panel; padding: 0 1; }
+    Page Listing { height: 1fr; padding: 0 0 0 1; background: $background; }
+    Page #detail { height: auto; max-height: 4; padding: 0 1; background: $surface; }
+    Page #keys { height: 1; background: $panel; padding: 0 1; }
+    Page Input, Page Input:focus { display: none; height: 1; border: none; padding: 0 1; }
+    """
+    AUTO_FOCUS = "Listing"
+    KEYS: ClassVar[dict[str, str]] = {}
+    FILTERS = False  # whether a search hides the other rows, or only moves to the first match
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self.heading = title
+        self.listing = Listing()
+        self._sought = ""
+
+    def rows(self) -> Sequence[Row]:
+        raise NotImplementedError
+
+    def intro(self) -> Text:
+        return Text()
+
+    def columns(self, width: int) -> str:
+        return ""
+
+    def detail(self, value: object) -> Text:
+        """More about the row under the cursor."""
+        return Text()
+
+    def open(self, value: object) -> None:
+        """What Enter does with the row under the cursor."""
+
+    def first_cursor(self, rows: Sequence[Row]) -> int:
+        return 0
+
+    def compose(self) -> ComposeResult:
+        yield from (Static(id=name) for name in ("title", "intro", "columns"))
+        yield self.listing
+        yield Static(id="detail")
+        yield Input(placeholder="search")
+        keys = {**self.KEYS, "/": "search", "?": "help", "q": "back" if self._is_inner else "quit"}
+        hints = (Text.assemble((key, "bold"), f" {what}") for key, what in keys.items())
+        yield Static(Text("  ").join(hints), id="keys")
+
+    def on_mount(self) -> None:
+        self.reload()
+        self.listing.go_to(self.first_cursor(self.listing.rows))
+
+    def on_resize(self) -> None:
+        self._fill_frame()
+
+    def reload(self) -> None:
+        rows = self.rows()
+        if self.FILTERS and self._sought:
+            rows = [row for row in rows if self._sought in row.words.lower()]
+        self.listing.show(
+            rows or [fixed(label("Nothing.", "dim"), is_stop=False)], self.listing.cursor
+        )
+        self._fill_frame()
+
+    def tell(self, message: str) -> None:
+        self._put("detail", label(message, "italic"))
+
+    def on_listing_moved(self) -> None:
+        value = self.listing.value
+        self._put("detail", Text() if value is None else self.detail(value))
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._sought = event.value.lower()
+        if self.FILTERS:
+            self.listing.cursor = 0
+            self.reload()
+        else:
+            self._seek(self.listing.cursor)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.input.display = False
+        self.listing.focus()
+
+    def action_open(self) -> None:
+        if self.listing.value is not None:
+            self.open(self.listing.value)
+
+    def action_back(self, may_leave: bool = False) -> None:
+        search = self.query_one(Input)
+        if search.display or (self.FILTERS and self._sought and not may_leave):
+            search.display, search.value = False, ""
+            self.listing.focus()
+        elif self._is_inner:
+            self.app.pop_screen()
+        elif may_leave:
+            self.app.exit()
+
+    def action_search(self) -> None:
+        search = self.query_one(Input)
+        search.display = True
+        search.focus()
+
+    def action_next_match(self) -> None:
+        self._seek(self.listing.cursor + 1)
+
+    def action_help(self) -> None:
+        self.app.push_screen(_Help({**self.KEYS, **_EVERYWHERE, **self.KEYS}))
+
+    @property
+    def _is_inner(self) -> bool:
+        return self.app.screen_stack[1] is not self
+
+    def _seek(self, start: int) -> None:
+        rows = self.listing.rows
+        for at in (*range(start, len(rows)), *range(start)):
+            if self._sought in rows[at].words.lower():
+                self.listing.go_to(at)
+                return
+        self.tell(f"No match for '{self._sought}'.")
+
+    def _fill_frame(self) -> None:
+        width = self.app.size.width - 2
+        filtered = f"  (filter: {self._sought})" if self.FILTERS and self._sought else ""
+        self._put("title", label(shorten(self.heading, width - len(filtered)) + filtered))
+        self._put("intro", self.intro())
+        self._put("columns", label(self.columns(width)))
+
+    def _put(self, name: str, text: Text) -> None:
+        part = self.query_one(f"#{name}", Static)
+        part.update(text)
+        part.display = bool(text)
+
+
+class _Help(Page):
+    def __init__(self, keys: dict[str, str]) -> None:
+        super().__init__("Keys")
+        self._keys = keys
+
+    def rows(self) -> Sequence[Row]:
+        lines = (Text.assemble((f"{key:<10}", "bold"), what) for key, what in self._keys.items())
+        return [fixed(line, is_stop=False) for line in lines]
+
+    def action_help(self) -> None:
+        self.action_back()
+
+
+class Browser(App[None]):
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", priority=True)]
+
+    def __init__(self, first: Page) -> None:
+        super().__init__()
+        self._first = first
+
+    def on_mount(self) -> None:
+        self.push_screen(self._first)
+
+
+def browse(first: Page) -> None:
+    progress.end()
+    Browser(first).run()

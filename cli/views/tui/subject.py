@@ -1,0 +1,52 @@
+"""What the browser shows: a profile and, if it came from a recording, its code."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from structprof.c2c.profile.heat import Heat
+from structprof.c2c.profile.model import Profile, TypeLayout
+from structprof.c2c.profile.restored import restore
+from structprof.layout.model import Type
+from structprof.layout.records import Path
+
+if TYPE_CHECKING:
+    from structprof.c2c.advice.model import Suggestion
+    from structprof.c2c.annotate import Annotations
+
+
+class Subject:
+    def __init__(self, profile: Profile, annotations: "Annotations | None" = None) -> None:
+        self.profile = profile
+        self.annotations = annotations
+        self.heat = Heat(profile)
+
+    def path_to(self, name: str) -> Path:
+        """The way to a field, through the binary's own types where those are at hand."""
+        if self.annotations and (path := self.annotations.path_to(name)):
+            return path
+        steps = next((field.path for field in self.profile.fields if field.name == name), [])
+        path = ()
+        for type_id, key in steps:
+            if type_id not in self._types:
+                break
+            record = self._types[type_id]
+            keys = [member.name for member in self._layouts[type_id].members]
+            path += ((record, record.members[keys.index(key)]),) if key in keys else ()
+        return path
+
+    @cached_property
+    def suggestions(self) -> Sequence["Suggestion"]:
+        from structprof.c2c.advice.suggesting import suggest
+        from structprof.layout.source.patch import Patch
+
+        size = self.profile.line_size
+        return suggest(self.profile, Patch(".", size), size).suggestions
+
+    @cached_property
+    def _types(self) -> dict[str, Type]:
+        return restore(self.profile.types)
+
+    @cached_property
+    def _layouts(self) -> dict[str, TypeLayout]:
+        return {layout.id: layout for layout in self.profile.types}

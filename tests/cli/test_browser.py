@@ -1,0 +1,116 @@
+"""The terminal browser, by key presses at 80x24."""
+
+import re
+
+import pytest
+
+from structprof.c2c.load import load_profile
+from structprof.c2c.profile.files import read_profile
+from structprof.cli.views.tui.findings import FindingsPage
+from structprof.cli.views.tui.layouts import TypesPage
+from structprof.cli.views.tui.page import shorten
+from structprof.cli.views.tui.subject import Subject
+from structprof.layout.readers import open_types
+from tests.browsing import press, subject_of
+from tests.cli.hostile import HOSTILE, renamed
+from tests.programs import build_text
+from tests.support import ROOT, refusal, shared
+
+
+@pytest.fixture
+def sample(recorded, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    with subject_of(recorded("reader_writer").recording) as subject:
+        yield subject
+
+
+def test_from_a_line_to_its_code_type_and_fix(sample):
+    findings, line, _, code, layout, fix, back = press(
+        FindingsPage(sample), "enter", "slash s e n d _ enter", "enter", "enter", "f", "q q q q"
+    )
+    assert re.search(r"1 +100% .* false fields +conn\.\w+, conn\.\w+", findings)
+    assert "aaaaaaaabbbbbbbbbbbbbbbbbbbbbbbbccccccccdddddddd" in line
+    assert re.search(r"written by +[\d,]+ +send_bytes reader_writer\.c:\d+", line)
+    assert re.search(r"read by +[\d,]+ +check_limit", line)
+    assert "atomic_fetch_add(&conn->sent, 3);" in code
+    assert re.search(r"\d+% +\d+ .*(lock add|ldadd|bl ).* conn\.sent", code)
+    assert "struct conn: 48 bytes, 1 line" in layout
+    assert re.search(r"32 +8 +sent .* false-sharing", layout)
+    assert "Today: 48 bytes" in fix
+    assert int(re.search(r"Suggested: (\d+) bytes", fix)[1]) > 64
+    assert back == findings
+
+
+def test_help_lists_the_screens_keys_and_q_leaves(sample):
+    first, keys, again, gone = press(FindingsPage(sample), "question_mark", "escape", "q")
+    assert re.search(r"s +sort", keys)
+    assert (again, gone) == (first, None)
+
+
+def test_source_can_be_hidden(sample):
+    *_, shown, hidden = press(FindingsPage(sample), "enter", "a", "s")
+    assert "reader_writer.c:" in shown
+    assert "reader_writer.c:" not in hidden
+
+
+def test_sort_and_filter():
+    subject = Subject(load_profile(str(shared("recordings/memory/intel-cfl-c2c.data"))))
+    screens = press(FindingsPage(subject), "s", "slash t r u e enter", "escape")
+    by_cost, by_samples, only_true, cleared = (
+        re.findall(r"^ +(\d+) +\S+% +\S+% +(\w+)", screen, re.MULTILINE) for screen in screens
+    )
+    findings = subject.profile.findings
+    assert [int(number) for number, _ in by_cost] == list(range(1, len(findings) + 1))
+    samples = [findings[int(number) - 1].samples for number, _ in by_samples]
+    assert samples == sorted(samples, reverse=True)
+    assert {kind for _, kind in only_true} == {"true"} != {kind for _, kind in cleared}
+
+
+def test_saved_profile_has_types_but_no_code_and_names_stay_text(recorded, tmp_path):
+    subject = Subject(read_profile(renamed(recorded("reader_writer").recording, tmp_path)))
+    screens = press(FindingsPage(subject), "enter", "a", "t", size=(200, 24))
+    assert "A profile holds no code" in screens[2]
+    shown = HOSTILE.replace("\x1b", r"\x1b")
+    assert all(shown in screen and "\x1b" not in screen for screen in screens)
+
+
+def test_members_expand_and_pointers_lead_on(tmp_path):
+    source = """
+        struct owner { long id; };
+        struct node { char tag; struct { short low, high; } range; struct owner *owner; } node;
+        int main(void) {}"""
+    types = open_types(build_text(source, tmp_path))
+    page = TypesPage([*types.find("owner"), *types.find("node")], None, 64)
+    _, closed, opened, followed = press(page, "enter", "down down enter", "end enter")
+    assert re.search(r"1 +1 +hole", closed)
+    assert "high" not in closed
+    assert re.search(r"4 +2 +high", opened)
+    assert "struct owner: 8 bytes" in followed
+
+
+def test_a_kernels_types_are_searched_and_sorted():
+    records = [one for one in open_types(shared("btf/vmlinux.btf.gz")).records() if one.name]
+    *_, found, layout, _, by_size = press(
+        TypesPage(records, None, 64), "slash t a s k _ s t r u c t enter", "enter", "q escape", "s"
+    )
+    assert "task_struct" in found
+    assert "cacheline 1, at 64" in layout
+    assert max(records, key=lambda one: one.size).name in by_size.splitlines()[2]
+
+
+@pytest.mark.parametrize(
+    ("width", "short"),
+    [
+        (60, "db::Table<std::pair<int, long>, 8>.rows"),
+        (35, "db::Table<std::pair<…>, 8>.rows"),
+        (20, "db::Table<…>.rows"),
+        (14, "Table<…>.rows"),
+        (6, "….rows"),
+    ],
+)
+def test_long_names_lose_what_says_least(width, short):
+    assert shorten("db::Table<std::pair<int, long>, 8>.rows", width) == short
+
+
+def test_browser_needs_a_terminal():
+    assert "needs a terminal" in refusal("c2c", "report", "--tui")
