@@ -10,7 +10,7 @@ from structprof.c2c.perfdata.heap import LIBRARY, Kind
 from structprof.c2c.perfdata.spaces import AddressSpaces
 from structprof.c2c.resolve.allocations import Allocations
 from structprof.c2c.resolve.images import CodeAddress, Images
-from structprof.c2c.resolve.sites import is_users, frames_of
+from structprof.c2c.resolve.sites import frames_of, is_users
 from structprof.layout import model
 from structprof.layout.code.functions import Frame
 

@@ -56,7 +56,9 @@ def test_without_the_log_a_finding_says_what_it_lacks(tmp_path, flags, options, 
 @pytest.fixture(scope="module")
 def reuse(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reuse")
-    (folder / "bump.c").write_text("void bump(_Atomic long *at, long n) { while (n--) ++*at; }")
+    (folder / "bump.c").write_text(
+        "void bump(long at, long n) { while (n--) ++*(_Atomic long *)-at; }"
+    )
     run(tool("gcc"), "-O2", "-shared", "-fPIC", "bump.c", "-o", "libbump.so", cwd=folder)
     return record(folder, build("reuse.c", folder, folder / "libbump.so"))[0]
 
@@ -81,6 +83,7 @@ def bumped(path, *without):
 def test_a_type_holds_for_its_objects_life_and_no_longer(reuse):
     line = line_of("reuse.c", "handed = malloc")
     assert bumped(reuse) == ({"request.parsed"}, {f"[allocated at reuse.c:{line}]+0x8"})
+    # Without the log, the next object at that address is taken for the last.
     assert "request.parsed" in bumped(reuse, Evidence.ALLOCATION)[1]
 
 

@@ -6,8 +6,6 @@
 
 #include <sys/mman.h>
 
-#include "budget.h"
-#include "live.h"
 #include "stacks.h"
 #include "symbols.h"
 
@@ -92,7 +90,7 @@ static struct entry *take_entry(void)
 	return NULL;
 }
 
-static void log_object(enum kind kind, uintptr_t address, size_t size, void *caller)
+void log_object(enum kind kind, uintptr_t address, size_t size, void *caller)
 {
 	struct entry *entry = *has_image ? take_entry() : NULL;
 
@@ -112,7 +110,6 @@ static void log_object(enum kind kind, uintptr_t address, size_t size, void *cal
 	entry->kind = kind;
 }
 
-/* If its release was not seen, the object may have ended at any time: it then has no life. */
 static void end_object(uint32_t number, uintptr_t address, bool seen)
 {
 	struct entry *entry = &heap_log->entries[number];
@@ -133,13 +130,14 @@ static void end_object(uint32_t number, uintptr_t address, bool seen)
 	}
 	entry->address = address;
 	entry->image = image;
-	entry->born = entry->died = died;
+	entry->born = died;
+	entry->died = died;
 	entry->kind = KIND_RELEASE;
 }
 
-static inline void end_block(uintptr_t address, bool seen)
+void end_block(uintptr_t address, bool seen)
 {
-	uint32_t number = may_be_live(address) ? take_block(address) : NO_ENTRY;
+	uint32_t number = take_block(address);
 
 	if (number != NO_ENTRY)
 		end_object(number, address, seen);
@@ -154,15 +152,6 @@ static void end_regions(uintptr_t address, size_t size, bool seen)
 		end_object(number, start, seen);
 }
 
-void note_allocation(enum kind kind, void *address, size_t size, void *caller)
-{
-	if (!heap_log || !address)
-		return;
-	end_block((uintptr_t)address, false);
-	if (size && is_affordable(heap_log, caller, size))
-		log_object(kind, (uintptr_t)address, size, caller);
-}
-
 void note_mapping(void *address, size_t size, void *caller)
 {
 	if (!heap_log || address == MAP_FAILED)
@@ -171,12 +160,6 @@ void note_mapping(void *address, size_t size, void *caller)
 	/* An allocator's arenas are no objects. */
 	if (!is_in_allocator(caller) && is_affordable(heap_log, caller, size))
 		log_object(KIND_MMAP, (uintptr_t)address, size, caller);
-}
-
-void note_release(void *address)
-{
-	if (heap_log)
-		end_block((uintptr_t)address, true);
 }
 
 /* To unmap a part ends the whole. */

@@ -9,12 +9,12 @@
 #define NO_ENTRY UINT32_MAX
 #define LIVE_BUCKETS (1 << 16)
 
-extern _Atomic uint8_t live_counts[LIVE_BUCKETS] __attribute__((visibility("hidden")));
+extern _Atomic uint8_t live_counts[LIVE_BUCKETS] HIDDEN;
 
 /* Neighbours get neighbouring buckets, so that a small heap touches few pages here. */
 static inline size_t live_bucket(uintptr_t address)
 {
-	return ((address >> 7) + ((address >> 23) * 0x9e3779b97f4a7c15 >> 48)) % LIVE_BUCKETS;
+	return ((address >> 7) + ((address >> 23) * GOLDEN >> 48)) % LIVE_BUCKETS;
 }
 
 static inline bool may_be_live(uintptr_t address)

@@ -10,7 +10,7 @@
 #define ALLOCATOR(name, kind, size, parameters, arguments)    \
 	EXPORT void *name parameters                          \
 	{                                                     \
-		if (!is_logging())                            \
+		if (!heap_log)                                \
 			return NEXT(name) arguments;          \
 		void *address = NEXT(name) arguments;         \
 		note_allocation(kind, address, size, CALLER); \
@@ -54,16 +54,16 @@ EXPORT void free(void *address)
  * Other ways to free what malloc returned: C23's and jemalloc's. Programs call them if they
  * find them defined, so they must work over an allocator that lacks them.
  */
-#define RELEASER(name, parameters, arguments)                  \
-	EXPORT void name parameters;                           \
-	void name parameters                                   \
-	{                                                      \
-		static void *_Atomic cached;                   \
-		void *next = RELAXED(cached);                  \
-		if (!next)                                     \
+#define RELEASER(name, parameters, arguments)                                      \
+	EXPORT void name parameters;                                               \
+	void name parameters                                                       \
+	{                                                                          \
+		static void *_Atomic cached;                                       \
+		void *next = RELAXED(cached);                                      \
+		if (!next)                                                         \
 			cached = next = find_next(#name) ?: find_anywhere("free"); \
-		note_release(address);                         \
-		((__typeof__(&name))next) arguments;           \
+		note_release(address);                                             \
+		((__typeof__(&name))next) arguments;                               \
 	}
 
 RELEASER(free_sized, (void *address, size_t size), (address, size))
@@ -71,15 +71,15 @@ RELEASER(free_aligned_sized, (void *address, size_t align, size_t size), (addres
 RELEASER(dallocx, (void *address, int flags), (address, flags))
 RELEASER(sdallocx, (void *address, size_t size, int flags), (address, size, flags))
 
-#define MAPPER(name)                                                                           \
-	EXPORT void *name(void *wanted, size_t size, int protection, int flags, int descriptor, \
-			  off_t offset)                                                        \
-	{                                                                                      \
-		if (flags & MAP_FIXED)                                                         \
-			note_unmapping(wanted, size);                                          \
+#define MAPPER(name)                                                                             \
+	EXPORT void *name(void *wanted, size_t size, int protection, int flags, int descriptor,  \
+			  off_t offset)                                                          \
+	{                                                                                        \
+		if (flags & MAP_FIXED)                                                           \
+			note_unmapping(wanted, size);                                            \
 		void *address = NEXT(mmap)(wanted, size, protection, flags, descriptor, offset); \
-		note_mapping(address, size, CALLER);                                           \
-		return address;                                                                \
+		note_mapping(address, size, CALLER);                                             \
+		return address;                                                                  \
 	}
 
 #undef mmap64

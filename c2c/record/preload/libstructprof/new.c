@@ -10,27 +10,27 @@
 #include "symbols.h"
 
 /* Each form, and what the standard has it do by default. */
-#define NEW_FORMS(X)                                          \
-	X(_Znwm, malloc(size ?: 1))                           \
-	X(_Znam, _Znwm(size, 0, 0))                           \
-	X(_ZnwmRKSt9nothrow_t, malloc(size ?: 1))             \
-	X(_ZnamRKSt9nothrow_t, _ZnwmRKSt9nothrow_t(size, b, 0)) \
-	X(_ZnwmSt11align_val_t, aligned(size, b))             \
+#define NEW_FORMS(X)                                              \
+	X(_Znwm, malloc(size ?: 1))                               \
+	X(_Znam, _Znwm(size, 0, 0))                               \
+	X(_ZnwmRKSt9nothrow_t, malloc(size ?: 1))                 \
+	X(_ZnamRKSt9nothrow_t, _ZnwmRKSt9nothrow_t(size, b, 0))   \
+	X(_ZnwmSt11align_val_t, aligned(size, b))                 \
 	X(_ZnamSt11align_val_t, _ZnwmSt11align_val_t(size, b, 0)) \
-	X(_ZnwmSt11align_val_tRKSt9nothrow_t, aligned(size, b)) \
+	X(_ZnwmSt11align_val_tRKSt9nothrow_t, aligned(size, b))   \
 	X(_ZnamSt11align_val_tRKSt9nothrow_t, _ZnwmSt11align_val_tRKSt9nothrow_t(size, b, c))
 
-#define DELETE_FORMS(X)                                                       \
-	X(_ZdlPv, free(address))                                              \
-	X(_ZdaPv, _ZdlPv(address, 0, 0))                                      \
-	X(_ZdlPvm, _ZdlPv(address, 0, 0))                                     \
-	X(_ZdaPvm, _ZdaPv(address, 0, 0))                                     \
-	X(_ZdlPvRKSt9nothrow_t, _ZdlPv(address, 0, 0))                        \
-	X(_ZdaPvRKSt9nothrow_t, _ZdaPv(address, 0, 0))                        \
-	X(_ZdlPvSt11align_val_t, free(address))                               \
-	X(_ZdaPvSt11align_val_t, _ZdlPvSt11align_val_t(address, b, 0))        \
-	X(_ZdlPvmSt11align_val_t, _ZdlPvSt11align_val_t(address, c, 0))       \
-	X(_ZdaPvmSt11align_val_t, _ZdaPvSt11align_val_t(address, c, 0))       \
+#define DELETE_FORMS(X)                                                              \
+	X(_ZdlPv, free(address))                                                     \
+	X(_ZdaPv, _ZdlPv(address, 0, 0))                                             \
+	X(_ZdlPvm, _ZdlPv(address, 0, 0))                                            \
+	X(_ZdaPvm, _ZdaPv(address, 0, 0))                                            \
+	X(_ZdlPvRKSt9nothrow_t, _ZdlPv(address, 0, 0))                               \
+	X(_ZdaPvRKSt9nothrow_t, _ZdaPv(address, 0, 0))                               \
+	X(_ZdlPvSt11align_val_t, free(address))                                      \
+	X(_ZdaPvSt11align_val_t, _ZdlPvSt11align_val_t(address, b, 0))               \
+	X(_ZdlPvmSt11align_val_t, _ZdlPvSt11align_val_t(address, c, 0))              \
+	X(_ZdaPvmSt11align_val_t, _ZdaPvSt11align_val_t(address, c, 0))              \
 	X(_ZdlPvSt11align_val_tRKSt9nothrow_t, _ZdlPvSt11align_val_t(address, b, 0)) \
 	X(_ZdaPvSt11align_val_tRKSt9nothrow_t, _ZdaPvSt11align_val_t(address, b, 0))
 
@@ -83,28 +83,28 @@ static void *try_again(const char *name, size_t size, size_t b, size_t c)
 	return next ? next(size, b, c) : NULL;
 }
 
-#define DEFINE_NEW(name, by_default)                                            \
-	EXPORT void *name(size_t size, size_t b, size_t c)                      \
-	{                                                                       \
-		if (!name##_form.next)                                          \
-			find_operators();                                       \
-		new_function *next = name##_form.next;                          \
-		if (!next)                                                      \
-			return by_default ?: try_again(#name, size, b, c);      \
-		if (!name##_form.bypasses_malloc || !is_logging())              \
-			return next(size, b, c);                                \
-		void *address = next(size, b, c);                               \
-		note_allocation(KIND_NEW, address, size, CALLER);               \
-		return address;                                                 \
+#define DEFINE_NEW(name, by_default)                                       \
+	EXPORT void *name(size_t size, size_t b, size_t c)                 \
+	{                                                                  \
+		if (!name##_form.next)                                     \
+			find_operators();                                  \
+		new_function *next = name##_form.next;                     \
+		if (!next)                                                 \
+			return by_default ?: try_again(#name, size, b, c); \
+		if (!name##_form.bypasses_malloc || !heap_log)             \
+			return next(size, b, c);                           \
+		void *address = next(size, b, c);                          \
+		note_allocation(KIND_NEW, address, size, CALLER);          \
+		return address;                                            \
 	}
 
-#define DEFINE_DELETE(name, by_default)                        \
-	EXPORT void name(void *address, size_t b, size_t c)    \
-	{                                                      \
-		delete_function *next = name##_form.next;      \
-		if (name##_form.bypasses_malloc)               \
-			note_release(address);                 \
-		next ? next(address, b, c) : by_default;       \
+#define DEFINE_DELETE(name, by_default)                     \
+	EXPORT void name(void *address, size_t b, size_t c) \
+	{                                                   \
+		delete_function *next = name##_form.next;   \
+		if (name##_form.bypasses_malloc)            \
+			note_release(address);              \
+		next ? next(address, b, c) : by_default;    \
 	}
 
 NEW_FORMS(DEFINE_NEW)

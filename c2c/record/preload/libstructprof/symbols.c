@@ -5,8 +5,10 @@
 #define HIDDEN_VERSION 0x8000
 
 /* glibc has the first and musl the second. */
-#pragma weak _r_debug
+extern struct r_debug _r_debug __attribute__((weak));
 extern struct r_debug *_dl_debug_addr __attribute__((weak));
+
+extern Elf64_Dyn _DYNAMIC[];
 
 struct tables {
 	const Elf64_Sym *symbols;

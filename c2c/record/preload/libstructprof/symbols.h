@@ -23,11 +23,11 @@ bool is_in_allocator(const void *code);
 const char *after_prefix(const char *text, const char *prefix);
 
 /* `find_next`, looked up once and typed as the function of that name. */
-#define NEXT(name)                                          \
-	({                                                  \
-		static void *_Atomic cached;                \
-		void *function = RELAXED(cached);           \
-		if (__builtin_expect(!function, 0))         \
+#define NEXT(name)                                            \
+	({                                                    \
+		static void *_Atomic cached;                  \
+		void *function = RELAXED(cached);             \
+		if (__builtin_expect(!function, 0))           \
 			cached = function = find_next(#name); \
-		(__typeof__(&name))function;                \
+		(__typeof__(&name))function;                  \
 	})

@@ -14,7 +14,7 @@
 
 #define ALIGNMENT ((uintptr_t)2 << 20)
 
-extern char _end[] __attribute__((visibility("hidden")));
+extern char _end[] HIDDEN;
 
 static int clock_by_syscall(clockid_t clock, struct timespec *time)
 {

@@ -15,10 +15,12 @@
 #include <time.h>
 
 #define EXPORT __attribute__((visibility("default")))
+#define HIDDEN __attribute__((visibility("hidden")))
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define RELAXED(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
 
 #define NANOSECONDS 1000000000
+#define GOLDEN 0x9e3779b97f4a7c15 /* a multiplier that hashes well */
 
 /* A system call with up to six arguments. It returns -errno. */
 #define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)

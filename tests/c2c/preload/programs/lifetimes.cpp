@@ -26,13 +26,13 @@ static void tell(const void *address, size_t size = 0, int line = 0)
 		abort();
 }
 
-#define LIFE(size, allocate, release)         \
-	do {                                  \
-		char *it = (char *)(allocate); \
-		tell(it, size, __LINE__);     \
+#define LIFE(size, allocate, release)                \
+	do {                                         \
+		char *it = (char *)(allocate);       \
+		tell(it, size, __LINE__);            \
 		tell(it + size - 1, size, __LINE__); \
-		release;                      \
-		tell(it);                     \
+		release;                             \
+		tell(it);                            \
 	} while (0)
 
 struct alignas(128) Wide {

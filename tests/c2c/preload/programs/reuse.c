@@ -20,7 +20,8 @@ enum { TURNS = 300 };
 static sem_t go, back;
 static struct reply *handed;
 
-void bump(void *word, long count); /* built without debug info */
+/* Built without debug info. It takes an address negated, so that no type gets through. */
+void bump(long word, long count);
 
 static __attribute__((noipa)) void parse(struct request *request)
 {
@@ -32,7 +33,7 @@ static void *answer(void *unused)
 {
 	for (long turn = 0; turn < TURNS; turn++) {
 		sem_wait(&go);
-		bump((char *)handed + 8, 100000);
+		bump(-(long)handed - 8, 100000);
 		sem_post(&back);
 	}
 	return unused;
@@ -48,7 +49,7 @@ int main(void)
 
 		if (turn % 2)
 			parse(request);
-		bump((char *)request + 8, 100000);
+		bump(-(long)request - 8, 100000);
 		free(request);
 		handed = malloc(sizeof(*handed));
 		sem_post(&go);

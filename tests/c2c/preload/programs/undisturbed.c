@@ -32,17 +32,17 @@ static double cpu_seconds(clockid_t clock)
 	return now.tv_sec + now.tv_nsec / 1e9;
 }
 
-#define BURNER(name)                                                       \
-	static __attribute__((noipa)) int name(void *unused)               \
-	{                                                                  \
-		double end = cpu_seconds(CLOCK_THREAD_CPUTIME_ID) + 0.15;  \
-		(void)unused;                                              \
-		errno = EDOM;                                              \
-		while (cpu_seconds(CLOCK_THREAD_CPUTIME_ID) < end)         \
-			for (int i = 0; i < 20000; i++)                    \
-				spins++;                                   \
-		assert(errno == EDOM);                                     \
-		return 7;                                                  \
+#define BURNER(name)                                                      \
+	static __attribute__((noipa)) int name(void *unused)              \
+	{                                                                 \
+		double end = cpu_seconds(CLOCK_THREAD_CPUTIME_ID) + 0.15; \
+		(void)unused;                                             \
+		errno = EDOM;                                             \
+		while (cpu_seconds(CLOCK_THREAD_CPUTIME_ID) < end)        \
+			for (int i = 0; i < 20000; i++)                   \
+				spins++;                                  \
+		assert(errno == EDOM);                                    \
+		return 7;                                                 \
 	}
 
 BURNER(in_first)
