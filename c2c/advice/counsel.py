@@ -1,5 +1,7 @@
 """Advice for contention that no edit to a layout can remove."""
 
+from collections import defaultdict
+
 from structprof.c2c.advice.describing import listed
 from structprof.c2c.advice.model import Outcome, Suggestion
 from structprof.c2c.advice.ways import Ways
@@ -43,7 +45,10 @@ def counsel(finding: Finding, ways: Ways) -> Suggestion:
     else:
         problem = "Several cores use the same bytes, and write them."
         because = "padding cannot help true sharing"
-        steps = [step for party in finding.fields[:3] for step in _for_data(party, ways)]
+        alike = defaultdict(list)
+        for party in finding.fields:
+            alike[_for_data(party, ways)].append(party.name)
+        steps = [step.format(listed(some)) for advice, some in alike.items() for step in advice]
     writers = [one.code for party in finding.fields for one in party.writers if one.code.file]
     return Suggestion(
         outcome=Outcome.ADVICE,
@@ -56,19 +61,18 @@ def counsel(finding: Finding, ways: Ways) -> Suggestion:
     )
 
 
-def _for_data(party: Party, ways: Ways) -> list[str]:
-    name = party.name
-    updates = {way.field.update for way in ways.named(name)}
+def _for_data(party: Party, ways: Ways) -> tuple[str, ...]:
+    updates = {way.field.update for way in ways.named(party.name)}
     if updates == {"bits"}:
-        return [f"Test {name} before writing it: setting a bit that is set still takes the line."]
+        return ("Test {} before writing: setting a bit that is set still takes the line.",)
     if updates == {"add"}:
-        return [
-            f"Shard {name}: keep a count for each thread or CPU, and add them up to read it.",
+        return (
+            "Shard {}: keep a count for each thread or CPU, and add them up when reading.",
             "Or batch: count in a local variable, and add that in now and then.",
-        ]
+        )
     if party.writes * _READ_MOSTLY < party.reads:
-        return [f"Write {name} only when it changes, or let its readers keep a copy for a while."]
-    return [
-        f"If writes to {name} often leave it as it was, test before writing.",
-        "Otherwise shard it by thread or CPU, or batch the updates.",
-    ]
+        return ("Write {} only on a change, or let the readers keep a copy for a while.",)
+    return (
+        "If writes to {} often change nothing, test before writing.",
+        "Otherwise shard by thread or CPU, or batch the updates.",
+    )

@@ -51,7 +51,7 @@ class Demander:
         knows_cold = self._knows_cold()
         outermost = [visit.way.steps[0].record for visit in self._parties]
         can_align = not any(record.is_library for record in outermost)
-        is_own_block = all(not v.depth and not v.way.field.variable for v in self._parties)
+        is_own_block = all(map(self._is_own_block, self._parties))
         return Demands(
             shape,
             self._line_size,
@@ -141,9 +141,22 @@ class Demander:
             objects.gap is not None and objects.gap < self._line_size
         )
 
-    def _has_busy_surroundings(self, visit: Visit) -> bool:
-        """Whether anything that was sampled might lie next to the record."""
+    def _may_be_array(self, objects: ObjectProfile) -> bool:
+        """Separate blocks may lie a multiple of the size apart too, but a heap log tells."""
+        if objects.dimensions or objects.gap is None or not objects.size:
+            return bool(objects.dimensions)
+        blocks = self._target.block_sizes
+        return objects.gap % objects.size == 0 and not (blocks and max(blocks) < 2 * objects.size)
+
+    def _is_own_block(self, visit: Visit) -> bool:
         way, depth = visit
+        return not (depth or way.field.variable or any(map(self._may_be_array, way.objects)))
+
+    def _has_busy_surroundings(self, visit: Visit) -> bool:
+        """Whether anything busy might lie next to the record."""
+        way, depth = visit
+        if not way.field.variable and not self._target.block_sizes:
+            return True  # it may lie on a stack, or in a pool
         if depth and any(map(self._lie_close, way.objects)):
             return True
         inside = {one.way for one in self._visits}
@@ -173,7 +186,7 @@ class Demander:
             # Not what the addresses happened to be, unless they break the declared alignment.
             align = min((min(one.align, one.seen_align) for one in way.objects), default=root.align)
         bases = Bases(align)
-        is_element = any(one.dimensions or one.gap == 0 for one in way.objects)
+        is_element = any(map(self._may_be_array, way.objects))
         is_element |= not depth and visit in self._target.elements
         for record, (member, *_) in way.steps[: depth + 1]:
             shape = self._layouts.shape(record)

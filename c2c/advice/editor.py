@@ -12,7 +12,7 @@ from structprof.layout.arranging.plans import Plan
 from structprof.layout.arranging.search import plans
 from structprof.layout.arranging.shapes import PACKED, Shape
 from structprof.layout.source.patch import Patch
-from structprof.layout.source.requests import Rearrange, RefusedError, Request, SourceError
+from structprof.layout.source.requests import Built, Rearrange, RefusedError, Request, SourceError
 
 _NO_PLAN = "no move, alignment or padding parts them"
 
@@ -42,6 +42,7 @@ class Editor:
         self.layouts = layouts
         self.patch = patch
         self.granted: tuple[Request, ...] = ()
+        self._untouched = patch
 
     def mark(self) -> Mark:
         return Mark(self.layouts, self.patch, self.granted)
@@ -99,11 +100,23 @@ class Editor:
 
     def request(self, requests: Sequence[Request]) -> None:
         """Add them all to the patch, or none."""
-        self.patch = reduce(Patch.plus, requests, self.patch)
-        self.granted += tuple(requests)
+        granted = (*self.granted, *requests)
+        # A patch takes one request for each record, so a later one stands in for the earlier.
+        latest = {one.record: one for one in granted if isinstance(one, Rearrange)}
+        current = [r for r in granted if not isinstance(r, Rearrange) or latest[r.record] is r]
+        if any(isinstance(one, Rearrange) and self._earlier(one.record) for one in requests):
+            self.patch = reduce(Patch.plus, current, self._untouched)
+        else:
+            self.patch = reduce(Patch.plus, requests, self.patch)
+        self.granted = granted
+
+    def _earlier(self, record: Built) -> Rearrange | None:
+        rearranged = (one for one in reversed(self.granted) if isinstance(one, Rearrange))
+        return next((one for one in rearranged if one.record == record), None)
 
     def _obstacle(self, record: TypeLayout) -> str | None:
-        if self.layouts.is_changed(record):
+        earlier = self._earlier(built(record))
+        if earlier and earlier != _only_spread(earlier):
             return "another suggestion changes this type; apply that, and record again"
         if record.align is None or any(member.align is None for member in record.members):
             return "the debug info does not define the types of all its members"
@@ -120,6 +133,8 @@ class Editor:
             self.request(requests)
             return
         layouts = self.layouts.changing(record, plan.apply(shape))
+        earlier = self._earlier(built(record))
+        spread = {name: spread.align for name, spread in plan.spread.items()}
         rearrange = Rearrange(
             record=built(record),
             why=why,
@@ -128,9 +143,14 @@ class Editor:
             aligned=plan.aligned,
             padding=plan.padding,
             resized=plan.resized,
-            spread={name: spread.align for name, spread in plan.spread.items()},
+            spread={**earlier.spread, **spread} if earlier else spread,
             type_align=plan.type_align,
             outer_sizes={one.name: layouts.shape(one).size for one in layouts.holders(record)},
         )
         self.request([rearrange, *requests])
         self.layouts = layouts
+
+
+def _only_spread(request: Rearrange) -> Rearrange:
+    """Spreading an array is the one change that another can simply be added to."""
+    return replace(request, order=None, aligned={}, padding={}, resized={}, type_align=None)

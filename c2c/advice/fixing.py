@@ -25,6 +25,7 @@ from structprof.layout.source.requests import (
 # A longer array is shared out in slices, not an element to a thread.
 _MOST_SPREAD = 1024
 _SLICED = "the array is too long to give each element a cacheline"
+_VARIABLES = "The linker put these variables on one cacheline."
 _ELEMENTS = "Cores use neighbouring elements on one cacheline."
 _EACH_ELEMENT = "Give each element its own cacheline."
 
@@ -39,11 +40,12 @@ class Fixer:
     def record(self, target: RecordTarget) -> Suggestion:
         layouts, record = self._editor.layouts, target.record
         demands = Demander(self._profile, self._ways, layouts, target, self._line_size).demands()
-        if not demands.clashes(Plan(), demands.shape):
-            is_mended = layouts.is_changed(record) or layouts.growth(record)
-            because = "another suggestion parts them" if is_mended else self._already_apart
-            return Suggestion(outcome=Outcome.LEAVE, subject=label(record), because=because)
         problem, why = _wording(target)
+        if not demands.clashes(Plan(), demands.shape):
+            if layouts.is_changed(record) or layouts.growth(record):
+                return _covered(label(record), problem)
+            because = f"they cannot share a line of {self._line_size} bytes as they are"
+            return Suggestion(outcome=Outcome.LEAVE, subject=label(record), because=because)
         aligning = list(self._aligning(target.parties, why))
         fix = self._editor.part(record, demands, why, aligning)
         return self._described(record, fix, layouts, target.parties, problem)
@@ -62,11 +64,15 @@ class Fixer:
 
     def variables(self, target: VariablesTarget) -> Suggestion:
         """A pair is parted if both are aligned, or if either has whole lines to itself."""
-        names = list(dict.fromkeys(name for pair in target.pairs for name in pair))
+        pairs = [pair for pair in target.pairs if not any(map(self._has_own_lines, pair))]
+        if not pairs:
+            return _covered(listed(list(target.names)), _VARIABLES)
+        names = list(dict.fromkeys(name for pair in pairs for name in pair))
         start, rounded, refused = self._editor.mark(), set(), {}
         for name in names:
-            others = [one for pair in target.pairs if name in pair for one in pair if one != name]
-            why = f"Keep {name} off the cacheline of {listed(list(dict.fromkeys(others)))}."
+            others = dict.fromkeys(one for pair in pairs if name in pair for one in pair)
+            del others[name]
+            why = f"Keep {name} off the cacheline of {listed(list(others))}."
             for whole in (True, False):
                 try:
                     self._editor.request([self._align_variable(name, why, whole)])
@@ -75,7 +81,7 @@ class Fixer:
                 else:
                     rounded |= {name} if whole else set()
                     break
-        unparted = (name for pair in target.pairs if rounded.isdisjoint(pair) for name in pair)
+        unparted = (name for pair in pairs if rounded.isdisjoint(pair) for name in pair)
         because = next(filter(None, map(refused.get, unparted)), None)
         if because:
             self._editor.undo(start)
@@ -93,15 +99,22 @@ class Fixer:
             subject=listed(names),
             file=objects[0].file if objects else None,
             line=objects[0].line if objects else None,
-            problem="The linker put these variables on one cacheline.",
+            problem=_VARIABLES,
             steps=steps,
             because=because,
             cost=Cost(growth // len(objects), len(objects), growth) if objects else None,
         )
 
-    @property
-    def _already_apart(self) -> str:
-        return f"they cannot share a line of {self._line_size} bytes as they are"
+    def _has_own_lines(self, variable: str) -> bool:
+        """By an earlier suggestion."""
+        layouts, granted = self._editor.layouts, self._editor.granted
+        if any(isinstance(one, SpreadElements) and one.name == variable for one in granted):
+            return True
+        types = (one.type for one in self._profile.objects if one.variable == variable)
+        records = filter(None, (layouts.records.get(one or "") for one in types))
+        return any(
+            layouts.shape(one).align >= self._line_size > (one.align or 1) for one in records
+        )
 
     def _global_array(self, way: Way, count: int) -> Suggestion:
         array, name = way.objects[0], way.field.variable or ""
@@ -185,6 +198,11 @@ class Fixer:
             if field.variable == variable:
                 files += [use.code.file for use in (*field.writers, *field.readers)]
         return tuple(dict.fromkeys(filter(None, files)))
+
+
+def _covered(subject: str, problem: str) -> Suggestion:
+    steps = ["Another fix in the patch parts them too."]
+    return Suggestion(outcome=Outcome.PATCH, subject=subject, problem=problem, steps=steps)
 
 
 def _members(visits: Iterable[Visit]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from structprof.c2c.advice.describing import suggestion_of
@@ -16,13 +17,15 @@ from structprof.layout import reorder
 from structprof.layout.arranging.demands import Freedom
 from structprof.layout.arranging.plans import Move, Plan
 from structprof.layout.arranging.shapes import Shape
+from structprof.layout.arranging.slots import slot_of
 from structprof.layout.model import Type
-from structprof.layout.readers.alignment import member_align
 from structprof.layout.size_classes import ALLOCATORS
 from structprof.layout.source.patch import Patch
 
 # A hole before a member that is aligned to this much is there to keep it on its own line.
 _DELIBERATE_ALIGN = 32
+# More would scatter members that were declared side by side for a reason.
+_MOST_MOVES = 4
 
 
 class Saving(NamedTuple):
@@ -34,14 +37,14 @@ class Saving(NamedTuple):
 
 
 def savings(records: Iterable[Type], allocator: str, line_size: int) -> list[Saving]:
-    """For each record that gains, the fewest moves that gain all there is. The largest first."""
+    """The fewest moves that gain most, for each record. Those that shrink most come first."""
     found = []
     for record in records:
         options = list(_options(record, allocator, line_size))
         best = max(options, key=lambda one: (one.lines, one.block_bytes), default=None)
         if best and (best.lines > 0 or best.block_bytes > 0) and _may_be_packed(record):
             found.append(best)
-    return sorted(found, key=lambda one: (-one.lines, -one.block_bytes, len(one.plan.moves)))
+    return sorted(found, key=lambda one: (one.size / (one.record.size or 1), len(one.plan.moves)))
 
 
 def pack(chosen: Iterable[Saving], allocator: str, patch: Patch, line_size: int) -> Advice:
@@ -62,7 +65,7 @@ def _offer(plan: Plan, shape: Shape, freedom: Freedom) -> list[Plan]:
 
 def _options(record: Type, allocator: str, line_size: int) -> Iterator[Saving]:
     old, moves = record.size or 0, list[Move]()
-    for move in reorder.moves(record):
+    for move in islice(reorder.moves(record), _MOST_MOVES):
         moves.append(Move(member_key(move.member), member_key(move.now_after)))
         size = move.result.size or 0
         lines = -(-old // line_size) - -(-size // line_size)
@@ -71,8 +74,12 @@ def _options(record: Type, allocator: str, line_size: int) -> Iterator[Saving]:
 
 
 def _may_be_packed(record: Type) -> bool:
-    widest = max(member_align(member) or 1 for member in record.members)
-    return widest < _DELIBERATE_ALIGN and not is_library_record(record)
+    """Not a library's, nor one whose gaps were put there on purpose."""
+    shape = Shape.of(map(slot_of, record.members), record.size or 0, record.align or 1)
+    if shape.reserved_tail or any(slot.reserved for slot in shape.slots):
+        return False
+    is_spaced = any(slot.align >= _DELIBERATE_ALIGN for slot in shape.slots)
+    return not is_spaced and not is_library_record(record)
 
 
 def _with_saving(suggestion: Suggestion, saving: Saving, allocator: str) -> Suggestion:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise, product
+from math import inf
 from typing import TypeVar
 
 from structprof.c2c.advice.ways import Visit, Way, Ways
@@ -20,6 +21,7 @@ _INDEX = re.compile(r"\[(\d+)\]")
 class Target:
     shares: dict[int, float] = field(default_factory=dict)  # by the finding's index
     names: dict[str, None] = field(default_factory=dict)  # of fields, costliest first
+    block_sizes: set[int] = field(default_factory=set)  # of the allocations, where they are known
 
 
 @dataclass(kw_only=True, eq=False)
@@ -63,18 +65,16 @@ class Targets:
         self._ways = ways
         self._found: dict[object, Target] = {}
         for index, finding in enumerate(profile.findings):
-            if finding.verdict is Verdict.FALSE_SHARING:
-                for conflict in finding.conflicts:
-                    targets = dict.fromkeys(
-                        self._aim(index, finding, conflict.fields, conflict.share)
-                    )
-                    for target in targets:
-                        share = target.shares.get(index, 0) + conflict.share / len(targets)
-                        target.shares[index] = share
-                        target.names.update(dict.fromkeys(conflict.fields))
+            for conflict in finding.conflicts if finding.verdict is Verdict.FALSE_SHARING else ():
+                targets = dict.fromkeys(self._aim(index, finding, conflict.fields, conflict.share))
+                for target in targets:
+                    share = conflict.share / len(targets)
+                    target.shares[index] = target.shares.get(index, 0) + share
+                    target.names.update(dict.fromkeys(conflict.fields))
+                    target.block_sizes.update(site.size for site in finding.allocations)
 
     def __iter__(self) -> Iterator[Target]:
-        """Inner records first, since the layout of an outer one depends on theirs."""
+        """Inner ones first, since what holds them depends on their layout."""
         return iter(sorted(self._found.values(), key=_inner_first))
 
     def _aim(
@@ -190,9 +190,9 @@ def _why_not(finding: Finding, ways: list[Way]) -> str:
     return "the samples do not show an object that holds both"
 
 
-def _inner_first(target: Target) -> tuple[int, int, int]:
+def _inner_first(target: Target) -> tuple[float, int, int]:
     if isinstance(target, RecordTarget):
         return target.record.size or 0, -max(visit.depth for visit in target.parties), 1
     if isinstance(target, ArrayTarget) and target.depth is not None:
         return target.way.steps[target.depth].record.size or 0, -target.depth, 0
-    return 0, 0, 0
+    return inf, 0, isinstance(target, VariablesTarget)

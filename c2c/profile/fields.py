@@ -1,9 +1,15 @@
 """A profile's sampled fields and their types."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from structprof.c2c.profile.terms import Code, Verdict
 from structprof.layout.model import Role
+
+# A profile may have been edited, and layouts are worked out from these.
+_Amount = Annotated[int, Meta(ge=0)]
+_Alignment = Annotated[int, Meta(ge=1)]
 
 
 class Use(Struct):
@@ -43,13 +49,13 @@ class MemberLayout(Struct):
     name: str
     type: str
     bit_offset: int
-    bit_size: int
+    bit_size: _Amount
     line: int | None
-    align: int | None = None
+    align: _Alignment | None = None
     unit: int | None = None  # of a bit-field: the size of its type
     role: Role = Role.FIELD
     is_open: bool = False  # it is, or ends in, a flexible array
-    dimensions: list[int] = []  # of an array; 0 for a flexible one
+    dimensions: list[_Amount] = []  # of an array; 0 for a flexible one
     holds: str | None = None  # the id of the record that it is, or is an array of
 
 
@@ -57,8 +63,8 @@ class TypeLayout(Struct):
     id: str  # a hash of the name, the declaring file and the layout
     name: str
     kind: str
-    size: int | None
-    align: int | None
+    size: _Amount | None
+    align: _Alignment | None
     file: str | None
     line: int | None
     members: list[MemberLayout]
@@ -70,11 +76,11 @@ class ObjectProfile(Struct):
 
     variable: str | None
     type: str | None  # the id of the record that each is, or is an array of
-    dimensions: list[int]
-    size: int
-    align: int  # as declared
-    seen_align: int  # what all their addresses had in common, up to 256
-    count: int  # of those that were sampled
+    dimensions: list[_Amount]
+    size: _Amount
+    align: _Alignment  # as declared
+    seen_align: _Alignment  # what all their addresses had in common, up to 256
+    count: _Amount  # of those that were sampled
     gap: int | None  # the fewest bytes between two of them, if fewer than 256
     file: str | None  # where the variable is declared
     line: int | None

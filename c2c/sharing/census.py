@@ -47,4 +47,5 @@ class Census:
         closest = np.full(len(counts), np.iinfo(np.int64).max)
         np.minimum.at(closest, roots[order][1:][alike], np.diff(starts[order])[alike])
         for root in np.flatnonzero(counts).tolist():
-            yield Count(root, int(counts[root]), int(bits[root] & -bits[root]), int(closest[root]))
+            align = int(bits[root] & -bits[root])
+            yield Count(root, int(counts[root]), align, int(closest[root]))

@@ -32,7 +32,9 @@ class Pairs:
 
     def add(self, batch: Batch) -> None:
         accesses = batch.accesses
-        batch = batch[(accesses.root != NONE) & accesses.is_exact & ~accesses.own_stack]
+        is_users = np.array([*(root.is_users for root in self._roots), False])[accesses.root]
+        is_private = accesses.own_stack & ~is_users  # a struct on a stack may well be lent out
+        batch = batch[(accesses.root != NONE) & accesses.is_exact & ~is_private]
         if len(batch):
             self._add_companions(batch)
             _count(self.rivals, batch, *_turns(batch, batch.accesses.object_start))
@@ -91,6 +93,7 @@ def _turns(batch: Batch, key: Ints) -> tuple[Ints, Ints]:
     one, other = rows[earlier[same]], rows[later[same]]
     time, writes = batch.accesses.time.view(np.int64), batch.accesses.writes
     clash = (time[other] - time[one] <= _TURN) & (writes[one] | writes[other])
+    clash &= batch.core[one] != batch.core[other]  # threads take turns at per-CPU data too
     return one[clash], other[clash]
 
 

@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", nargs="?", metavar="BINARY", help="fill the holes of its types, with no profile")
     add("-i", "--input", metavar="FILE", help="a recording or a profile (default: perf.data)")
-    add("--format", choices=review.FORMATS, default="text")
+    add("--format", choices=(*review.FORMATS, "html"), default="text")
     add("--apply", action="store_true", help="also write the patch into the source: all or none")
     add("--source", default=".", metavar="DIR", help="where the source is (default: here)")
     add("-c", "--cacheline_size", type=int, choices=(64, 128, 256),
@@ -65,6 +65,10 @@ def run(args: argparse.Namespace) -> int:
     elif args.format == "patch":
         sys.stdout.buffer.write(advice.patch.diff())
         _explain_gaps(advice, remark)
+    elif args.format == "html":
+        from structprof.cli.views.html.pages import suggestions_page
+
+        sys.stdout.writelines(suggestions_page(advice, source, line_size, closing))
     else:
         review.write(view.as_review(), args.format)
     for message in advice.patch.notes:

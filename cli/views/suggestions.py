@@ -41,7 +41,7 @@ class Suggestions:
             if one.problem:
                 yield f"   {plain(one.problem)}"
             previous = None
-            for heading, text in self._rows(one):
+            for heading, text in facts_of(one, self._source):
                 yield f"   {'' if heading == previous else f'{heading}:':<10}{plain(text)}"
                 previous = heading
             if pictures := draw(_pictures(one), self._line_size):
@@ -72,7 +72,11 @@ class Suggestions:
         )
 
     def _remark(self, one: Suggestion) -> Remark:
-        rows = [f"{heading}: {text}" for heading, text in self._rows(one) if text not in one.steps]
+        rows = [
+            f"{heading}: {text}"
+            for heading, text in facts_of(one, self._source)
+            if text not in one.steps
+        ]
         return Remark(
             rule=one.verdict or _HOLES,
             level="warning" if one.verdict else "note",
@@ -84,30 +88,32 @@ class Suggestions:
             fix=Fix(" ".join(one.steps), self._advice.diff_of(one)) if one.steps else None,
         )
 
-    def _rows(self, one: Suggestion) -> Iterator[tuple[str, str]]:
-        heading = "Fix" if one.outcome is Outcome.PATCH else "Advice"
-        if one.outcome is Outcome.LEAVE:
-            yield "Leave it", f"No change is worth it: {one.because}."
-        else:
-            yield from ((heading, step) for step in one.steps)
-            if one.because:
-                yield "No patch", f"Because {one.because}."
-            for rejected in one.rejected:
-                steps = " ".join(rejected.steps).removesuffix(".")
-                yield "Refused", f"{steps}, because {rejected.because}."
-        whole = "time" if self._source == "timer" else "memory latency"
-        if one.share is not None and one.run_share is not None:
-            yield (
-                "Removes" if one.gain else "It is",
-                f"{percent(one.share)} of the contention, {percent(one.run_share)} of all "
-                f"sampled {whole}.",
-            )
-        if one.gain:
-            speedup = one.gain.speedup or 1
-            faster = f", or {speedup:.1f}x as fast" if speedup >= 1.1 else ""
-            yield "Gain", f"Roughly {percent(one.gain.saves)} less {whole}{faster}: an estimate."
-        if one.cost:
-            yield "Saves" if one.cost.bytes_each < 0 else "Cost", _cost(one.cost)
+
+def facts_of(one: Suggestion, source: str | None) -> Iterator[tuple[str, str]]:
+    """Headings and sentences. `source` is the profile's, if there is one."""
+    heading = "Fix" if one.outcome is Outcome.PATCH else "Advice"
+    if one.outcome is Outcome.LEAVE:
+        yield "Leave it", f"No change is worth it: {one.because}."
+    else:
+        yield from ((heading, step) for step in one.steps)
+        if one.because:
+            yield "No patch", f"Because {one.because}."
+        for rejected in one.rejected:
+            steps = " ".join(rejected.steps).removesuffix(".")
+            yield "Refused", f"{steps}, because {rejected.because}."
+    whole = "time" if source == "timer" else "memory latency"
+    if one.share is not None and one.run_share is not None:
+        yield (
+            "Removes" if one.gain else "Share",
+            f"{percent(one.share)} of the contention, {percent(one.run_share)} of all "
+            f"sampled {whole}.",
+        )
+    if one.gain:
+        speedup = one.gain.speedup or 1
+        faster = f", or {speedup:.1f}x as fast" if speedup >= 1.1 else ""
+        yield "Gain", f"Roughly {percent(one.gain.saves)} less {whole}{faster}: an estimate."
+    if one.cost:
+        yield "Saves" if one.cost.bytes_each < 0 else "Cost", _cost(one.cost)
 
 
 def _title(one: Suggestion) -> str:

@@ -66,15 +66,11 @@ class Demands:
 
     def clashes(self, plan: Plan, shape: Shape) -> list[Clash]:
         """The pairs that the plan leaves or puts on one line. `shape` is its outcome."""
-        bases = self.bases_after(plan)
-        pairs: Iterable[Pair] = self._hard
-        if plan.aligns_objects and self.owns_block:
-            pairs = (pair for pair in pairs if AFTER not in pair)
-        return [
-            Clash(pair, shortfall)
-            for pair in pairs
-            if (shortfall := bases.shortfall(*pair.nearest_bytes(shape), self.line_size))
-        ]
+        return [*self.unparted(plan, shape), *self._sharing(self._rivals_apart, plan, shape)]
+
+    def unparted(self, plan: Plan, shape: Shape) -> list[Clash]:
+        """Of the conflicts alone, which are far fewer than the rivals."""
+        return self._sharing(self.conflicts, plan, shape)
 
     def can_share(self, pair: Pair, shape: Shape) -> bool:
         """At some address, while the alignment stays as it is."""
@@ -108,9 +104,19 @@ class Demands:
             for pair in self.affinities
         )
 
+    def _sharing(self, pairs: Iterable[Pair], plan: Plan, shape: Shape) -> list[Clash]:
+        bases = self.bases_after(plan)
+        if plan.aligns_objects and self.owns_block:
+            pairs = (pair for pair in pairs if AFTER not in pair)
+        return [
+            Clash(pair, shortfall)
+            for pair in pairs
+            if (shortfall := bases.shortfall(*pair.nearest_bytes(shape), self.line_size))
+        ]
+
     @cached_property
-    def _hard(self) -> list[Pair]:
-        return [*self.conflicts, *(p for p in self.rivals if not self.can_share(p, self.shape))]
+    def _rivals_apart(self) -> list[Pair]:
+        return [pair for pair in self.rivals if not self.can_share(pair, self.shape)]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Parting conflicts by moving members, which costs no memory."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from structprof.layout.model import Role
 _MOST_MOVERS = 6
 _MOST_SPACERS = 12
 _FIRST_MOVES_FOLLOWED = 4
+_SECOND_MOVE_REACH = 24  # members, either way
 
 
 class _Attempt(NamedTuple):
@@ -65,21 +66,34 @@ class Mover:
                     plan, last_of[colour] = moved, name
                     continue
             last_of[colour], previous = name, colour
-        return plan if self._spares_unknown(plan, plan.apply(self._shape)) else Plan()
+        # Members that only change places within a line's length keep their surroundings.
+        shape, line = plan.apply(self._shape), self._demands.line_size
+        far = [
+            m for m in plan.moves if self._shape[m.member].offset - shape[m.member].offset >= line
+        ]
+        return plan if self._spares_unknown(far, shape) else Plan()
 
     def _attempts(self, first: Plan) -> Iterator[_Attempt]:
         demands, order = self._demands, first.order(self._shape)
         moved = {move.member for move in first.moves}
         movers = [name for name in self._parties if name not in moved and self._can_move(name)]
         moves = [move for name in movers[:_MOST_MOVERS] for move in self._moves(name, order)]
+        if moved:
+            index = self._shape.index
+            moves = [
+                move
+                for move in moves
+                if move.after in (*moved, order[-1].name)
+                or abs(index.get(move.after or "", 0) - index[move.member]) <= _SECOND_MOVE_REACH
+            ]
         for move in (*moves, *self._spacer_moves(order, moved)):
             plan = Plan((*first.moves, move))
             plan = plan.refitted(self._shape, self._freedom.pads, demands.line_size)
             shape = plan.apply(self._shape)
             # A move that opens wide holes is padding in disguise.
             if shape.size - self._shape.size < demands.line_size // 2:
-                clashes = demands.clashes(plan, shape)
-                if clashes or self._spares_unknown(plan, shape):
+                clashes = demands.unparted(plan, shape) or demands.clashes(plan, shape)
+                if clashes or self._spares_unknown(plan.moves, shape):
                     yield _Attempt(plan, shape, sum(pair.weight * gap for pair, gap in clashes))
 
     def _spacer_moves(self, order: list[Slot], moved: set[str]) -> Iterator[Move]:
@@ -119,12 +133,12 @@ class Mover:
             if fits:
                 yield Move(name, before.name if before else None)
 
-    def _spares_unknown(self, plan: Plan, shape: Shape) -> bool:
+    def _spares_unknown(self, moves: Iterable[Move], shape: Shape) -> bool:
         """Whether no moved member gets a new neighbour that may be busy."""
         demands = self._demands
         pairs = (
             Pair(_whole(self._shape[move.member]), _whole(self._shape[name]))
-            for move in plan.moves
+            for move in moves
             for name in demands.unknown
             if name != move.member and name not in self._freedom.pads
         )

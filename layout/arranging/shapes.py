@@ -55,7 +55,7 @@ class Shape:
             slots = sorted(slots, key=lambda slot: -slot.align)
         placed = laid_out(slots)
         align = max(align, self.align, *(slot.align for slot in placed))
-        size = round_up((placed[-1].end if placed else 0) + self._reserved_tail, align)
+        size = round_up((placed[-1].end if placed else 0) + self.reserved_tail, align)
         return replace(self, slots=placed, size=size, align=align)
 
     def holding(self, changed: Mapping[str, tuple[int, int]]) -> Self:
@@ -73,7 +73,7 @@ class Shape:
         return replace(self, slots=slots, size=round_up(size, align), align=align)
 
     @cached_property
-    def _reserved_tail(self) -> int:
+    def reserved_tail(self) -> int:
         """The bytes that unnamed bit-fields at the end must have claimed."""
         end = self.slots[-1].end if self.slots else 0
         return self.size - end if self.size > round_up(end, self.align) else 0

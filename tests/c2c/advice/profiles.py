@@ -9,6 +9,8 @@ from structprof.c2c.profile.keys import layout_id
 from structprof.c2c.profile.layouts import layout_of
 from structprof.c2c.profile.model import (
     VERSION,
+    AllocationSite,
+    Code,
     Conflict,
     Finding,
     Naming,
@@ -54,11 +56,11 @@ class Scene:
             self.field(name, verdict=verdict)
         parties = [Party(name, 0, 500, None, None, None, [], [], None, [], []) for name in names]
         conflicts = [Conflict(pair, 1 / len(pairs)) for pair in pairs]
-        self.profile.findings.append(
-            Finding(
-                verdict, pattern, 1, run_share, True, 500, None, None, 1, parties, conflicts, []
-            )
-        )
+        counts = True, 500, None, None, 1
+        found = Finding(verdict, pattern, 1, run_share, *counts, parties, conflicts, [])
+        size = structprof.find_type(self.types, names[0].partition(".")[0]).size
+        found.allocations = [AllocationSite(Code("main"), size, 1)]
+        self.profile.findings.append(found)
 
     def objects(self, type_name):
         wanted = layout_id(structprof.find_type(self.types, type_name))

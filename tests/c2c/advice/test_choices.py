@@ -48,6 +48,25 @@ def test_what_filtered_hardware_did_not_sample_is_not_cold(tmp_path):
     assert only(scene)["steps"] == ["Move sent after name."]
 
 
+def test_nothing_moves_to_the_edge_of_an_object_in_unknown_surroundings(tmp_path):
+    scene = conn(tmp_path)
+    scene.profile.findings[0].allocations = []  # so it may lie on a stack
+    assert only(scene)["steps"] == ["Align sent to 64 bytes."]
+
+
+def test_small_objects_get_an_aligned_type_unless_each_is_known_to_have_its_own_block(tmp_path):
+    text = """#include <stdlib.h>
+struct ticket { long next; };
+struct ticket *tickets(int count) { return malloc(count * sizeof(struct ticket)); }
+"""
+    scene = Scene(tmp_path, text)
+    scene.finding(("ticket.next", "ticket.next"), pattern=Pattern.ALLOCATIONS)
+    scene.objects("ticket").count, scene.objects("ticket").gap = 2, 24
+    assert only(scene)["after"]["size"] == 8
+    scene.profile.findings[0].allocations = []  # so these may be elements 0 and 4 of an array
+    assert only(scene)["after"]["size"] == 64
+
+
 def test_no_member_moves_in_beside_another_threads(tmp_path):
     scene = conn(tmp_path)
     scene.field("conn.errors", rivals=dict.fromkeys(PAIR, 100))

@@ -28,7 +28,7 @@ def assert_built_as_shown(built, suggestion):
     after = suggestion["after"]
     assert (built.size, built.align) == (after["size"], after["align"])
     offsets = {member.name: member.bit_offset for member in built.members}
-    shown = {one["name"]: one["bit_offset"] for one in after["members"] if one["name"]}
+    shown = {one["name"]: one["bit_offset"] for one in after["members"] if one["name"][:1] == "m"}
     assert {name: offsets[name] for name in shown} == shown
 
 
@@ -59,3 +59,35 @@ def test_the_patch_builds_as_predicted_and_leaves_no_conflict(tmp_path, line_siz
                 assert not can_share(built, one, other, built.align, line_size, apart), suggestion
     assert {"Align", "Pad"} <= set(kinds)
     assert kinds["Move"] or line_size == 256
+
+
+BASES = """\
+struct empty {};
+struct plain { long a; char b; };
+struct lends_its_tail { lends_its_tail() {} long a; char b; };
+struct has_table { virtual ~has_table() {} int a; };
+"""
+
+
+def test_classes_with_bases_build_as_predicted(tmp_path):
+    chance = random.Random(5)
+    classes, text = {f"s{number}": random_members(chance, 10) for number in range(60)}, BASES
+    for name, members in classes.items():
+        members["m0"] = chance.choice(["char m0", "int m0", "long m0"])
+        base = chance.choice(["empty", "plain", "lends_its_tail", "has_table", "empty, plain"])
+        body = "".join(f"\t{member};\n" for member in members.values())
+        use = chance.choice([f"{name} one_{name};", f"{USES[2]} {USES[0]}".format(name)])
+        text += f"struct {name} : {base} {{\n{body}}};\n{use}\n"
+    scene = Scene(tmp_path, PRELUDE + text, name="a.cpp")
+    conflicts = {name: random_pairs(chance, members) for name, members in classes.items()}
+    for name, pairs in conflicts.items():
+        scene.finding(*[(f"{name}.{one}", f"{name}.{other}") for one, other in pairs])
+
+    patched = [one for one in scene.suggestions("--apply") if one["outcome"] != "leave"]
+    types = scene.rebuilt()
+    assert len(patched) > 40
+    for suggestion in patched:
+        name = suggestion["fields"][0].partition(".")[0]
+        built = structprof.find_type(types, name)
+        assert_built_as_shown(built, suggestion)
+        assert not any(can_share(built, *pair, built.align, 64) for pair in conflicts[name])

@@ -40,11 +40,11 @@ def suggest(folder, text, *options):
 
 def test_holes_are_filled_only_to_save_a_line_or_a_size_class(tmp_path):
     found = suggest(tmp_path, SOURCE, "--apply")["suggestions"]
-    assert [one["subject"] for one in found] == ["struct saves_a_line", "struct saves_a_class"]
+    assert [one["subject"] for one in found] == ["struct saves_a_class", "struct saves_a_line"]
     source = tmp_path / "types.c"
     types = structprof.open_types(compiled(source, source.read_text()))
     sizes = [structprof.find_type(types, one["subject"]).size for one in found]
-    assert sizes == [one["after"]["size"] for one in found] == [64, 24]
+    assert sizes == [one["after"]["size"] for one in found] == [24, 64]
 
 
 def test_when_nothing_is_worth_it_that_is_said(tmp_path):
