@@ -69,8 +69,7 @@ class Check:
     def _stated(self) -> Iterator[Duty]:
         for name, stated in self._rules.types.items():
             roots = stating.records_named(name, self.build, self._rules)
-            for field in (one for group in (*stated.apart, *stated.together) for one in group):
-                stating.require_field(field, roots, self.build, self._rules)
+            stating.require_fields(stated, roots, self.build, self._rules)
             for root in roots:
                 known = self.judge.profiled.counterpart(root)
                 seen = self._lessons.align_of(known) if self._lessons and known else 1

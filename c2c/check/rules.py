@@ -59,7 +59,7 @@ class Rules(Settings):
 
 def read_rules(path: str) -> Rules:
     try:
-        content = tomllib.loads(_text(path))
+        content = tomllib.loads(_text(path) + "\n")  # so that an error on the last line names it
     except (ValueError, RecursionError) as error:
         raise RulesError(path, f"not valid TOML: {error}") from None
     _check_keys(path, content, Settings.__struct_fields__, "")

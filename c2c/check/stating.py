@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, permutations
 
 from structprof.c2c.check.builds import Build, Compiled
 from structprof.c2c.check.duties import Duty, Named, Rule
@@ -38,9 +38,20 @@ def require_field(field: str, roots: list[TypeLayout], build: Build, rules: Rule
     raise RulesError(rules.path, f"in {where}, {with_choices('field', names[depth], known)}")
 
 
+def require_fields(stated: TypeRules, roots: list[TypeLayout], build: Build, rules: Rules) -> None:
+    """A rule that could never fail is a mistake."""
+    for group in (*stated.apart, *stated.together):
+        for field in group:
+            require_field(field, roots, build, rules)
+        for one, other in permutations(group, 2):
+            if names_of(other)[: len(names_of(one))] == names_of(one):
+                problem = f"{one} is or holds {other}, so one rule cannot name both"
+                raise RulesError(rules.path, f"in {roots[0].name}, {problem}")
+
+
 def ruled(root: TypeLayout, stated: TypeRules, align: int) -> Iterator[Duty]:
     def named(fields: list[str]) -> list[Named]:
-        return [Named(f"{root.name}.{one}", names_of(one)) for one in dict.fromkeys(fields)]
+        return [Named(f"{root.name}.{one}", names_of(one)) for one in fields]
 
     for fields in stated.apart:
         for pair in combinations(named(fields), 2):

@@ -1,24 +1,17 @@
 """Every change between two builds, each traced back to the type that was edited."""
 
-import math
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from structprof.errors import warn
 from structprof.layout.diffing.changes import Change, Comparer, Edit, How
-from structprof.layout.diffing.fields import Field, element_of
+from structprof.layout.diffing.fields import Field, element_of, read_spelling
 from structprof.layout.diffing.matching import match
 from structprof.layout.limits import CorruptTypeError
 from structprof.layout.model import SourceLine, Type
 from structprof.layout.records import known_name
 from structprof.layout.spelling import Speller, type_name
-
-# Read from the spelling, which is all that a snapshot keeps of a type that is no record.
-_ALIAS = re.compile(
-    r"((const|volatile|_Atomic|enum) )*(?P<name>[\w: ]+)(?P<dimensions>(\[\d{1,19}\])*)"
-)
 
 
 @dataclass
@@ -91,7 +84,8 @@ class _Tracer:
 
     def _within(self, old: Field, new: Field) -> Iterator[Cause]:
         """The causes of a change in a field whose declaration is as it was."""
-        if new.is_container or new.member.is_bitfield or not self._comparer.has_same_type(old, new):
+        is_bitfield = old.member.is_bitfield or new.member.is_bitfield
+        if new.is_container or is_bitfield or not self._comparer.has_same_type(old, new):
             return
         (before, count), (after, new_count) = (element_of(f.member.type) for f in (old, new))
         inner = self._reshaped.get((known_name(after), before.size, after.size))
@@ -101,9 +95,9 @@ class _Tracer:
             yield from self._alias(old, new)
 
     def _alias(self, old: Field, new: Field) -> Iterator[Cause]:
-        if spelt := _ALIAS.fullmatch(type_name(new.member.type)):
-            bits = 8 * (math.prod(map(int, re.findall(r"\d+", spelt["dimensions"]))) or 1)
-            key = spelt["name"], old.bit_size // bits, new.bit_size // bits
+        if spelt := read_spelling(type_name(new.member.type)):
+            name, bits = spelt[0], 8 * (spelt[1] or 1)
+            key = name, old.bit_size // bits, new.bit_size // bits
             declared = Speller().declarator(new.member.type).core.declared
             yield self._of_aliases.setdefault(key, Cause(*key, declared))
 

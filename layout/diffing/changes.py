@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from structprof.layout.diffing.fields import Field, display_name, element_of, fields_of
 from structprof.layout.model import Type
+from structprof.layout.records import known_name
 from structprof.layout.spelling import Speller, tidy
 
 _WORD = re.compile(r"\w+|\S")
@@ -107,7 +108,8 @@ class Comparer:
             if name in before and (how := self._how(before[name], field)):
                 edits.append(Edit(how, before[name], field))
         change = Change(old, new, before, after, edits)
-        return change if edits or change.alters_layout else None
+        # Macros declare many unnamed records that differ only in types, and cannot be told apart.
+        return change if change.alters_layout or (edits and known_name(new)) else None
 
     def has_same_type(self, old: Field, new: Field) -> bool:
         one, other = (tidy(self._speller.declarator(each.member.type)) for each in (old, new))

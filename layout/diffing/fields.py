@@ -1,5 +1,7 @@
 """A record as a flat list of fields, under the names that its source uses for them."""
 
+import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,6 +10,10 @@ from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, Member, Role, Type
 from structprof.layout.records import BASES, Path, known_name
 
 _PLACED_BY_ABI = {Role.TAG: "<tag>", Role.VTABLE: "<vtable>"}
+_SPELLING = re.compile(
+    r"((const|volatile|_Atomic|enum|struct|class|union) )*"
+    r"(?P<name>[\w: ]+(<.*>)?)(?P<dimensions>(\[\d{1,19}\]){0,16})"
+)
 
 
 class Field(NamedTuple):
@@ -53,6 +59,18 @@ def element_of(type_: Type) -> tuple[Type, int | None]:
         count = (1 if count is None else count) * (type_.count or 0)
         type_ = underlying(type_.target)
     return type_, count
+
+
+def read_spelling(text: str) -> tuple[str, int | None] | None:
+    """The name in `const name_t[2][3]`, and the number of elements; None for a pointer.
+
+    The spelling is all that a snapshot keeps of most members' types.
+    """
+    spelt = _SPELLING.fullmatch(text)
+    if spelt is None:
+        return None
+    lengths = [int(digits) for digits in re.findall(r"\d+", spelt["dimensions"])]
+    return spelt["name"], math.prod(lengths) if lengths else None
 
 
 def is_written_inline(member: Member, inner: Type) -> bool:

@@ -15,7 +15,7 @@ import msgspec
 
 from structprof.errors import StructprofError
 from structprof.layout.binaries.files import read_file
-from structprof.layout.diffing.fields import element_of, is_written_inline
+from structprof.layout.diffing.fields import element_of, is_written_inline, read_spelling
 from structprof.layout.diffing.paths import Repository
 from structprof.layout.limits import Budget
 from structprof.layout.model import RECORDS, VOID, Kind, Member, Role, SourceLine, Type, Types
@@ -183,6 +183,13 @@ class _Snapshot:
 
     def _member(self, saved: _Member, base: int) -> Member:
         size = None if saved.bit_size is None else -(-saved.bit_size // 8)
+        if not (saved.holds or saved.count) and (spelt := read_spelling(saved.type)):
+            name, count = spelt  # `layout --format json` says no more than this
+            records = self._by_name.get(name, ())
+            if saved.role in BASES or any(
+                (one.size or 0) * (count or 1) == size for one in records
+            ):
+                saved.holds, saved.count = name, count
         held = self._held(saved, size and size // (saved.count or 1))
         if saved.count is not None:
             held = _Saved(Kind.ARRAY, "", size, held)
@@ -194,9 +201,7 @@ class _Snapshot:
         )
 
     def _held(self, saved: _Member, size: int | None) -> _Saved:
-        is_base = saved.role in BASES
-        name = saved.holds or (saved.type.partition(" ")[2] if is_base else "")
-        if name:
+        if name := saved.holds:
             namesakes = sorted(self._by_name.get(name, ()), key=lambda one: one.size != size)
             return namesakes[0] if namesakes else _Saved(Kind.STRUCT, name, size)
         is_inline = not saved.name or saved.role is Role.VARIANT or "{...}" in saved.type

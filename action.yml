@@ -1,0 +1,115 @@
+name: structprof check
+description: Fail a pull request that makes a data layout worse, and suggest the fix.
+branding:
+  icon: grid
+  color: blue
+
+inputs:
+  binary:
+    description: The new build, with debug info.
+    required: true
+  profile:
+    description: The committed profile, unless structprof.toml names it.
+    default: ""
+  base:
+    description: A build or snapshot of the base. With it, only what the change introduced counts.
+    default: ""
+  rules:
+    description: The rules file, unless it is structprof.toml.
+    default: ""
+  comment:
+    description: 'If "true", post the findings on the pull request. Needs pull-requests: write.'
+    default: "false"
+  token:
+    description: The token with which to post.
+    default: ${{ github.token }}
+
+outputs:
+  sarif:
+    description: The path of the findings as SARIF, for code scanning.
+    value: ${{ steps.check.outputs.sarif }}
+  markdown:
+    description: The path of the findings as Markdown.
+    value: ${{ steps.check.outputs.markdown }}
+  patch:
+    description: The path of the fixes as a patch for git apply. The file may be empty.
+    value: ${{ steps.check.outputs.patch }}
+
+runs:
+  using: composite
+  # Inputs reach the shell only through the environment, so that none can be taken for code.
+  steps:
+    - name: Install structprof
+      shell: bash
+      run: |
+        if ! command -v structprof >/dev/null; then
+          python3 -m venv "$RUNNER_TEMP/structprof"
+          "$RUNNER_TEMP/structprof/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+          mkdir -p "$RUNNER_TEMP/structprof/command"
+          ln -sf ../bin/structprof "$RUNNER_TEMP/structprof/command/"
+          echo "$RUNNER_TEMP/structprof/command" >>"$GITHUB_PATH"
+        fi
+
+    - name: Check the layouts
+      id: check
+      shell: bash
+      env:
+        BINARY: ${{ inputs.binary }}
+        PROFILE: ${{ inputs.profile }}
+        BASE: ${{ inputs.base }}
+        RULES: ${{ inputs.rules }}
+      run: |
+        results=$(mktemp -d "$RUNNER_TEMP/structprof-XXXXXX")
+        check() {
+          structprof check --format "$1" ${PROFILE:+"--profile=$PROFILE"} \
+            ${BASE:+"--base=$BASE"} ${RULES:+"--rules=$RULES"} -- "$BINARY"
+        }
+        status=0
+        check github || status=$?
+        ((status < 2)) || exit "$status"
+        for format in json markdown sarif patch; do
+          check "$format" >"$results/findings.$format" 2>/dev/null || (($? == status))
+          echo "$format=$results/findings.$format" >>"$GITHUB_OUTPUT"
+        done
+        echo "status=$status" >>"$GITHUB_OUTPUT"
+        if jq -e '.findings != []' "$results/findings.json" >/dev/null; then
+          cat "$results/findings.markdown" >>"$GITHUB_STEP_SUMMARY"
+          echo "found=true" >>"$GITHUB_OUTPUT"
+        fi
+
+    - name: Post the findings
+      if: inputs.comment == 'true' && steps.check.outputs.found && github.event.pull_request.number
+      shell: bash
+      env:
+        GH_TOKEN: ${{ inputs.token }}
+        PULL: repos/${{ github.repository }}/pulls/${{ github.event.pull_request.number }}
+        HEAD: ${{ github.event.pull_request.head.sha }}
+        JSON: ${{ steps.check.outputs.json }}
+        MARKDOWN: ${{ steps.check.outputs.markdown }}
+      run: |
+        # A push that leaves the findings as they were gets no second review.
+        marker="<!-- structprof $(jq -r '.findings[].fingerprint' "$JSON" | cksum) -->"
+        if [[ $(gh api --paginate "$PULL/reviews" --jq '.[].body') == *"$marker"* ]]; then
+          exit 0
+        fi
+        review=$(jq --rawfile body "$MARKDOWN" --arg marker "$marker" --arg head "$HEAD" '{
+          event: "COMMENT",
+          commit_id: $head,
+          body: ($body + "\n" + $marker),
+          comments: [.findings[].fix.replacements[]?] | unique | map(
+            ("`" * ([2, (.text | match("`+"; "g").length)] | max + 1)) as $fence
+            | {path: .file, line: .last_line, body: "\($fence)suggestion\n\(.text)\n\($fence)"}
+            + if .first_line < .last_line then {start_line: .first_line} else {} end)
+        }' "$JSON")
+        post() { gh api --silent "$PULL/reviews" --input -; }
+        # Lines are counted in the checkout, and GitHub takes comments only within the diff.
+        if [[ $(git rev-parse HEAD) != "$HEAD" ]] || ! post <<<"$review"; then
+          jq 'del(.comments)' <<<"$review" | post ||
+            echo "::warning::structprof could not post its findings; they are in the job summary"
+        fi
+
+    - name: Give the verdict
+      shell: bash
+      env:
+        STATUS: ${{ steps.check.outputs.status }}
+      run: exit "$STATUS"

@@ -1,0 +1,211 @@
+"""A build against a profile. The profiles are made up; test_pull_request.py records one."""
+
+import pytest
+
+from structprof.c2c.profile.fields import FieldProfile, ObjectProfile
+from tests.support import run, structprof, tool
+
+CONN = """
+struct conn {
+    long limit;
+    long timeout;
+    char peer[112];
+    long sent;
+    char log[120];
+    long opened_at;
+} *conn;
+"""
+MOVE = ("    long sent;\n", ""), ("long timeout;", "long timeout;\n    long sent;")
+SHRINK = "peer[112]", "peer[16]"
+
+
+@pytest.fixture
+def conn(project):
+    conn = project(CONN)
+    conn.rivals("conn.sent", "conn.limit")
+    conn.companions("conn.limit", "conn.timeout")
+    return conn
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [("log[120]", "log[8]"), ("long opened_at;", "long opened_at; int x;"), ("[112]", "[48]")],
+)
+def test_a_harmless_edit_passes_in_silence(conn, edit):
+    conn.edit(edit)
+    assert conn.passes()
+
+
+def test_one_move_is_one_finding_however_many_fields_it_hurts(conn):
+    conn.rivals("conn.sent", "conn.timeout")
+    conn.edit(*MOVE)
+    finding = conn.finding()
+    assert set(finding["subjects"]) == {"conn.sent", "conn.limit", "conn.timeout"}
+    assert conn.is_mended_by_its_patch()
+
+
+def test_what_the_base_has_too_does_not_count(conn, tmp_path):
+    conn.edit(SHRINK)
+    assert conn.finding("--base", "base.o")["line"] == conn.line_of("peer")
+    structprof("diff", "--save", "base.json", "new.o")
+    conn.edit(("log[120]", "log[200]"))
+    assert conn.passes("--base", "base.json")
+    assert conn.finding()["rule"] == "false-sharing"
+
+
+def test_sharing_that_the_recording_measured_fails_until_it_is_mended(project):
+    conn = project(CONN.replace(*SHRINK))
+    conn.rivals("conn.sent", "conn.limit")
+    assert conn.passes()  # side by side, yet the recording saw no contention
+    conn.scene.finding(("conn.sent", "conn.limit"))
+    assert conn.passes("--base", "base.o")
+    assert conn.is_mended_by_its_patch()
+
+
+def test_a_stray_sample_is_no_evidence(project):
+    conn = project(CONN)
+    conn.scene.field("conn.sent", rivals={"conn.limit": 2})
+    conn.scene.field("conn.limit", rivals={"conn.sent": 2})
+    conn.edit(SHRINK)
+    assert conn.passes()
+
+
+def test_a_lock_may_join_its_data(project):
+    conn = project(CONN)
+    for name in ("conn.sent", "conn.limit"):
+        conn.scene.field(name, rivals={"conn.sent": 400, "conn.limit": 400})
+    conn.edit(SHRINK)
+    assert conn.passes()
+
+
+@pytest.mark.parametrize(("seen_align", "level"), [(16, "error"), (64, "warning")])
+def test_sharing_at_only_some_addresses(project, seen_align, level):
+    conn = project("struct conn { char id[32]; long limit; char peer[88]; long sent; } *conn;")
+    conn.rivals("conn.sent", "conn.limit")
+    conn.scene.objects("conn").seen_align = seen_align
+    conn.edit(("[88]", "[24]"))  # to offsets 32 and 64
+    assert conn.finding(status=int(level == "error"))["level"] == level
+
+
+def test_wider_lines(conn):
+    conn.edit(("[112]", "[48]"))
+    assert conn.finding("-c", "128")["rule"] == "false-sharing"
+
+
+def test_an_element_that_loses_its_padding(project):
+    slots = project("struct slot {\n long jobs;\n char name[56];\n} slots[8];")
+    slots.rivals("slot.jobs", "slot.jobs", "neighbours")
+    assert slots.passes()
+    slots.edit(("[56]", "[24]"))
+    assert slots.finding()["line"] == slots.line_of("name")
+    assert slots.is_mended_by_its_patch()
+
+
+def test_an_embedded_struct_is_judged_and_mended_where_the_fields_meet(project):
+    server = project(f"{CONN}\nstruct server {{ int port; struct conn conns[4]; }} *server;")
+    server.rivals("server.conns[i].sent", "server.conns[i].limit")
+    server.edit(*MOVE)
+    assert server.finding()["line"] == server.line_of("sent")
+    assert server.is_mended_by_its_patch()
+
+
+def test_fields_are_followed_into_anonymous_members_and_bases(project):
+    conn = project(CONN, "program.cpp")
+    conn.rivals("conn.sent", "conn.limit")
+    conn.edit(
+        ("struct conn {\n    long limit;", "struct rules { long limit; };\nstruct conn : rules {"),
+        ("long sent;", "union { long sent; double ratio; };"),
+    )
+    assert "missing-field" not in conn.run(status=0).out
+    conn.edit(SHRINK)
+    assert conn.report()["findings"][0]["subjects"] == ["conn.sent", "conn.limit"]
+
+
+def test_a_rust_finding_sits_at_the_declaration_that_rustc_does_not_name(project):
+    conn = project(
+        "#[repr(C)]\npub struct Conn {\n    limit: u64,\n    peer: [u8; 120],\n    sent: u64,\n}\n"
+        "pub fn sent(conn: &Conn) -> u64 { conn.sent }\n",
+        "net.rs",
+    )
+    conn.rivals("net::Conn.sent", "net::Conn.limit")
+    conn.edit(("120", "8"))
+    assert (conn.finding()["file"], conn.finding()["line"]) == ("net.rs", 4)
+    assert conn.is_mended_by_its_patch()
+
+
+@pytest.mark.parametrize(
+    ("edits", "culprit"),
+    [
+        ([("long limit;", "long limit;\n    char note[56];")], "note"),
+        (
+            [("    long timeout;\n", ""), ("long opened_at;", "long opened_at;\nlong timeout;")],
+            "tim",
+        ),
+    ],
+)
+def test_fields_used_together_that_are_spread(conn, edits, culprit):
+    conn.edit(*edits)
+    finding = conn.report()["findings"][0]
+    assert (finding["rule"], finding["line"]) == ("spread", conn.line_of(culprit))
+    assert conn.is_mended_by_its_patch()
+
+
+def test_a_shift_that_costs_nothing_on_average_is_not_a_spread(project):
+    pair = project("struct pair { char id[8]; long a; long b; } *pair;")
+    pair.companions("pair.a", "pair.b")
+    pair.scene.objects("pair").seen_align = 16
+    pair.edit(("[8]", "[56]"))
+    assert pair.passes()
+
+
+def test_a_new_field_warns_only_on_a_hot_line_and_only_once(conn, tmp_path):
+    conn.edit(("char log[120];", "int retries;\nchar pad[4];\nchar log[112];\nint cold;"))
+    finding = conn.finding(status=0)
+    assert (finding["rule"], finding["subjects"]) == ("new-field", ["conn.retries"])
+    assert finding["line"] == conn.line_of("retries")
+    assert conn.passes("--base", "new.o")
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [(("long sent;", "long s;"), "conn.sent"), (("t conn", "t link"), "type conn")],
+)
+def test_what_the_build_lacks_is_reported(conn, edit, words):
+    conn.edit(edit)
+    (finding,) = conn.report(status=0)["findings"]
+    assert (finding["rule"], finding["level"]) == ("missing-field", "warning")
+    assert words in finding["message"]
+    assert conn.passes("--base", "new.o")
+
+
+def test_without_the_source_the_fix_is_advice(conn):
+    conn.edit(SHRINK)
+    conn.scene.path.unlink()
+    report = conn.report()
+    assert not report["patch"]
+    assert "no patch, because" in report["findings"][0]["fix"]["description"]
+
+
+def test_variables_that_the_linker_brings_together(project, tmp_path):
+    hot = project("long hits = 1;\nchar gap[128] = {1};\nlong limit = 1;\nchar end[64] = {1};\n")
+    for name, other, writes in [("hits", "limit", 500), ("limit", "hits", 0)]:
+        counts = 500 - writes, writes, None, None, 0.1, 0.0
+        field = FieldProfile(name, [], name, None, None, 8, *counts, None, False, [], [], {})
+        field.variable_rivals = {other: 400}
+        hot.scene.profile.fields.append(field)
+        hot.scene.profile.objects.append(
+            ObjectProfile(name, None, [], 8, 8, 8, 1, None, None, None)
+        )
+
+    def link(*edits):
+        hot.edit(*edits)
+        run(tool("gcc"), "-g", "-shared", "-fno-toplevel-reorder", "program.c", "-o", "new.o")
+
+    link(("long hits", "_Alignas(32) long hits"))
+    assert hot.passes()
+    link(("[128]", "[1]"))
+    assert (hot.finding()["subjects"], hot.finding()["line"]) == (["hits", "limit"], 1)
+    assert hot.passes("--base", "new.o")
+    run(tool("git"), "apply", input=hot.report()["patch"])
+    link()
+    assert hot.passes()

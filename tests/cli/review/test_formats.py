@@ -1,0 +1,136 @@
+import json
+import random
+from dataclasses import replace
+
+import pytest
+
+from structprof.cli.views.review import FORMATS, write
+from structprof.cli.views.review.model import Fix, Picture, Remark, Review, Row
+from structprof.layout.model import SourceLine
+from structprof.layout.source.output import Change, unified_diff
+from tests.cli.review.readers import Page, replaced, sarif_replacements, sarif_results
+
+NAMES = [
+    "Vec<T>",
+    "a|b",
+    "__x__",
+    "<img src=x onerror=y>",
+    "a[b](c)",
+    "`tick``s",
+    "```",
+    "*p*",
+    "&amp;",
+    "www.example.org",
+    "</details>",
+]
+
+
+def remark(name="conn.sent", line=7, **more):
+    return Remark(
+        **{
+            "rule": "rule",
+            "level": "error",
+            "subjects": [name],
+            "message": f"{name} is written.",
+            "place": SourceLine("src/a b,c.h", line),
+            "details": [f"{name} moved."],
+            "related": [(SourceLine("/elsewhere/d.h", 0), name)],
+            "pictures": [Picture("after", name, 8, [Row(name, name, 0, 64, "written")])],
+        }
+        | more
+    )
+
+
+@pytest.fixture
+def written(capsys):
+    def text(form, *remarks, patch=b""):
+        rules = {"rule": "What it means"}
+        review = Review(
+            command="check", summary="Sum.", rules=rules, remarks=remarks, line_size=64, patch=patch
+        )
+        write(review, form)
+        return capsys.readouterr().out
+
+    return text
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_name_stays_text(written, name):
+    page = Page(written("markdown", remark(name)))
+    assert page.tags == Page(written("markdown", remark())).tags
+    assert f"{name} is written." in page.text
+    assert f"{name} moved." in page.text
+    assert name in page.blocks["text"][0]
+    for form in ("text", "plain", "github"):
+        assert f"{name} is written." in written(form, remark(name))
+    assert json.loads(written("json", remark(name)))["findings"][0]["subjects"] == [name]
+
+
+def test_sarif_escapes_what_its_messages_reserve(written):
+    (result,) = sarif_results(written("sarif", remark("{0}[a](1)", details=[])))
+    assert result["message"]["text"] == r"{{0}}\[a\](1) is written."
+    location = result["locations"][0]["physicalLocation"]
+    assert location["artifactLocation"]["uri"] == "src/a%20b%2Cc.h"
+    assert location["region"] == {"startLine": 7}
+
+
+@pytest.mark.parametrize("form", [form for form in FORMATS if form != "patch"])
+def test_no_control_character_gets_through(written, form):
+    name = "a\x1b[2J\r\n::error::b"
+    patch = unified_diff([Change("a.c", "x\n", "x /* \x1b[2J */\n")])
+    hostile = remark(name, place=SourceLine(name, 1), fix=Fix(name, patch))
+    text = written(form, hostile, patch=patch)
+    assert "\x1b" not in text
+    assert "\n::error::b" not in text
+
+
+def test_an_annotation_is_one_line_with_escaped_properties(written):
+    assert written("github", remark("50%", level="note")) == (
+        "::notice file=src/a b%2Cc.h,line=7,title=structprof rule::"
+        "50%25 is written.%0A50%25 moved.\n"
+    )
+
+
+def test_a_fingerprint_outlives_lines_and_wording(written):
+    def prints(*remarks):
+        results = sarif_results(written("sarif", *remarks))
+        return [result["partialFingerprints"]["structprof/v1"] for result in results]
+
+    assert prints(remark()) == prints(replace(remark(line=90), message="Other words."))
+    assert len(set(prints(remark(), remark(), remark("conn.other")))) == 3
+
+
+def test_markdown_stays_within_what_github_takes(written):
+    patch = unified_diff([Change("a.c", "", "é\n" * 40_000)])
+    remarks = [remark(f"é{number}" * 20) for number in range(2_000)]
+    text = written("markdown", *remarks, patch=patch)
+    assert 60_000 < len(text.encode()) < 65_400
+    left_out = len(remarks) - text.count("**Error**")
+    assert f"No room for {left_out} more" in text
+
+
+def test_plain_text_suits_a_commit_message(written):
+    patch = unified_diff([Change("a.c", "x\n", "y\n")])
+    wordy = remark(message="# --- " * 40, fix=Fix("Move it.", patch))
+    lines = written("plain", wordy, patch=patch).splitlines()
+    assert max(map(len, lines)) <= 72
+    assert not any(line.startswith(("#", "---", "diff ")) for line in lines)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_the_replacements_of_a_fix_make_the_same_file_as_its_patch(written, ending):
+    chance = random.Random(7)
+    for _ in range(40):
+        old = [f"{chance.choice(['', '++ ', '@@ '])}line {number}" for number in range(30)]
+        new = list(old)
+        for _ in range(chance.randint(1, 3)):
+            at = chance.choice([0, len(new) - 1, chance.randrange(len(new))])
+            new[at : at + chance.randint(0, 2)] = [f"++ new {at}"] * chance.randint(0, 2)
+        end = chance.choice([ending, ""])
+        before, after = (ending.join(lines) + end for lines in (old, new))
+        if before != after:
+            fix = Fix("Do it.", unified_diff([Change('dir/é "x".c', before, after)]))
+            (result,) = sarif_results(written("sarif", remark(fix=fix)))
+            (change,) = result["fixes"][0]["artifactChanges"]
+            assert change["artifactLocation"]["uri"] == "dir/%C3%A9%20%22x%22.c"
+            assert replaced(before, sarif_replacements(change)) == after
