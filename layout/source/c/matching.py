@@ -10,7 +10,7 @@ from structprof.layout.source.c.constants import constant
 from structprof.layout.source.c.declarations import ARRAY, RECORDS, Declared
 from structprof.layout.source.c.units import Unit, Units
 from structprof.layout.source.requests import Built, BuiltMember, SourceError
-from structprof.layout.source.syntax import part, text, within
+from structprof.layout.source.syntax import enclosing, part, text, within
 from structprof.layout.source.text import last_name, words_in
 from structprof.layout.source.tree import C_FAMILY
 
@@ -72,12 +72,23 @@ def _candidates(unit: Unit, built: Built) -> list[Node]:
     if not named:
         first = words_in(built.members[0].name) if built.members else set()
         unnamed = (node for node in records if not _name(node))
-        named = [node for node in unnamed if first <= words_in(text(node))]
+        named = [
+            node
+            for node in unnamed
+            if first <= words_in(text(node)) and not _is_macro_argument(unit, node)
+        ]
     return [node for node in named if _is_on_line(unit, node, built.line)] or named
 
 
 def _name(record: Node) -> str:
     return last_name(text(part(record, "name")))
+
+
+def _is_macro_argument(unit: Unit, record: Node) -> bool:
+    """As in Linux's `struct_group`, which declares its members twice over."""
+    outer = enclosing(record, *RECORDS)
+    before = unit.code[outer.start_byte : record.start_byte] if outer else ""
+    return before.count("(") > before.count(")")
 
 
 def _is_on_line(unit: Unit, record: Node, line: int | None) -> bool:
@@ -102,7 +113,7 @@ def _match(unit: Unit, node: Node, built: Built) -> Definition:
     for slot in slots:
         names = slot.names()
         for one in slot.declared:
-            if one.name not in names and one.name not in unit.macros:
+            if _built_name(unit, one) not in names:
                 raise _MismatchError(f"the build has no member {one.name}")
     if not _is_on_line(unit, node, built.line):
         raise _MismatchError(f"{built.name} was on line {built.line}")
@@ -135,7 +146,7 @@ def _assign(unit: Unit, member: BuiltMember, waiting: list[Slot]) -> list[Slot]:
 
 def _declares(unit: Unit, slot: Slot, name: str) -> bool:
     if slot.declared:
-        names = [one.name for one in slot.declared]
+        names = [_built_name(unit, one) for one in slot.declared]
         taken = [names.index(one.name) for one in slot.members if one.name in names]
         return name in names[max(taken, default=-1) + 1 :]
     words = words_in(unit.code[slot.start : slot.end])
@@ -143,6 +154,13 @@ def _declares(unit: Unit, slot: Slot, name: str) -> bool:
         is_open = slot.is_macro or (slot.is_anonymous and not slot.members)
         return is_open and (name == "{}" or bool(words & words_in(name)))
     return (slot.is_macro or slot.has_bits) and name in words
+
+
+def _built_name(unit: Unit, declared: Declared) -> str:
+    """Linux has `#define rcu_head callback_head`."""
+    macros = unit.macros.get(declared.name, ())
+    renamed = (one.body for one in macros if not one.has_parameters and one.body.isidentifier())
+    return next(renamed, declared.name)
 
 
 def _plain_bits(unit: Unit, declared: Declared) -> int | None:

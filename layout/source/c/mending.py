@@ -26,6 +26,7 @@ _NEEDS_CPP17 = re.compile(
 )
 _HELPER_NAME = "aligned_calloc"
 _HELPER = f"""
+/* As calloc(), but the block starts and ends on a multiple of `align`. */
 static inline void *{_HELPER_NAME}(size_t align, size_t count, size_t size)
 {{
 \tsize_t bytes = (count * size + align - 1) / align * align;

@@ -34,7 +34,7 @@ class BodyWriter:
         order: Sequence[str],
         respelled: Mapping[str, Respell],
         pads: Mapping[str, str],
-        comment: Callable[[bool], str],
+        comment: str,
     ) -> None:
         """`pads` holds declarations to put before a member or at the END."""
         self._unit = unit
@@ -56,33 +56,33 @@ class BodyWriter:
         stays = staying(ordered, pieces.index, lambda piece: len(piece.names))
         hosts = self._hosts(slots, ordered, stays)
 
-        before: dict[Slot, list[str]] = {slot: [] for slot in slots}
-        own: dict[Slot, list[str]] = {slot: [] for slot in slots}
-        after: dict[Slot, list[str]] = {slot: [] for slot in slots}
-        kept, edits = set(), []
+        # By host: what is written before it or in its place, and what after it if it is kept.
+        texts: dict[Slot, tuple[list[str], list[str]]] = {piece.slot: ([], []) for piece in pieces}
+        kept: set[Slot] = set()
+        edits: list[Edit] = []
         for piece in ordered:
             host = hosts[piece]
-            is_kept = piece in stays and piece.code is None
-            out = (after if host in kept else before if host.names() and is_kept else own)[host]
+            out = texts[host][host in kept]
             pad = self._pads.pop(min(piece.names, key=self._rank.__getitem__), None)
-            if pad or piece not in stays or piece.names[0] in self._respelled:
+            is_conditional = piece.slot.node.type in CONDITIONALS
+            is_respelled = piece.names[0] in self._respelled and not is_conditional
+            if pad or is_respelled or piece not in stays:
                 out += self._comment_once(host)
             out += [self._line(host, pad)] if pad else []
-            if piece.slot.node.type in CONDITIONALS:
+            if is_conditional:
                 piece.edits = self._level(piece.slot.inner)
-            if is_kept:
+            if piece in stays and piece.code is None:
                 kept.add(host)
                 edits += piece.edits
             else:
                 out.append(self._text(piece, host))
         if last_pad:
             host = hosts[ordered[-1]]
-            (after if host in kept else own)[host] += [
-                *self._comment_once(host),
-                self._line(host, last_pad),
-            ]
-        for slot in dict.fromkeys(piece.slot for piece in pieces):
-            edits += self._placed(slot, own[slot] + before[slot], after[slot], slot in kept)
+            texts[host][host in kept].extend(
+                [*self._comment_once(host), self._line(host, last_pad)]
+            )
+        for slot, (before, after) in texts.items():
+            edits += self._placed(slot, before, after, slot in kept)
         return edits
 
     def _placed(
@@ -179,27 +179,32 @@ class BodyWriter:
 
     def _text(self, piece: _Piece, host: Slot) -> str:
         slot, source = piece.slot, self._unit.source
-        if piece.code is None:
+        code = piece.code
+        if code is None:
             code = edited(source.text, piece.edits, slot.start, slot.end)
-        else:
-            code = piece.code
+        elif "\n" not in source.text[slot.start : slot.end] and piece.has_comments:
+            code = code.replace("\n", "\n" + source.indent_at(slot.start))  # the lines are ours
         if not code or slot.is_inline or not piece.has_comments:
             return self._line(host, code) if code else ""
-        lines = (
-            source.text[slot.outer_start : slot.start]
-            + code
-            + source.text[slot.end : slot.outer_end]
+        above, beside = (
+            source.text[slot.outer_start : slot.start],
+            source.text[slot.end : slot.outer_end],
         )
+        # git warns of white space at the end of an added line.
+        lines = above + code + re.sub(r"[ \t]+(?=\r?\n)", "", beside)
         if not host.is_inline:
             return lines
         return f"\n{lines}" if re.search(r"//|#", lines) else lines.strip()
 
     def _line(self, host: Slot, code: str) -> str:
         if host.is_inline:
-            return code.replace("\n", " ")
+            return code if "//" in code else re.sub(r"\n\s*", " ", code)
         indent = self._unit.source.indent_at(next(host.leaves(), host).start)
         return "".join(f"{indent}{line}\n" for line in code.split("\n"))
 
     def _comment_once(self, host: Slot) -> list[str]:
-        had_commented, self.has_commented = self.has_commented, True
-        return [] if had_commented else [self._line(host, self._comment(host.is_inline))]
+        """Amid a line there is no place for it."""
+        if self.has_commented or host.is_inline:
+            return []
+        self.has_commented = True
+        return [self._line(host, self._comment)]

@@ -89,6 +89,8 @@ class Record:
             respelled[name] = partial(_aligned, self._alignment(align))
         for name, size in request.resized.items():
             respelled[name] = partial(resized, self._member_bytes(name), size)
+        if request.spread and self._positional:
+            raise RefusedError(self.constraints.keeps_order)
         for name, align in request.spread.items():
             respelled[name], uses = spread_member(
                 self._units, self._family, self._definition, name, self._alignment(align)
@@ -100,13 +102,13 @@ class Record:
             order,
             respelled,
             padder.declarations(request, order),
-            partial(self._style.comment, request.why),
+            self._style.comment(request.why),
         )
         edits += writer.write(self._definition.slots)
         if request.type_align:
             edits.append(self._type_aligned(request.type_align))
-            if not writer.has_commented:
-                edits.insert(0, self._comment_on_type(request.why))
+        if not writer.has_commented:
+            edits.insert(0, self._comment_on_type(request.why))
         return edits
 
     def align_allocations(self, request: AlignAllocations) -> list[Edit]:

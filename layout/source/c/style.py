@@ -32,7 +32,7 @@ class Style:
             re.search(r"__cacheline_aligned|<linux/(module|cache)\.h>", unit.bare)
         )
 
-    def comment(self, words: str, inline: bool = False) -> str:
+    def comment(self, words: str) -> str:
         unit = self._unit
         body = unit.source.text.partition("\n")[2]  # an SPDX line has a form of its own
         slashes, stars = (len(re.findall(rf"(?:^|\s){mark}", body)) for mark in ("//", r"/\*"))
@@ -40,8 +40,7 @@ class Style:
             slashes = unit.source.text.startswith("//") or (
                 unit.is_cpp and "/*" not in unit.source.text
             )
-        is_slashed = slashes > stars and not inline
-        return f"// {comment_text(words)}" if is_slashed else f"/* {comment_text(words)} */"
+        return f"// {comment_text(words)}" if slashes > stars else f"/* {comment_text(words)} */"
 
     def alignment(self, align: int, offset: int) -> Alignment:
         """For use at an offset in the file, where only earlier macros are defined."""

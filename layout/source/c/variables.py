@@ -12,7 +12,7 @@ from structprof.layout.source.c.declarations import (
     declared_by,
     has_specifier,
 )
-from structprof.layout.source.c.elements import VALUE, ZEROS, element_edits, wrapped, wrapped_array
+from structprof.layout.source.c.elements import VALUE, ZEROS, Wrapping, check_array, element_edits
 from structprof.layout.source.c.names import Names
 from structprof.layout.source.c.style import Alignment, Style
 from structprof.layout.source.c.units import Unit, Units
@@ -63,19 +63,18 @@ class Variable:
 
     def spread(self, request: SpreadElements) -> list[Edit]:
         declared, source = self._declared, self._unit.source
-        if not declared.shape.steps.startswith(ARRAY):
-            raise RefusedError(f"{declared.name} is not declared as a plain array")
+        check_array(declared)
         uses = [(self._unit, use) for use in self._uses()]
         edits = list(element_edits(self._names, declared.shape, uses))
-        code = wrapped_array(
-            self._alignment(request.align),
-            self._specifiers(),
-            self._unit.original(self._declarator),
-        )
+        wrapping = Wrapping(self._alignment(request.align), source.indent_step)
+        declarator = self._unit.original(self._declarator)
+        code = wrapping.array(self._specifiers(), declarator, self._unit.words())
+        if self._start < declared.declaration.start_byte and not declared.shape.steps:
+            raise RefusedError(f"{declared.name} has an attribute before its type")
         edits.append(self._redeclared(code))
         if declared.value and not ZEROS.fullmatch(text(declared.value)):
             for element in declared.value.named_children:
-                if element.type == "initializer_pair" or declared.shape.steps.count(ARRAY) > 1:
+                if element.type == "initializer_pair" or declared.shape.steps.count(ARRAY) != 1:
                     raise RefusedError(f"the initialiser of {declared.name} is too intricate")
                 edits += [
                     source.insert(element.start_byte, "{ "),
@@ -122,7 +121,7 @@ class Variable:
         if "{" in specifiers or re.search(r"\[\s*\]", text(self._declarator)):
             raise RefusedError(f"the declaration of {declared.name} is too intricate to rewrite")
         member = re.sub(rf"\b{declared.name}\b", VALUE, unit.original(self._declarator), count=1)
-        code = wrapped(alignment, specifiers, member, declared.name)
+        code = Wrapping(alignment, source.indent_step).variable(specifiers, member, declared.name)
         edits = [self._redeclared(code), *(source.insert(it.end_byte, f".{VALUE}") for it in uses)]
         if value and unit.is_cpp and not self._is_plain(value):
             raise RefusedError(f"{declared.name} has a constructor's arguments")
@@ -158,7 +157,9 @@ class Variable:
 
     def _redeclared(self, code: str) -> Edit:
         start = self._declared.declaration.start_byte
-        return self._unit.source.replace(start, self._declarator.end_byte, code)
+        source = self._unit.source
+        code = code.replace("\n", "\n" + source.indent_at(start))
+        return source.replace(start, self._declarator.end_byte, code)
 
     def _uses(self) -> Iterator[Node]:
         unit, declared = self._unit, self._declared

@@ -27,9 +27,8 @@ class Crate:
 
     def users(self, home: Parsed, item: Node, *words: str) -> list[Parsed]:
         """The files that hold any of the words, and can see a struct's field or an item."""
-        is_public = any(child.type == "visibility_modifier" for child in item.children)
         has_submodules = any(not part(one, "body") for one in home.all("mod_item"))
-        return self.mentioning(*words) if is_public or has_submodules else [home]
+        return self.mentioning(*words) if is_public(item) or has_submodules else [home]
 
 
 def preamble(item: Node) -> list[Node]:
@@ -49,6 +48,14 @@ def preamble(item: Node) -> list[Node]:
             break
         found.insert(0, item := earlier)
     return found
+
+
+def start_of(item: Node) -> int:
+    return next(iter(preamble(item)), item).start_byte
+
+
+def is_public(item: Node) -> bool:
+    return any(child.type == "visibility_modifier" for child in item.children)
 
 
 def listed(item: Node, attribute: str) -> set[str]:

@@ -1,6 +1,8 @@
 """Bring the uses of a Rust field in line with its being wrapped."""
 
+import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from tree_sitter import Node
 
@@ -10,77 +12,111 @@ from structprof.layout.source.rust.wrapper import Wrapper
 from structprof.layout.source.syntax import Parsed, enclosing, holds, kind, part, text
 from structprof.layout.source.text import Edit
 
+# Methods of atomics and locks, which take `&self` and so reach through a wrapper.
+_SHARED_METHOD = re.compile(
+    r"\s*\.(load|store|swap|fetch_\w+|compare_exchange\w*|(try_)?(lock|read|write))\("
+)
+_ENTRIES = "field_initializer", "shorthand_field_initializer", "field_pattern"
+
 
 class FieldUses:
-    """rustc alone knows the type of `x` in `x.name`, so the name must be the only field's."""
+    """Only rustc knows the type of `x` in `x.name`, so a name that other fields bear takes care."""
 
-    def __init__(self, home: Parsed, struct: Node, name: str, wrapper: Wrapper) -> None:
+    def __init__(
+        self, home: Parsed, struct: Node, name: str, wrapper: Wrapper, by_element: bool
+    ) -> None:
         self._home = home
         self._struct = struct
         self._owner = text(part(struct, "name"))
         self._name = name
         self._wrapper = wrapper
+        self._by_element = by_element
 
     def edits(self, files: list[Parsed]) -> Iterator[Edit]:
         uses = [(parsed, node) for parsed in files for node in mentions(parsed, self._name)]
         is_unique = sum(kind(node.parent) == "field_declaration" for _, node in uses) == 1
         for parsed, node in uses:
             if _is_access(node):
-                if self._is_ours(parsed, node, is_unique):
-                    yield parsed.source.insert(node.end_byte, ".0")
-            elif kind(node.parent) == "token_tree":
-                self._check_in_macro(parsed, node)
-            elif node.parent:
+                yield from self._accessed(parsed, node, is_unique)
+            elif node.parent and node.parent.type == "token_tree":
+                yield from self._in_macro(parsed, node, node.parent)
+            elif node.parent and node.parent.type in _ENTRIES:
                 yield from self._in_literal_or_pattern(parsed, node, node.parent)
 
-    def _is_ours(self, parsed: Parsed, field: Node, is_unique: bool) -> bool:
-        base = field.prev_sibling and field.prev_sibling.prev_sibling
-        is_self = base and text(base) == "self"
-        if is_self and (block := enclosing(field, "impl_item")):
-            owner = type_named(block)
-            if owner == self._owner or not is_unique:
-                return owner == self._owner
-        if not is_unique:
-            raise RefusedError(
-                f"which struct's {self._name} {parsed.place(field)} uses is not certain"
-            )
-        return True
+    def _accessed(self, parsed: Parsed, field: Node, is_unique: bool) -> Iterator[Edit]:
+        base, block = (
+            field.prev_sibling and field.prev_sibling.prev_sibling,
+            enclosing(field, "impl_item"),
+        )
+        owner = type_named(block) if block and text(base) == "self" else None
+        if owner == self._owner or is_unique:
+            if not self._by_element:
+                yield parsed.source.insert(field.end_byte, ".0")
+            else:
+                whole = field.parent if field.parent and field.type == "field_identifier" else field
+                yield from element_access(parsed, whole)
+        elif owner is None:
+            is_shared = _SHARED_METHOD.match(parsed.code, field.end_byte) and not self._by_element
+            if not is_shared or not self._wrapper.deref:
+                place = parsed.place(field)
+                raise RefusedError(f"which struct's {self._name} {place} uses is not certain")
+            yield self._wrapper.deref
 
-    def _check_in_macro(self, parsed: Parsed, node: Node) -> None:
-        """A macro's arguments are only tokens, in which a literal cannot be rewritten."""
-        group = node.parent
-        head = text(group and group.prev_sibling)
-        if text(group).startswith("{") and head in (self._owner, "Self"):
+    def _in_macro(self, parsed: Parsed, node: Node, group: Node) -> Iterator[Edit]:
+        """A macro's arguments are only tokens."""
+        head, block = text(group.prev_sibling), enclosing(node, "impl_item")
+        head = type_named(block) if head == "Self" and block else head
+        is_label = text(node.prev_sibling) in ("{", ",")
+        if not (text(group).startswith("{") and head == self._owner and is_label):
+            return
+        following = group.children[group.children.index(node) + 1 :]
+        value = list(takewhile(lambda token: text(token) not in (",", "}"), following))[1:]
+        # A comma within <> or || would not end the value.
+        if self._by_element or not value or any(text(token) in ("<", "|") for token in value):
             raise RefusedError(f"it is built or matched inside a macro at {parsed.place(node)}")
+        self._check_scope(parsed, node)
+        yield from self._wrapper.around(parsed, value[0].start_byte, value[-1].end_byte)
 
     def _in_literal_or_pattern(self, parsed: Parsed, node: Node, entry: Node) -> Iterator[Edit]:
         source, wrapper = parsed.source, self._wrapper
-        kinds = "field_initializer", "shorthand_field_initializer", "field_pattern"
         whole = enclosing(node, "struct_expression", "struct_pattern")
         inner = part(entry, "value") or part(entry, "pattern")
-        if entry.type not in kinds or holds(inner, node) or whole is None:
+        if holds(inner, node) or whole is None or type_named(whole) != self._owner:
             return
-        if type_named(whole) != self._owner:
-            return
-        module = enclosing(node, "mod_item")
-        sees_wrapper = module == enclosing(self._struct, "mod_item") or "super::*" in text(module)
-        if parsed is not self._home or not sees_wrapper:
-            raise RefusedError(f"it is built or matched in another module, at {parsed.place(node)}")
-        if inner:
-            yield from wrapper.around_value(parsed, inner)
+        self._check_scope(parsed, node)
+        if self._by_element:
+            yield from wrapper.around_elements(parsed, inner or entry)
+        elif inner:
+            yield from wrapper.around(parsed, inner.start_byte, inner.end_byte)
         else:
             yield source.insert(entry.start_byte, f"{self._name}: {wrapper.name}(")
             yield source.insert(entry.end_byte, ")")
 
+    def _check_scope(self, parsed: Parsed, node: Node) -> None:
+        module = enclosing(node, "mod_item")
+        sees_wrapper = module == enclosing(self._struct, "mod_item") or "super::*" in text(module)
+        if parsed is not self._home or not sees_wrapper:
+            raise RefusedError(f"it is built or matched in another module, at {parsed.place(node)}")
+
+
+def element_access(parsed: Parsed, array: Node) -> Iterator[Edit]:
+    """Mend a use of an array whose elements get wrapped."""
+    following = array.next_sibling
+    if kind(array.parent) == "index_expression" and text(following) == "[":
+        index = array.parent
+    else:  # among a macro's tokens
+        index = following if text(following).startswith("[") else None
+    if index and ".." not in text(index):
+        yield parsed.source.insert(index.end_byte, ".0")
+    elif not re.compile(r"\s*\.len\(\)").match(parsed.code, array.end_byte):
+        raise RefusedError(f"{parsed.place(array)} uses {text(array)} as a whole")
+
 
 def _is_access(node: Node) -> bool:
     """`.name`, but not the method `.name()`; among a macro's tokens too."""
-    if text(node.prev_sibling) != ".":
+    access = node.parent
+    if access is None or text(node.prev_sibling) != ".":
         return False
-    if kind(node.parent) == "field_expression" and node.parent:
-        call = node.parent.parent
-        return (
-            kind(call) not in ("call_expression", "generic_function")
-            or part(call, "function") != node.parent
-        )
+    if access.type == "field_expression":
+        return part(access.parent, "function") != access
     return not text(node.next_sibling).startswith(("(", "::"))

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from structprof.layout.source.requests import AlignVariable, RefusedError, SpreadElements
-from structprof.layout.source.rust.crate import Crate, mentions, preamble
+from structprof.layout.source.rust.crate import Crate, mentions, preamble, start_of
+from structprof.layout.source.rust.fields import element_access
 from structprof.layout.source.rust.wrapper import Wrapper, wrapper_for
-from structprof.layout.source.syntax import Parsed, children, enclosing, kind, part, text
+from structprof.layout.source.syntax import Parsed, enclosing, kind, part, text
 from structprof.layout.source.text import Edit, comment_text
 
 
@@ -30,44 +31,26 @@ class Static:
 
     def align(self, request: AlignVariable) -> list[Edit]:
         """A static takes its alignment from its type, so it is always rounded up."""
-        edits = self._wrapped(self._type, [self._value], request.align, request.why)
+        home, value = self._home, self._value
+        wrapper, edits = self._wrapped(self._type, request.align, request.why)
+        edits += wrapper.around(home, value.start_byte, value.end_byte)
         return edits + [parsed.source.insert(use.end_byte, ".0") for parsed, use in self._uses()]
 
     def spread(self, request: SpreadElements) -> list[Edit]:
         element = part(self._type, "element")
-        if element is None or self._value.type != "array_expression":
-            raise RefusedError(f"{self._name} is not written as a plain array")
-        values = [it for it in children(self._value) if it != part(self._value, "length")]
-        if part(self._value, "length"):  # what is repeated must stay a constant
-            if values[0].type != "const_block":
-                raise RefusedError(f"the elements of {self._name} are copies of a named constant")
-            values = children(part(values[0], "body"))[-1:]
-        edits = self._wrapped(element, values, request.align, request.why)
-        for parsed, use in self._uses():
-            following = use.next_sibling
-            if kind(use.parent) == "index_expression" and text(following) == "[":
-                index = use.parent
-            else:
-                index = following if text(following).startswith("[") else None
-            if index and ".." not in text(index):
-                edits.append(parsed.source.insert(index.end_byte, ".0"))
-            elif not re.match(r"\s*\.len\(\)", parsed.code[use.end_byte :]):
-                raise RefusedError(f"{parsed.place(use)} uses {self._name} as a whole")
-        return edits
+        if element is None:
+            raise RefusedError(f"{self._name} is not declared as an array")
+        wrapper, edits = self._wrapped(element, request.align, request.why)
+        edits += wrapper.around_elements(self._home, self._value)
+        return edits + [edit for use in self._uses() for edit in element_access(*use)]
 
-    def _wrapped(self, written: Node, values: list[Node], align: int, why: str) -> list[Edit]:
+    def _wrapped(self, written: Node, align: int, why: str) -> tuple[Wrapper, list[Edit]]:
         home, item = self._home, self._item
         if re.search(r"no_mangle|export_name|link_section", " ".join(map(text, preamble(item)))):
             raise RefusedError(f"{self._name} is exported or placed by the linker")
-        is_public = "pub" in text(item.children[0])
-        wrapper: Wrapper = wrapper_for(home, item, align, is_public, owner="")
-        start = [*preamble(item), item][0].start_byte
-        return [
-            *wrapper.definition,
-            home.source.insert_above(start, f"// {comment_text(why)}"),
-            *wrapper.around_type(home, written),
-            *(edit for value in values for edit in wrapper.around_value(home, value)),
-        ]
+        wrapper = wrapper_for(home, item, align)
+        comment = home.source.insert_above(start_of(item), f"// {comment_text(why)}")
+        return wrapper, [*wrapper.definition, comment, *wrapper.around_type(home, written)]
 
     def _uses(self) -> Iterator[tuple[Parsed, Node]]:
         name = self._name

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from tree_sitter import Node
 
+from structprof.layout.source.moves import check_fences
 from structprof.layout.source.requests import (
     AlignAllocations,
     Built,
@@ -15,8 +16,9 @@ from structprof.layout.source.requests import (
     RefusedError,
     SourceError,
 )
-from structprof.layout.source.rust.crate import Crate, listed, mentions, preamble
+from structprof.layout.source.rust.crate import Crate, listed, mentions, preamble, start_of
 from structprof.layout.source.rust.fields import FieldUses
+from structprof.layout.source.rust.order import reordered, why_ordered
 from structprof.layout.source.rust.wrapper import wrapper_for
 from structprof.layout.source.syntax import Parsed, ancestors, children, enclosing, part, text
 from structprof.layout.source.text import Edit, comment_text, last_name
@@ -27,11 +29,6 @@ _RAW_ALLOCATION = re.compile(r"\b(malloc|calloc|from_size_align\w*)\b")
 
 
 class Struct:
-    """Without repr(C) the order is the compiler's, and with it, other code may count on it.
-
-    So fields are wrapped and types are aligned, but nothing is ever moved.
-    """
-
     def __init__(self, crate: Crate, built: Built) -> None:
         self._crate = crate
         self._built = built
@@ -48,50 +45,61 @@ class Struct:
     @cached_property
     def constraints(self) -> Constraints:
         is_ordered = "C" in listed(self._item, "repr")
-        order = "repr(C) promises its order" if is_ordered else "the compiler chooses its order"
         frozen = next(self._reasons_to_keep(), None)
-        return Constraints("rust", frozen, order, {}, frozenset(), compiler_orders=not is_ordered)
+        members = self._built.members[:1] if is_ordered else ()
+        pinned = {one.name: f"repr(C) lets a pointer to it stand for {one.name}" for one in members}
+        return Constraints(
+            "rust", frozen, why_ordered(self._item), pinned, frozenset(), not is_ordered
+        )
 
     def rearrange(self, request: Rearrange) -> list[Edit]:
         constraints, source = self.constraints, self._home.source
         if constraints.frozen:
             raise RefusedError(constraints.frozen)
-        names = tuple(member.name for member in self._built.members)
-        if request.order not in (None, names):
-            raise RefusedError(constraints.keeps_order)
-        if request.padding or request.resized or request.spread:
-            raise RefusedError("in Rust, a new field would change every literal and pattern")
+        if request.padding or request.resized:
+            raise RefusedError("in Rust, a pad is a field that every literal and pattern must name")
         comment = f"// {comment_text(request.why)}"
-        edits = [edit for one in request.aligned.items() for edit in self._wrapped(*one)]
+        wrapped = {**request.aligned, **request.spread}
+        edits = [
+            edit
+            for name, align in wrapped.items()
+            for edit in self._wrapped(name, align, by_element=name in request.spread)
+        ]
+        names = [member.name for member in self._built.members]
+        if request.order and list(request.order) != names:
+            if constraints.keeps_order:
+                raise RefusedError(constraints.keeps_order)
+            check_fences(names, request.order, constraints.pinned)
+            edits += reordered(self._home, self._fields, request.order, comment)
+        else:
+            first = next(
+                (self._fields[name] for name in self._fields if name in wrapped), self._item
+            )
+            edits.append(source.insert_above(start_of(first), comment))
         if request.type_align:
-            start = self._item.start_byte
-            if not source.starts_line(start):
-                return [*edits, source.insert(start, f"#[repr(align({request.type_align}))] ")]
-            edits.append(
-                source.insert_above(start, f"#[repr(align({request.type_align}))] {comment}")
-            )
-        elif request.aligned:
-            field = min(
-                map(self._fields.__getitem__, request.aligned), key=lambda it: it.start_byte
-            )
-            edits.append(source.insert_above([*preamble(field), field][0].start_byte, comment))
+            start, attribute = self._item.start_byte, f"#[repr(align({request.type_align}))]"
+            gap = f"\n{source.indent_at(start)}" if source.starts_line(start) else " "
+            edits.append(source.insert(start, attribute + gap))
         return edits
 
     def align_allocations(self, request: AlignAllocations) -> list[Edit]:
         raise RefusedError(f"Rust allocates {request.record.name} with the alignment of its type")
 
-    def _wrapped(self, name: str, align: int) -> Iterator[Edit]:
+    def _wrapped(self, name: str, align: int, by_element: bool) -> Iterator[Edit]:
         home, item, field = self._home, self._item, self._fields[name]
         if field.type != "field_declaration":
             raise RefusedError("the uses of a tuple struct's field cannot be told from others")
         attributes = [text(one) for one in preamble(field) if one.type == "attribute_item"]
         if any(not re.match(r"#\[(cfg|doc|allow|expect)\b", one) for one in attributes):
             raise RefusedError(f"{name} has an attribute that may depend on its type")
-        is_public = any("pub" in text(one.children[0]) for one in self._fields.values())
-        wrapper = wrapper_for(home, item, align, is_public, self._name)
+        written = part(part(field, "type"), "element") if by_element else part(field, "type")
+        if written is None:
+            raise RefusedError(f"{name} is not declared as an array")
+        wrapper = wrapper_for(home, item, align)
         yield from wrapper.definition
-        yield from wrapper.around_type(home, part(field, "type") or field)
-        yield from FieldUses(home, item, name, wrapper).edits(self._crate.users(home, field, name))
+        yield from wrapper.around_type(home, written)
+        uses = FieldUses(home, item, name, wrapper, by_element)
+        yield from uses.edits(self._crate.users(home, field, name))
 
     def _reasons_to_keep(self) -> Iterator[str]:
         for word in sorted(listed(self._item, "repr")):

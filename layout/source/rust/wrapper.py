@@ -7,17 +7,24 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from structprof.layout.source.requests import RefusedError
-from structprof.layout.source.rust.crate import listed, preamble
-from structprof.layout.source.syntax import Parsed, ancestors, part, text
+from structprof.layout.source.rust.crate import is_public, listed, start_of
+from structprof.layout.source.syntax import Parsed, children, enclosing, kind, part, text
 from structprof.layout.source.text import Edit
 
 # On a tuple struct of one field, these do just what they do on that field.
 _TRANSPARENT = ("Clone", "Copy", "Default", "PartialEq", "Eq", "PartialOrd", "Ord", "Hash")
-_NAME = "CacheAligned"
+_NEWTYPE = re.compile(r"(?:pub\S* )?struct \w+<(\w+)>\((pub\S* )?\1\);")
 _DEBUG = """
 impl<T: core::fmt::Debug> core::fmt::Debug for NAME<T> {
 \tfn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
 \t\tself.0.fmt(f)
+\t}
+}
+"""
+_DEREF = """impl<T> core::ops::Deref for NAME<T> {
+\ttype Target = T;
+\tfn deref(&self) -> &T {
+\t\t&self.0
 \t}
 }
 """
@@ -26,44 +33,65 @@ impl<T: core::fmt::Debug> core::fmt::Debug for NAME<T> {
 class Wrapper(NamedTuple):
     name: str
     definition: list[Edit]  # empty if the module has it already
+    deref: Edit | None  # lets methods be called through it; None if that may be so already
 
     def around_type(self, parsed: Parsed, written: Node) -> Iterator[Edit]:
         yield parsed.source.insert(written.start_byte, f"{self.name}<")
         yield parsed.source.insert(written.end_byte, ">")
 
-    def around_value(self, parsed: Parsed, value: Node) -> Iterator[Edit]:
-        yield parsed.source.insert(value.start_byte, f"{self.name}(")
-        yield parsed.source.insert(value.end_byte, ")")
+    def around(self, parsed: Parsed, start: int, end: int) -> Iterator[Edit]:
+        """A value, or a pattern."""
+        yield parsed.source.insert(start, f"{self.name}(")
+        yield parsed.source.insert(end, ")")
+
+    def around_elements(self, parsed: Parsed, array: Node) -> Iterator[Edit]:
+        values = [one for one in children(array) if not one.type.endswith("comment")]
+        if array.type != "array_expression":
+            if text(array) != "Default::default()":
+                raise RefusedError(f"the array at {parsed.place(array)} is not written out")
+            return
+        if length := part(array, "length"):  # what is repeated must stay a constant
+            values.remove(length)
+            if kind(values[0]) == "const_block":
+                values = children(part(values[0], "body"))[-1:]
+            else:
+                yield parsed.source.insert(values[0].start_byte, f"const {{ {self.name}(")
+                yield parsed.source.insert(values[0].end_byte, ") }")
+                return
+        for value in values:
+            yield from self.around(parsed, value.start_byte, value.end_byte)
 
 
-def wrapper_for(parsed: Parsed, item: Node, align: int, is_public: bool, owner: str) -> Wrapper:
-    """One for the module of a struct or a static. `owner` tells a second one's name apart."""
+def wrapper_for(parsed: Parsed, item: Node, align: int) -> Wrapper:
+    """One for a struct's fields, or for all the statics of a module."""
     derives = listed(item, "derive")
     if unknown := derives - {*_TRANSPARENT, "Debug"}:
         raise RefusedError(f"a wrapper would not pass {min(unknown)} on")
-    module = next(
-        one for one in ancestors(item) if one.type in ("source_file", "declaration_list", "block")
-    )
-    for other in module.named_children:
+    siblings = children(enclosing(item, "source_file", "declaration_list", "block"))
+    if item.type == "struct_item":
+        name, users = f"{text(part(item, 'name'))}Aligned", [item]
+        public = "pub " * any(map(is_public, children(part(item, "body"))))
+    else:
+        name, users = "CacheAligned", [one for one in siblings if one.type == item.type]
+        public = "pub " * any(map(is_public, users))
+    for other in siblings if "Debug" not in derives else ():
         fits = f"align({align})" in listed(other, "repr") and derives <= listed(other, "derive")
-        is_newtype = re.fullmatch(r"(pub\S* )?struct \w+<(\w+)>\((pub\S* )?\2\);", text(other))
-        if fits and is_newtype and "Debug" not in derives and (is_newtype[3] or not is_public):
-            return Wrapper(text(part(other, "name")), [])
-    name = f"{owner}Aligned" if owner else _NAME
+        if fits and (newtype := _NEWTYPE.fullmatch(text(other))) and (newtype[2] or not public):
+            return Wrapper(text(part(other, "name")), [], None)
     if name in parsed.words():
         raise RefusedError(f"{parsed.source.path} has a {name} of its own")
-    public = "pub " if is_public else ""
     kept = [one for one in _TRANSPARENT if one in derives]
     code = f"#[derive({', '.join(kept)})]\n" if kept else ""
-    code += f"#[repr(align({align}))]\n{public}struct {name}<T>({public}T);\n"
-    code += _DEBUG.replace("NAME", name) if "Debug" in derives else ""
-    # Statics of one module share a wrapper, so it goes before the first of them.
-    anchor = next(
-        one for one in module.named_children if one == item or (not owner and one.type == item.type)
+    code += f"#[repr(align({align}))]\n{public}struct NAME<T>({public}T);\n"
+    code += _DEBUG if "Debug" in derives else ""
+    definition, deref = (
+        _above(parsed, users[0], it.replace("NAME", name)) for it in (code, _DEREF)
     )
-    start = [*preamble(anchor), anchor][0].start_byte
-    source = parsed.source
-    indent = source.indent_at(start)
-    lines = "".join(f"{indent}{line}\n" if line else "\n" for line in code.splitlines())
-    lines = lines.replace("\t", source.indent_step) if indent == "" or "\t" not in indent else lines
-    return Wrapper(name, [source.insert(source.line_start(start), f"{lines}\n")])
+    return Wrapper(name, [definition], deref)
+
+
+def _above(parsed: Parsed, item: Node, code: str) -> Edit:
+    source, start = parsed.source, start_of(item)
+    indent, lines = source.indent_at(start), code.replace("\t", source.indent_step).splitlines()
+    block = "".join(f"{indent}{line}\n" if line else "\n" for line in lines)
+    return source.insert(source.line_start(start), f"{block}\n")

@@ -102,3 +102,36 @@ def test_an_unnamed_global_struct(tmp_path):
     )
     project.apply(project.request("{x,y}", size=128, aligned={"y": 64}))
     assert "    alignas(CACHE_LINE_SIZE) int y;\n" in project.text()
+
+
+def test_the_elements_of_a_standard_array_are_spread(tmp_path):
+    project = cpp_project(
+        tmp_path,
+        """#include <array>
+#include <atomic>
+class Stats {
+public:
+    void add(int who) { counts_[who] += 2; ++counts_.at(counts_.size() - 1); }
+    long total() const {
+        long sum = 0;
+        for (const auto &count : counts_) sum += count.load();
+        return sum;
+    }
+
+private:
+    std::array<std::atomic<long>, 2> counts_{};
+};
+int main() { Stats stats; stats.add(0); printf("%ld", stats.total()); }
+""",
+    )
+    project.rearrange("Stats", size=128, spread={"counts_": 64})
+    assert """    struct CountsSlot {
+        alignas(64) std::atomic<long> value;
+    };
+    std::array<CountsSlot, 2> counts_{};
+""" in project.text()
+
+
+def test_a_member_does_not_move_above_the_type_that_it_needs(tmp_path):
+    project = cpp_project(tmp_path, "struct S { long a, b; using T = long; T c; };")
+    assert "before it is declared" in project.refusal(project.request("S", "c a b"))

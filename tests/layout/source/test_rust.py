@@ -42,7 +42,7 @@ def rust(folder, text):
 
 def test_wrapped_fields_get_lines_of_their_own(tmp_path):
     project = rust(tmp_path, STATS)
-    assert project.constraints("main::Stats").compiler_orders
+    assert "compiler" in project.refusal(project.request("main::Stats", "misses hits"))
     project.rearrange("main::Stats", size=128, aligned={"hits": 64, "misses": 64})
     assert sorted(project.offsets("main::Stats").values()) == [0, 64]
 
@@ -50,7 +50,7 @@ def test_wrapped_fields_get_lines_of_their_own(tmp_path):
 def test_a_type_is_aligned(tmp_path):
     project = rust(tmp_path, STATS)
     project.rearrange("main::Stats", size=64, type_align=64)
-    assert project.patch().location(project.built("main::Stats")).members["misses"] == 9
+    assert project.patch().location(project.built("main::Stats")).members["misses"] == 10
 
 
 @pytest.mark.parametrize(
@@ -58,14 +58,14 @@ def test_a_type_is_aligned(tmp_path):
     [
         ("#[derive(Debug, Default)]", "#[repr(C, packed(8))]", "packed"),
         ("Debug, Default", "serde::Serialize", "Serialize"),
-        ("impl Stats {", "struct Other { hits: u8 }\nimpl Stats {", "not certain"),
-        ("Stats::new(2)", "vec![Stats { hits: 1.into(), misses: 2 }]", "macro"),
+        ("impl Stats {", "struct O { hits: u8 }\nfn f(o: O) { o.hits; }\nimpl Stats {", "certain"),
+        ("Stats::new(2)", "vec![Stats { hits, misses: 2 }]", "macro"),
         ("Stats::new(2)", "unsafe { transmute::<[u64; 2], Stats>([0; 2]) }", "another type"),
         ("impl Stats {", 'extern "C" { fn f(s: *mut Stats); }\nimpl Stats {', "foreign"),
         ("    misses: u64,\n", "    misses: u64,\n    more: u8,\n", "changed since the build"),
     ],
 )
-def test_refusals(built_stats, tmp_path, old, new, reason):
+def test_refusals(built_stats, old, new, reason):
     project, request = built_stats
     (project.folder / "main.rs").write_text(STATS.replace(old, new))
     assert reason in project.refusal(request)
@@ -75,6 +75,59 @@ def test_refusals(built_stats, tmp_path, old, new, reason):
 def built_stats(tmp_path_factory):
     project = rust(tmp_path_factory.mktemp("stats"), STATS)
     return project, project.request("main::Stats", size=128, aligned={"hits": 64})
+
+
+def test_a_name_that_another_struct_has_too_and_literals_in_macros(tmp_path):
+    project = rust(
+        tmp_path,
+        """use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+struct Live {
+    hits: AtomicU64,
+    slots: [u64; 2],
+}
+struct Saved {
+    hits: AtomicU64,
+}
+
+fn main() {
+    let mut live = Live { hits: 1.into(), slots: [3; 2] };
+    let saved = vec![Saved { hits: AtomicU64::new(2) }];
+    live.slots[1] += live.hits.load(Relaxed) + saved[0].hits.load(Relaxed);
+    println!("{} {}", live.slots[1], live.slots.len());
+}
+""",
+    )
+    project.apply(
+        project.request("main::Live", size=192, aligned={"hits": 64}, spread={"slots": 64}),
+        project.request("main::Saved", size=64, aligned={"hits": 64}),
+    )
+    assert [project.built(name).size for name in ("main::Live", "main::Saved")] == [192, 64]
+
+
+def test_repr_c_has_an_order_to_change(tmp_path):
+    project = rust(
+        tmp_path,
+        """#[allow(dead_code)]
+#[derive(Default)]
+#[repr(C)]
+struct Job {
+    id: u64,
+    /// Written often.
+    done: u64, // by the worker
+    name: String,
+    log: Vec<u8>,
+}
+
+fn main() {
+    println!("{}", Job::default().done);
+}
+""",
+    )
+    assert "dropped" in project.refusal(project.request("main::Job", "id done log name"))
+    project.rearrange("main::Job", "id name log done")
+    assert project.offsets("main::Job")["done"] == 56
+    assert "    /// Written often.\n    done: u64, // by the worker\n}" in project.text()
 
 
 def test_statics(tmp_path):
