@@ -7,6 +7,7 @@ per-CPU memory through the segment %gs.
 from collections.abc import Callable, Container
 from typing import Any
 
+from structprof.c2c.kernel.booted import BootedElf
 from structprof.c2c.kernel.kallsyms import KERNEL_HALF
 from structprof.c2c.kernel.patches import Patches
 from structprof.layout.binaries.elf import ElfFile
@@ -40,6 +41,7 @@ class KernelMachine:
         self._elf = elf
         self._patches = patches
         self._is_hook = is_hook
+        self._relocated_by = elf.slide if isinstance(elf, BootedElf) else 0
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._plain, name)
@@ -81,20 +83,21 @@ class KernelMachine:
 
     def _per_cpu(self, parts: Sum) -> Sum | None:
         # Before Linux 6.15 these variables have addresses from 0, which KASLR leaves alone.
-        if parts.base == IMAGE and parts.offset >= 0:
-            return parts._replace(base=None)
+        if parts.base == IMAGE and parts.offset + self._relocated_by >= 0:
+            return parts._replace(base=None, offset=parts.offset + self._relocated_by)
         return self._moved(parts)
 
     def _moved(self, parts: Sum) -> Sum | None:
         """With an absolute address in the image made relative to it, as KASLR needs."""
-        address = parts.offset % (1 << 64)
-        if address == _PLACEHOLDER:
+        if parts.offset == _PLACEHOLDER:
             return None
+        offset = parts.offset - self._relocated_by
+        address = offset % (1 << 64)
         if parts.base == IMAGE or address < KERNEL_HALF or not self._elf.is_loaded(address):
             return parts
         if parts.base is None:
-            return parts._replace(base=IMAGE)
-        return Sum(IMAGE, parts.offset, parts.base) if parts.indexed is None else None
+            return parts._replace(base=IMAGE, offset=offset)
+        return Sum(IMAGE, offset, parts.base) if parts.indexed is None else None
 
 
 class TypingMachine(KernelMachine):
@@ -125,4 +128,5 @@ class TypingMachine(KernelMachine):
         return effects._replace(assigns=tuple(assigns), loads=(), adds=None)
 
     def _per_cpu(self, parts: Sum) -> Sum | None:
-        return parts._replace(base=IMAGE) if parts.base is None else self._moved(parts)
+        found = super()._per_cpu(parts)
+        return found._replace(base=IMAGE) if found and found.base is None else found

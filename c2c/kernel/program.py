@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from structprof.btf.table import Btf
+from structprof.c2c.kernel.booted import BootedElf
 from structprof.c2c.kernel.kallsyms import KERNEL_HALF
 from structprof.c2c.kernel.machine import KernelMachine, TypingMachine
 from structprof.c2c.kernel.patches import Patches, read_patches
@@ -47,13 +48,13 @@ class KernelProgram(Program):
     def machine(self) -> Machine | None:
         plain = self._plain
         return plain and TypingMachine(
-            plain, self.elf, self._patches, self._is_hook, self.cpu_offsets
+            plain, self.elf, self.patches, self._is_hook, self.cpu_offsets
         )
 
     @cached_property
     def exact_machine(self) -> Machine | None:
         """For working out addresses, as `machine` is for working out types."""
-        return self._plain and KernelMachine(self._plain, self.elf, self._patches, self._is_hook)
+        return self._plain and KernelMachine(self._plain, self.elf, self.patches, self._is_hook)
 
     @cached_property
     def per_cpu(self) -> range:
@@ -105,9 +106,10 @@ class KernelProgram(Program):
         return machine_for(self.elf.architecture) if is_known else None
 
     @cached_property
-    def _patches(self) -> Patches | None:
+    def patches(self) -> Patches | None:
+        """None for code that is patched already."""
         with self._damage:
-            return read_patches(self.elf)
+            return None if isinstance(self.elf, BootedElf) else read_patches(self.elf)
         return None
 
     @cached_property

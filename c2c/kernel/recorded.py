@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from structprof.c2c.kernel.booted import BootedElf
 from structprof.c2c.kernel.kallsyms import VMLINUX
 from structprof.c2c.kernel.program import KernelProgram, ModuleProgram
 from structprof.c2c.kernel.running import RunningKernel
@@ -17,6 +18,8 @@ from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.binaries.files import BadFileError
 from structprof.layout.binaries.search import DebugSearch, open_each, same_build
 from structprof.layout.binaries.symbols import Symbol, Symbols
+
+_MODULE_TREES = ("/usr/lib/debug/lib/modules", "/usr/lib/debug/usr/lib/modules", "/lib/modules")
 
 
 class RecordedKernel:
@@ -61,6 +64,8 @@ class RecordedKernel:
             program = self._open(module, file, self._search) if file else None
             if program is None or not program.has_debug_info:
                 program = self.image(module) or program
+            elif module == VMLINUX:
+                program = self._as_booted(program)
             self._programs[module] = program
         return self._programs[module]
 
@@ -86,6 +91,16 @@ class RecordedKernel:
         text, offset = program.elf.header(".text"), address - self.mappings[module].start
         return offset if text and 0 <= offset - text.address < text.size else None
 
+    def _as_booted(self, vmlinux: KernelProgram) -> KernelProgram:
+        """Only that code shows where paravirtual calls lead, as those into contended locks."""
+        image = self.image(VMLINUX)
+        if image is None or image.patches or not image.elf.has_code:
+            return vmlinux
+        ran, linked = image.label("_stext"), vmlinux.label("_stext")
+        if ran is None or linked is None:
+            return vmlinux
+        return KernelProgram(BootedElf(vmlinux.elf, image.elf, ran - linked), self._search)
+
     def _open(self, module: str, elf: ElfFile, search: DebugSearch | None) -> KernelProgram:
         if module == VMLINUX:
             return KernelProgram(elf, search)
@@ -102,7 +117,19 @@ class RecordedKernel:
         if module == VMLINUX:
             return self._search.vmlinux(mapping.build_id)
         paths = self._search.rooted(mapping.path) if mapping.path.startswith("/") else []
-        return self._search.binary(mapping.build_id, paths)
+        return self._search.binary(mapping.build_id, [*paths, *self._installed.get(module, [])])
+
+    @cached_property
+    def _installed(self) -> dict[str, list[str]]:
+        """The modules of every kernel here, by name. Those with debug info come first."""
+        found: dict[str, list[str]] = {}
+        for tree in _MODULE_TREES:
+            for top in self._search.rooted(tree):
+                for folder, _, files in os.walk(top):
+                    for file in files:
+                        if ".ko" in file:
+                            found.setdefault(_module_name(file), []).append(f"{folder}/{file}")
+        return found
 
     def _image(self, module: str) -> ElfFile | None:
         mapping = self.mappings.get(module)
@@ -145,7 +172,11 @@ def module_of(mapping: Mapping) -> str:
     """perf names a module's mapping by its file, or as `[name]`."""
     if mapping.path.startswith(KERNEL_IMAGE):
         return VMLINUX
-    return os.path.basename(mapping.path).strip("[]").partition(".ko")[0].replace("-", "_") or "?"
+    return _module_name(os.path.basename(mapping.path).strip("[]")) or "?"
+
+
+def _module_name(file: str) -> str:
+    return file.partition(".ko")[0].replace("-", "_")
 
 
 def translate(address: int, source: Symbols, target: Symbols) -> int | None:

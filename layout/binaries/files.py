@@ -44,9 +44,14 @@ def read_file(path: StrPath) -> memoryview:
     for magic, unpack in _PACKERS.items():
         if data[: len(magic)] == magic:
             try:
-                return unpack(data)
+                unpacked = unpack(data)
             except ValueError as error:
                 raise BadFileError(path, f"cannot be decompressed: {error}") from None
+            if not unpacked:  # zstandard is silent where its input ends early
+                raise BadFileError(
+                    path, "decompresses to nothing; if it is cut short, copy it again"
+                )
+            return unpacked
     if payload is not None:
         raise BadFileError(path, "this boot image is not packed by gzip, xz, zstd or lz4")
     return data
