@@ -24,6 +24,9 @@ cpdef Occupancy occupancy(record)
 @cython.locals(size=number)
 cpdef (number, number) storage_unit(member)
 
+@cython.locals(bits=number, end=number)
+cdef _union_padding(list members, number size)
+
 cdef _gap(number start, number last_unit_end, number next_unit_start, number stop)
 
 @cython.locals(start=number, bits=number, end=number)

@@ -48,11 +48,12 @@ def occupancy(record: Type) -> Occupancy:
     """Where a record's members, holes and padding lie."""
     size = 8 * (record.size or 0)
     members = list(record.members)
-    if record.kind is _UNION or has_variants(record):
+    is_union = record.kind is _UNION
+    is_plain = not is_union and _is_plain(members)
+    if is_union or (not is_plain and has_variants(record)):
         overlaid = Occupancy(members, {}, _union_padding(members, size))
         overlaid.is_overlaid = True
         return overlaid
-    is_plain = _is_plain(members)
     if not is_plain:
         members = _untangle(members, size)
 
@@ -99,14 +100,18 @@ def _may_hide_bases(record: Type) -> bool:
 
 
 def _union_padding(members: list[Member], size: int) -> Gap:
-    ends = [size if member.type.size is None else 8 * member.end for member in members]
-    end = max(ends, default=0)
+    end = 0
+    for member in members:
+        bits = member.bit_size
+        is_unknown = not bits and member.type.size is None
+        end = max(end, size if is_unknown else member.bit_offset + bits)
+    end += -end % 8
     return Gap(end, 0, max(size - end, 0) // 8)
 
 
 def _gap(start: int, last_unit_end: int, next_unit_start: int, stop: int) -> Gap:
     whole_bytes = max(next_unit_start - max(start, last_unit_end), 0) // 8
-    return Gap(start, stop - start - 8 * whole_bytes, whole_bytes)
+    return tuple.__new__(Gap, (start, stop - start - 8 * whole_bytes, whole_bytes))  # for speed
 
 
 def _is_plain(members: list[Member]) -> bool:

@@ -5,6 +5,7 @@ cimport cython
 from structprof.layout.holes cimport Occupancy, occupancy
 
 cdef object _FIELD
+cdef frozenset _WRAPPERS
 
 
 @cython.final

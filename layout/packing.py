@@ -50,10 +50,11 @@ class Packing:
         if known is not None or depth > MAX_DEPTH:
             return known or 1
         align = self._natural[type_] = 1  # the answer that a type which holds itself gets
-        if type_.kind in RECORDS:
+        kind = type_.kind
+        if kind in RECORDS:
             for member in type_.members:
                 align = max(align, self._natural_align(member.type, depth + 1))
-        elif type_.kind in _WRAPPERS:
+        elif kind in _WRAPPERS:
             align = self._natural_align(type_.target, depth + 1)
         else:
             align = type_.align or 1

@@ -7,28 +7,29 @@ from structprof.btf.table cimport Btf
 ctypedef long long number
 
 cdef dict _MAKERS
-cdef object _FIELD
+cdef object _FIELD, _UNION, _new_tuple
+cdef int _STRUCT, _TYPE_TAG, _USUAL_CACHELINE, _WIDEST_SCALAR
 
 
 @cython.final
 cdef class Decoder:
     cdef readonly Btf btf
-    cdef readonly object pointer_size, abi
+    cdef readonly object pointer_size, scalar_align
     cdef readonly set stand_ins
     cdef readonly list made
-    cdef dict _natural
+    cdef bytearray _natural
     cdef dict _typedef_names
     cdef bint _has_narrow
 
     cpdef get(self, number id_, int depth=*)
 
-    @cython.locals(btf=Btf)
+    @cython.locals(btf=Btf, maker=tuple)
     cdef _make(self, number id_, int depth)
 
     @cython.locals(id_=number, start=number, width=number, bits=number, unit=number, end=number)
-    cpdef list members(self, number record)
+    cpdef tuple contents(self, number record)
 
-    cpdef implied_align(self, number id_, end, start)
+    cdef _implied_align(self, number id_, end, start)
 
     @cython.locals(align=number)
     cdef number _natural_align(self, number id_, int depth)

@@ -2,6 +2,7 @@
 """BTF entries as types of the model."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from structprof.btf.kinds import BtfKind
 from structprof.btf.table import Btf
@@ -9,8 +10,11 @@ from structprof.layout.model import MAX_DEPTH, VOID, Kind, Member, Parameter, Ro
 from structprof.layout.readers.alignment import Abi, record_align
 
 _USUAL_CACHELINE = 64
+_WIDEST_SCALAR = 16
 _LARGEST_OBJECT = 1 << 56
-_FIELD = Role.FIELD
+_FIELD, _UNION = Role.FIELD, Kind.UNION
+_STRUCT, _TYPE_TAG = BtfKind.STRUCT.value, BtfKind.TYPE_TAG.value
+_new_tuple = tuple.__new__  # thrice as fast as a named tuple's own constructor
 _RECORDS = frozenset({BtfKind.STRUCT, BtfKind.UNION})
 _QUALIFIERS = frozenset({BtfKind.CONST, BtfKind.VOLATILE, BtfKind.RESTRICT, BtfKind.TYPE_TAG})
 
@@ -21,10 +25,10 @@ class Decoder:
     def __init__(self, btf: Btf, pointer_size: int, abi: Abi, stand_ins: set[int]) -> None:
         self.btf = btf
         self.pointer_size = pointer_size
-        self.abi = abi
+        self.scalar_align = cache(abi.scalar_align)
         self.stand_ins = stand_ins
         self.made: list[Type | None] = [None] * len(btf.kinds)
-        self._natural: dict[int, int] = {}
+        self._natural = bytearray(len(btf.kinds))  # by id; 0 until it is known
         self._typedef_names: dict[int, list[str]] | None = None
         # Before Linux 5.0, a bit-field had an integer type of its own width.
         integers = btf.ids(BtfKind.INT)
@@ -39,10 +43,11 @@ class Decoder:
 
     def _make(self, id_: int, depth: int) -> Type:
         btf = self.btf
-        if btf.kinds[id_] not in _MAKERS:
+        maker = _MAKERS.get(btf.kinds[id_])
+        if maker is None:
             # A tag such as `__rcu` says nothing of layout.
-            return self.get(btf.target(id_), depth) if btf.kinds[id_] == BtfKind.TYPE_TAG else VOID
-        class_, kind = _MAKERS[btf.kinds[id_]]
+            return self.get(btf.target(id_), depth) if btf.kinds[id_] == _TYPE_TAG else VOID
+        class_, kind = maker
         type_ = class_()
         type_.kind, type_.name, type_.decoder, type_.id = kind, btf.name(id_), self, id_
         if class_ is _Pointer:
@@ -54,8 +59,10 @@ class Decoder:
             if class_ is _Array and type_.size:
                 size = type_.size * btf.array_length(id_)
                 type_.size = size if size < _LARGEST_OBJECT else None
-        elif class_ is _Entry and btf.flag(id_):
-            type_.kind = Kind.UNION
+        else:
+            type_.size = None
+            if class_ is _Entry and btf.flag(id_):
+                type_.kind = _UNION
         return type_
 
     def renamed(self, id_: int, name: str) -> Type:
@@ -75,7 +82,8 @@ class Decoder:
                 self._typedef_names.setdefault(target, []).append(self.btf.name(typedef))
         return self._typedef_names.get(id_, [])
 
-    def members(self, record: int) -> list[Member]:
+    def contents(self, record: int) -> tuple[list[Member], int | None]:
+        """A record's members, and the alignment that its padding shows to be forced."""
         members, end = [], 0
         for name, id_, start, width in self.btf.members(record):
             type_ = self.get(id_)
@@ -86,29 +94,31 @@ class Decoder:
             if bits:
                 unit = start - start % bits if width else start
                 if unit > end:
-                    forced = self.implied_align(id_, end // 8, unit // 8)
+                    forced = self._implied_align(id_, end // 8, unit // 8)
                 end = unit + bits
             fields = name, type_, start, width or bits, _FIELD, width > 0, forced, None
-            members.append(tuple.__new__(Member, fields))  # thrice as fast as Member(*fields)
-        return members
+            members.append(_new_tuple(Member, fields))
+        size = self.btf.size(record)
+        is_padded = 0 < end < 8 * size and self.btf.kinds[record] == _STRUCT
+        return members, self._implied_align(record, end // 8, size) if is_padded else None
 
-    def implied_align(self, id_: int, end: int, start: int) -> int | None:
+    def _implied_align(self, id_: int, end: int, start: int) -> int | None:
         """The alignment that must have been forced on a type for it to leave this gap.
 
         BTF states none. Like pahole, this takes a cacheline's where that fits as well.
         """
         align = 1 << (start - end).bit_length()
-        if start % align or align <= self._natural_align(id_, 0):
+        if start % align or (align <= _WIDEST_SCALAR and align <= self._natural_align(id_, 0)):
             return None
         return align if start % _USUAL_CACHELINE else max(align, _USUAL_CACHELINE)
 
     def _natural_align(self, id_: int, depth: int) -> int:
         """The alignment of the widest scalar within, or the most that it could be."""
-        if id_ not in self._natural:
+        if not self._natural[id_]:
             align = self._natural[id_] = 1
             type_ = self.get(id_)
             if isinstance(type_, _Scalar) or id_ in self.stand_ins:
-                align = self.abi.scalar_align(type_.size or 0)
+                align = self.scalar_align(type_.size or 0)
             elif type_.size is not None and depth < MAX_DEPTH:
                 is_record = self.btf.kinds[id_] in _RECORDS
                 for part in self.btf.member_types(id_) if is_record else [self.btf.target(id_)]:
@@ -135,15 +145,16 @@ class Decoder:
 class _Entry(Type):
     """As it stands, a struct or union that is only declared."""
 
+    __slots__ = ("decoder", "id", "kind", "name", "size")
     decoder: Decoder
     id: int
-    size: int | None = None
+    size: int | None
 
 
 class _Scalar(_Entry):
     @property
     def align(self) -> int:
-        return self.decoder.abi.scalar_align(self.size or 0)
+        return self.decoder.scalar_align(self.size or 0)
 
 
 class _Derived(_Entry):
@@ -204,28 +215,22 @@ class _Prototype(_Derived):
 
 
 class _Record(_Nameable):
-    size: int = 0
+    size: int
     _members: list[Member] | None = None
+    _forced_align: int | None = None
     _align: int | None = None
     _is_measured = False
 
     @property
     def members(self) -> Sequence[Member]:
         members = self._members
-        if members is None:
-            members = self._members = self.decoder.members(self.id)
-        return members
+        return self._decode() if members is None else members
 
     @property
     def forced_align(self) -> int | None:
-        for last in reversed(self.members):
-            if bits := 8 * (last.type.size or 0):
-                start = last.bit_offset
-                end = (start - start % bits if last.is_bitfield else start) + bits
-                if end >= 8 * self.size or self.kind is Kind.UNION:
-                    break
-                return self.decoder.implied_align(self.id, end // 8, self.size)
-        return None
+        if self._members is None:
+            self._decode()
+        return self._forced_align
 
     @property
     def align(self) -> int | None:
@@ -235,6 +240,11 @@ class _Record(_Nameable):
             align = record_align(self.size, self.members)
             self._align = align and max(align, self.forced_align or 1)
         return self._align
+
+    def _decode(self) -> list[Member]:
+        members, self._forced_align = self.decoder.contents(self.id)
+        self._members = members
+        return members
 
 
 _MAKERS: dict[int, tuple[type[_Entry], Kind]] = {

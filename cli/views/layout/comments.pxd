@@ -1,5 +1,7 @@
 # C types for comments.py, which runs for each member of a kernel. Rebuild after changing either.
 
+cimport cython
+
 from structprof.layout.holes cimport Occupancy, storage_unit
 
 cpdef str counted(count, str noun)
@@ -12,5 +14,8 @@ cpdef str shared_unit(list members, Py_ssize_t index)
 cpdef str summary(long long size, Occupancy used, list paddings, long long line_size)
 cpdef str enum_summary(size, Occupancy used, line_size)
 cdef str _totals(long long size, long long line_size, str noun, long long count)
+
+@cython.locals(size=cython.longlong, whole=cython.longlong, bits=cython.longlong)
 cdef list _sums(Occupancy used)
+
 cdef str _forced(list indexes, Occupancy used)

@@ -87,12 +87,18 @@ def _totals(size: int, line_size: int, noun: str, count: int) -> str:
 
 
 def _sums(used: Occupancy) -> list[str]:
-    lines = []
-    if whole := sum([member.bit_size for member in used.members if not member.is_bitfield]) // 8:
+    lines, whole, bits = [], 0, 0
+    for member in used.members:
+        size = member.bit_size
+        if member.is_bitfield:
+            bits += size
+        else:
+            whole += size
+    if whole := whole // 8:
         holes = used.byte_holes
         more = f", holes: {len(holes)}, sum holes: {sum(holes)}" if holes else ""
         lines.append(f"sum members: {whole}{more}")
-    if bits := sum([member.bit_size for member in used.members if member.is_bitfield]):
+    if bits:
         holes = used.bit_holes
         more = f", bit holes: {len(holes)}, sum bit holes: {sum(holes)} bits"
         lines.append(

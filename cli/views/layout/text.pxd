@@ -2,6 +2,7 @@
 
 cimport cython
 
+from structprof.cli.views.layout cimport comments
 from structprof.cli.views.layout.declarations cimport Form, Forms
 from structprof.layout.holes cimport Occupancy, occupancy, storage_unit
 from structprof.layout.packing cimport Packing
@@ -39,10 +40,12 @@ cdef class Printer:
 
     cdef _alternatives(self, list rows, Occupancy used, _Level level)
 
-    @cython.locals(index=cython.Py_ssize_t, count=cython.Py_ssize_t, remark=str)
+    @cython.locals(
+        index=cython.Py_ssize_t, count=cython.Py_ssize_t, remark=str, after_bits=cython.bint
+    )
     cdef _sequence(self, list rows, Occupancy used, _Level level)
 
-    @cython.locals(offset=cython.longlong, size=cython.longlong, code=str)
+    @cython.locals(offset=cython.longlong, size=cython.longlong, code=str, is_bitfield=cython.bint)
     cdef _member(self, list rows, member, _Level level, bint is_last)
 
     @cython.locals(form=Form, after=str, name=str, code=str, width=int)

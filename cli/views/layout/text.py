@@ -119,13 +119,14 @@ class Printer:
     def _sequence(self, rows: list[str], used: Occupancy, level: _Level) -> None:
         paddings: list[int] = []
         last: Member | None = None
-        remark, count = "", len(used.members)
+        remark, count, after_bits = "", len(used.members), False
         for index, member in enumerate(used.members):
-            if remark or index in used.holes or member.is_bitfield or (last and last.is_bitfield):
+            is_bitfield = member.is_bitfield
+            if remark or is_bitfield or after_bits or index in used.holes:
                 self._between(rows, used, index, remark, level)
             self._member(rows, member, level, 0 < index == count - 1)
             remark = self._remark(member, used.is_plain, paddings)
-            last = member
+            last, after_bits = member, is_bitfield
         if remark:
             rows += "", level.tabs + remark
         if used.unexplained:
@@ -143,10 +144,11 @@ class Printer:
             rows.append(level.tabs + comments.boundary(offset, self._line_size))
 
         code = self._declaration(member, level, is_last and not level.in_union)
-        if self._in_hex or member.is_bitfield:
+        is_bitfield = member.is_bitfield
+        if self._in_hex or is_bitfield:
             start, length = number(offset, self._in_hex), number(size, self._in_hex)
             first_bit = member.bit_offset - 8 * (offset - level.base)
-            bit = f":{number(first_bit, self._in_hex):>2}" if member.is_bitfield else ""
+            bit = f":{number(first_bit, self._in_hex):>2}" if is_bitfield else ""
             row = f"{level.tabs}{code} /* {start:>5}{bit} {length:>{5 - len(bit[:3])}} */"
         else:
             row = f"{level.tabs}{code} /* {offset:5} {size:5} */"
@@ -241,9 +243,8 @@ class Printer:
             size = last.type.size or 0
             if size.bit_count() == 1 and padding >= (level.record.align or 1):
                 rows += "", level.tabs + comments.FORCED_PADDING
-                rows += [level.tabs + self._filler(last.type, 8 * size, level)] * -(
-                    -padding // size
-                )
+                count = -(-padding // size)
+                rows += [level.tabs + self._filler(last.type, 8 * size, level)] * count
 
     def _filler(self, type_: Type, bits: int, level: _Level) -> str:
         form = self._forms.of(type_)
