@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from structprof.layout.model import Member, Role
+from structprof.layout.model import Member
+from structprof.layout.records import BASES
 
 
 class Abi(NamedTuple):
@@ -67,7 +68,7 @@ def _is_misplaced(member: Member, align: int) -> bool:
     if member.is_bitfield:
         return member.bit_offset % (8 * align) + member.bit_size > 8 * (member.type.size or 0)
     # A base class lies apart from its virtual bases, and so may need less than its alignment.
-    return member.role not in (Role.BASE, Role.VIRTUAL_BASE)
+    return member.role not in BASES
 
 
 def _packed_align(size: int, members: Sequence[Member], natural: int) -> int:

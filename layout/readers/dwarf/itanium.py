@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 from structprof.layout.model import MAX_DEPTH, Kind, Member, Role, Type, underlying
 from structprof.layout.readers.alignment import member_align
+from structprof.layout.records import BASES
 
 if TYPE_CHECKING:
     from structprof.layout.readers.dwarf.records import Record
 
-_BASES = (Role.BASE, Role.VIRTUAL_BASE)
 _REFERENCES = (Kind.REFERENCE, Kind.RVALUE_REFERENCE)
 _PACKINGS = (1 << 30, 8, 4, 2, 1)  # none, then each `#pragma pack`
 
@@ -40,9 +40,9 @@ class ClassLayout:
         self.size = record.size or 0
         self._pointer_size = pointer_size
         self._layout_of = layout_of
-        self._fields = [member for member in listed if member.role not in _BASES]
+        self._fields = [member for member in listed if member.role not in BASES]
         self._fixed = [member for member in listed if member.role is not Role.VIRTUAL_BASE]
-        bases = [(member, layout_of(member.type)) for member in listed if member.role in _BASES]
+        bases = [(member, layout_of(member.type)) for member in listed if member.role in BASES]
         self._bases = [(member, base) for member, base in bases if base]
         self._fixed_bases = [(m.offset, base) for m, base in self._bases if m.role is Role.BASE]
         self.is_whole: bool = (
@@ -179,6 +179,9 @@ class ClassLayout:
     def _used_size(self) -> int:
         """nvsize, were this not a POD."""
         ends = [at + base.size for at, base in self._fixed_bases if base._is_empty]
+        if self._fields and not self.virtual_bases and self.record.align:
+            # What the alignment does not explain holds unnamed bit-fields, which DWARF leaves out.
+            ends.append(self.size - self.record.align + 1)
         return max([self._data_size(), *ends])
 
     def _non_virtual_size(self, misjudged: tuple["ClassLayout", ...]) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from structprof.layout.model import Kind, Parameter, Type, underlying
+from structprof.layout.model import MAX_DEPTH, Kind, Parameter, Type, underlying
 from structprof.layout.readers.dwarf._die import Die
 from structprof.layout.readers.dwarf.constants import At, Tag
 from structprof.layout.readers.dwarf.lazy import UNKNOWN, DieType, lazy, stated_align, stated_size
@@ -120,6 +120,19 @@ class Atomic(Qualified):
         if size and align and size <= widest and size.bit_count() == 1:
             return max(size, align)
         return align
+
+
+def is_atomic_scalar(type_: Type) -> bool:
+    """Whether this is an atomic that owes its alignment to nothing else, and is not complex."""
+    is_atomic = False
+    for _ in range(MAX_DEPTH):
+        if type_.forced_align or not isinstance(type_, Qualified | Array):
+            break
+        is_atomic |= isinstance(type_, Atomic)
+        type_ = type_.target
+    encoding = type_.encoding if isinstance(type_, Base) else None
+    is_special = encoding in (*_COMPLEX_ENCODINGS, _DECIMAL_ENCODING)
+    return is_atomic and not is_special and not type_.forced_align
 
 
 class Array(DieType):

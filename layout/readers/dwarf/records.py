@@ -10,6 +10,7 @@ from structprof.layout.readers.dwarf._die import Die
 from structprof.layout.readers.dwarf.constants import At, Tag
 from structprof.layout.readers.dwarf.errors import DwarfError
 from structprof.layout.readers.dwarf.itanium import ClassLayout
+from structprof.layout.readers.dwarf.kinds import is_atomic_scalar
 from structprof.layout.readers.dwarf.lazy import (
     DieType,
     forced_align,
@@ -72,6 +73,8 @@ class Record(DieType):
         if self._virtual_bases is None:
             return None
         align = record_align(self.size, self.members)
+        if align == self.size == 8 and not stated and self._is_held_as_scalar():
+            return self.types.abi.scalar_align(8)
         return align and max(align, stated or 1)
 
     @lazy(None)
@@ -136,6 +139,15 @@ class Record(DieType):
                 return True
         return False
 
+    def _is_held_as_scalar(self) -> bool:
+        """gcc aligns a record that one atomic fills as it would a plain integer: less, on i386."""
+        return (
+            self.types.abi.scalar_align(8) < 8
+            and not self.types.is_by_clang(self.die.unit)
+            and all(m.bit_size in (0, 8, 16, 32, 64) and not m.forced_align for m in self.members)
+            and all(is_atomic_scalar(m.type) for m in self.members if m.type.align == 8)
+        )
+
     def _members_in(self, parent: Die, role: Role, depth: int) -> Iterator[Member]:
         for child in parent.children():
             tag = child.tag
@@ -153,6 +165,8 @@ class Record(DieType):
         name, type_ = die.text(At.NAME), self.types.type_of(die)
         if name.startswith("_vptr") and die.has(At.ARTIFICIAL):
             role = Role.VTABLE
+        elif role is Role.VARIANT and name.isdigit():  # a future's state, which only its type names
+            name = type_.name.rpartition("::")[2] or name
         width = die.number(At.BIT_SIZE)
         offset = 0 if role is Role.VIRTUAL_BASE else _bit_offset(die, type_, width)
         if offset is None or offset < 0 or (width or 0) < 0:

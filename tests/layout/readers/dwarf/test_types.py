@@ -211,3 +211,38 @@ def test_a_dwz_file_lends_only_the_types_that_this_binary_uses(tmp_path):
     run(tool("dwz"), "-m", tmp_path / "common.debug", *libraries)
     assert b"theirs" in (tmp_path / "common.debug").read_bytes()
     assert [record.name for record in open_types(libraries[0]).records()] == ["ours"]
+
+
+ATOMIC_HOLDERS = [
+    "struct { _Atomic double v; }",
+    "struct { const _Atomic long long v[1]; }",
+    "struct { _Atomic long long v[2]; }",
+    "struct { _Atomic _Complex float v; }",
+    "struct { _Atomic struct { int low, high; } v; }",
+    "struct { _Alignas(8) _Atomic long long v; }",
+    "struct { int n; _Atomic long long v; }",
+    "struct { int n; struct { _Atomic long long v; } inner; }",
+    "union { _Atomic long long v; int half; }",
+    "union { _Atomic long long v; char bytes[3]; }",
+]
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_records_of_atomics_are_aligned_as_the_compiler_says_on_i386(tmp_path, compiler):
+    source = "".join(
+        f"typedef {text} t{n}; struct probe{n} {{ char align[_Alignof(t{n})]; t{n} *p; }} v{n};"
+        for n, text in enumerate(ATOMIC_HOLDERS)
+    )
+    types = types_of(tmp_path, Way(compiler, "-gdwarf-5 -m32"), atomics_c=source)
+    for n, text in enumerate(ATOMIC_HOLDERS):
+        align, pointer = only(types.find(f"probe{n}")).members
+        assert pointer.type.target.align == align.type.count, text
+
+
+def test_the_states_of_a_future_are_named(tmp_path):
+    source = "pub async fn wait(n: u8) -> u8 { core::future::ready(()).await; n }"
+    rustc = [tool("rustc"), "-g", "--edition=2021", "--crate-type=lib", "--crate-name=tasks"]
+    run(*rustc, "--emit=obj", "-", input=source, cwd=tmp_path)
+    future = only(open_types(tmp_path / "tasks.o").find("tasks::wait::{async_fn_env#0}"))
+    states = [member.name for member in future.members if member.role is Role.VARIANT]
+    assert states == ["Unresumed", "Returned", "Panicked", "Suspend0"]

@@ -82,3 +82,9 @@ struct OnTd : virtual Td {} on_td;
 template <class T> struct Tm : virtual Root { T t; };
 //: Tm<char> = t shared
 Tm<char> tm1;
+
+// An unnamed bit-field has no debug entry, but the next base may not lie on it.
+struct Reserved { Reserved() {} char used; int : 20; };
+struct Follower { char next; };
+//: AfterReserved = own used next
+struct AfterReserved : virtual Reserved, virtual Follower { long own; } after_reserved;
