@@ -8,6 +8,8 @@ from typing import NamedTuple
 from structprof.btf.kinds import SHAPES, Shape
 from structprof.errors import StructprofError
 
+KERNEL_BTF = "/sys/kernel/btf/vmlinux"
+
 _BYTE_ORDERS = {b"\x9f\xeb": "<", b"\xeb\x9f": ">"}
 _VERSION = 1
 _LENGTH = 24

@@ -2,10 +2,20 @@
 
 from collections.abc import Sequence
 
-from structprof.layout.model import RECORDS, Member, Role, SourceLine, Type, underlying
+from structprof.layout.model import (
+    QUALIFIERS,
+    RECORDS,
+    Kind,
+    Member,
+    Role,
+    SourceLine,
+    Type,
+    underlying,
+)
 
 BASES = frozenset({Role.BASE, Role.VIRTUAL_BASE})
 _VARIANT = Role.VARIANT
+_WRAPPERS = QUALIFIERS | {Kind.ARRAY}
 
 # The way to a nested member: each record passed, from the outermost, with the member taken.
 Path = tuple[tuple[Type, Member], ...]
@@ -47,10 +57,20 @@ def known_name(type_: Type) -> str:
 
 
 def outline(type_: Type) -> tuple[object, ...]:
-    """What copies of one type have in common, without a look into the types of its members."""
-    members = [(m.name, m.bit_offset, m.bit_size, m.type.name) for m in type_.members]
-    head = type_.kind, known_name(type_), type_.size, type_.target.name
-    return *head, *members, *type_.enumerators
+    """What copies of one type have in common. Of the named types in it, only the names count."""
+    found: list[object] = [type_.kind, known_name(type_), type_.size, type_.target.name]
+    waiting = [underlying(type_)]
+    seen = set(waiting)
+    while waiting:
+        part = waiting.pop()
+        found += part.enumerators
+        found += [(m.name, m.bit_offset, m.bit_size, m.type.name) for m in part.members]
+        held = [part.target] if part.kind in _WRAPPERS else [m.type for m in part.members]
+        for inner in held:
+            if not inner.name and inner not in seen:
+                seen.add(inner)
+                waiting.append(inner)
+    return tuple(found)
 
 
 def has_variants(record: Type) -> bool:

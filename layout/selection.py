@@ -72,7 +72,7 @@ def find(types: Types, name: str) -> list[Type]:
 
 def find_type(types: Types, name: str) -> Type:
     """The one type of this name, from behind any typedef."""
-    found = [underlying(type_) for type_ in find(types, name)]
+    found = list(dict.fromkeys(underlying(type_) for type_ in find(types, name)))
     if not found:
         raise UnknownNameError(unknown("type", name, types.names()))
     if len(found) > 1:
@@ -112,16 +112,19 @@ def listed(types: Types, typedefs: bool = False, nested: bool = False) -> Iterat
 
 
 def named(what: str, things: Iterable[_Named], names: list[str]) -> Iterable[_Named]:
-    """Those of the functions or variables that have one of the names; all if none is given."""
+    """The functions or variables of these names, qualified or not; all if none is given."""
     if not names:
         return things
     by_name: dict[str, list[_Named]] = {}
     for thing in things:
         by_name.setdefault(thing.name, []).append(thing)
+    found = []
     for name in names:
-        if name not in by_name:
+        matching = [each for each in by_name if each == name or each.endswith(f"::{name}")]
+        if not matching:
             raise UnknownNameError(unknown(what, name, by_name))
-    return [thing for name in names for thing in by_name[name]]
+        found += [thing for each in matching for thing in by_name[each]]
+    return found
 
 
 def outermost(records: list[Type]) -> list[Type]:

@@ -103,6 +103,8 @@ def _output(args: argparse.Namespace) -> Iterator[str]:
     files = args.files
     if len(files) == 1 and not names and _is_type_name(files[0]):
         files, names = [], split_names(files[0])
+    elif len(files) > 1 and os.path.isfile(files[0]) and _is_type_name(last := files[-1]):
+        raise StructprofError(f"{last}: no such file; if it is a type, write -C before it")
     options = _options(args, names)
     parts = [
         open_types(path, args.format_path, args.btf_base, args.symfs) for path in files or [None]

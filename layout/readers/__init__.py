@@ -7,7 +7,7 @@ than importing them both.
 import os
 from collections.abc import Sequence
 
-from structprof.btf.header import is_btf
+from structprof.btf.header import KERNEL_BTF, is_btf
 from structprof.errors import StructprofError
 from structprof.layout.binaries.archives import archive_members, is_archive
 from structprof.layout.binaries.elf import ElfFile
@@ -17,8 +17,6 @@ from structprof.layout.binaries.search import DebugSearch, how_to_get_debug_info
 from structprof.layout.model import Types
 
 FORMATS = ("dwarf", "btf")
-
-_KERNEL_BTF = "/sys/kernel/btf/vmlinux"
 
 
 def open_types(
@@ -37,6 +35,8 @@ def open_types(
     search = DebugSearch.under(None if symfs is None else os.fspath(symfs))
     base = None if btf_base is None else os.fspath(btf_base)
     if path is None:
+        if base is not None:
+            raise StructprofError("--btf_base is the base of a module's BTF; name the module too")
         return _open_running_kernel(formats, search)
     path = os.fspath(path)
     data = read_file(path)
@@ -80,13 +80,13 @@ def _open_archive(
 
 def _open_running_kernel(formats: Sequence[str], search: DebugSearch) -> Types:
     """Its BTF is always the right build and quick to read, so it goes first, as in pahole."""
-    if "btf" in formats and os.path.exists(_KERNEL_BTF):
-        return _open_btf(_KERNEL_BTF, None, None)
+    if "btf" in formats and os.path.exists(KERNEL_BTF):
+        return _open_btf(KERNEL_BTF, None, None)
     release = os.uname().release
     build_id = running_build_id()
     vmlinux = search.vmlinux(build_id) if build_id else None
     if vmlinux is None:
-        lack = f"has no {_KERNEL_BTF}, and no" if "btf" in formats else "has no"
+        lack = f"has no {KERNEL_BTF}, and no" if "btf" in formats else "has no"
         raise StructprofError(
             f"the running kernel ({release}) {lack} vmlinux installed; "
             "install its debug package, or name a file"

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from structprof.btf.distilled import stand_ins
-from structprof.btf.header import BtfError, is_btf
+from structprof.btf.header import KERNEL_BTF, BtfError, is_btf
 from structprof.btf.kinds import BtfKind
 from structprof.btf.table import Btf, MissingBaseError
 from structprof.errors import warn
@@ -16,8 +16,6 @@ from structprof.layout.model import Type
 from structprof.layout.readers.alignment import abi_of
 from structprof.layout.readers.btf_types import Decoder
 from structprof.layout.records import outline
-
-RUNNING_KERNEL = "/sys/kernel/btf/vmlinux"
 
 _RECORDS = (BtfKind.STRUCT, BtfKind.UNION)
 _NAMED = (*_RECORDS, BtfKind.ENUM, BtfKind.ENUM64, BtfKind.TYPEDEF)
@@ -109,7 +107,7 @@ class BtfTypes:
 def open_btf(path: str, elf: ElfFile | None = None, base: str | None = None) -> BtfTypes:
     """Read the `.BTF` of `elf`, or else the raw file. `base` is the file that it is split from."""
     if base is None and _is_loaded_module(path):
-        base = RUNNING_KERNEL
+        base = KERNEL_BTF
     whole = _read_base(base) if base else None
     data = _section(elf) if elf else read_file(path)
     distilled = elf.section(".BTF.base") if elf else None
@@ -121,7 +119,7 @@ def open_btf(path: str, elf: ElfFile | None = None, base: str | None = None) -> 
 
 def _is_loaded_module(path: str) -> bool:
     folder, name = os.path.split(os.path.realpath(path))
-    return folder == os.path.dirname(RUNNING_KERNEL) and name != "vmlinux"
+    return folder == os.path.dirname(KERNEL_BTF) and name != "vmlinux"
 
 
 def _read_base(path: str) -> Btf:

@@ -57,3 +57,15 @@ def test_the_compiler_puts_each_path_where_it_was_found(table, tmp_path):
 )
 def test_every_candidate_and_gap_is_named(table, offset, expected):
     assert found(table, offset) == expected
+
+
+def test_a_hidden_field_of_a_base_is_qualified(tmp_path):
+    source = """
+    struct Link { int id, port; };
+    struct Owner { union { int id; }; };
+    struct Conn : Link, Owner { int id; Link peer; } conn;
+    """
+    types = structprof.open_types(compiled(tmp_path / "conn.cpp", source))
+    conn = structprof.find_type(types, "Conn")
+    paths = [path for offset in range(0, 20, 4) for path in found(conn, offset)]
+    assert paths == ["Conn.Link::id", "Conn.port", "Conn.Owner::id", "Conn.id", "Conn.peer.id"]

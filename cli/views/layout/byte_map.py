@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from structprof.cli.terminal import plain
+from structprof.cli.terminal import paint, plain
 from structprof.cli.views.layout.comments import counted
-from structprof.cli.views.layout.notes import paint
 from structprof.cli.views.layout.reports import label
 from structprof.layout.cachelines import Span, line_contents
 from structprof.layout.model import Type

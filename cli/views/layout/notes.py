@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from structprof.cli.terminal import plain
+from structprof.cli.terminal import paint, plain
 from structprof.cli.views.layout.comments import counted
 from structprof.cli.views.layout.declarations import number
 from structprof.layout.cachelines import Group, groups, is_group_marker, lines_of, straddles
@@ -13,10 +13,6 @@ if TYPE_CHECKING:
 
 _RED, _GREEN, _YELLOW, _MAGENTA = "1;31", "32", "33", "1;35"
 _VERDICT_COLORS = {"false-sharing": _RED, "true-sharing": _MAGENTA}
-
-
-def paint(text: str, color: str) -> str:
-    return f"\x1b[{color}m{text}\x1b[0m"
 
 
 class CachelineNotes:

@@ -7,7 +7,7 @@ from structprof.cli.views.layout.comments import counted
 from structprof.cli.views.layout.declarations import number
 from structprof.cli.views.layout.text import Printer
 from structprof.layout.holes import occupancy
-from structprof.layout.model import Member, Type, underlying
+from structprof.layout.model import Member, Role, Type, underlying
 from structprof.layout.offsets import Place
 from structprof.layout.readers.btf import Variable
 from structprof.layout.records import known_name
@@ -27,7 +27,8 @@ def sizes(record: Type) -> str:
 
 
 def member_count(record: Type) -> str:
-    return f"{label(record)}\t{len(underlying(record).members)}"
+    count = sum(member.role is not Role.TAG for member in underlying(record).members)
+    return f"{label(record)}\t{count}"
 
 
 def savings(record: Type) -> str:

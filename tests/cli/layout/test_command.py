@@ -186,3 +186,40 @@ def test_refusals(cases, flags, cause):
     assert done.stdout == ""
     (line,) = done.stderr.splitlines()
     assert cause in line
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "typedef struct {{ int {}; }} twin; twin {};",
+        "struct twin {{ union {{ int {}; }}; }} {};",
+        "struct twin {{ const struct {{ int {}; }} slots[2]; }} {};",
+    ],
+)
+def test_types_that_differ_only_within_unnamed_ones_are_all_shown(tmp_path, source):
+    fields = {"a": "left", "b": "right", "c": "left"}
+    objects = [compiled(tmp_path / f"{n}.c", source.format(f, n)) for n, f in fields.items()]
+    library = tmp_path / "twins.so"
+    run(tool("gcc"), "-shared", "-nostdlib", *objects, "-o", library)
+    run(tool("pahole"), "-J", library)
+    for inputs in (objects, [library], ["-F", "btf", library]):
+        assert re.findall(r"(left|right);", layout(*inputs, "-C", "twin")) == ["left", "right"]
+
+
+def test_the_tag_of_a_rust_enum_is_not_counted_as_a_member(tmp_path):
+    source = "pub enum Two { A(u8), B(u32) } #[no_mangle] pub fn keep(_: &Two) {}"
+    assert layout(compiled(tmp_path / "two.rs", source), "-n", "-C", "Two") == "two::Two\t2\n"
+
+
+def test_a_type_named_after_the_file_gets_a_hint(cases):
+    assert "write -C" in refusal("layout", cases, "conn")
+
+
+def test_a_base_without_a_module_is_refused(cases):
+    assert "name the module" in refusal("layout", "--btf_base", cases, "-C", "conn")
+
+
+def test_a_function_is_found_without_its_namespace(tmp_path):
+    source = "namespace net { int send(char c) { return c; } int resend() { return 0; } }"
+    text = layout(compiled(tmp_path / "net.cpp", source), "--prototypes", "-C", "send")
+    assert text == "int net::send(char c);\n"
