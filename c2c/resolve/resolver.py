@@ -20,6 +20,7 @@ from structprof.c2c.resolve.by_symbol import BySymbol
 from structprof.c2c.resolve.catalog import Fields, Roots
 from structprof.c2c.resolve.images import Images
 from structprof.c2c.resolve.sites import Sites
+from structprof.c2c.resolve.stacks import Stacks
 
 # A vector of 64 bytes may cover more fields, but these show whose line it is.
 _MOST_FIELDS_AN_ACCESS = 8
@@ -43,6 +44,7 @@ class Resolver:
         self.sites = Sites(recording.spaces, self.images)
         self.roots = Roots()
         self.fields = Fields(self.roots)
+        self.stacks = Stacks(recording.spaces)
         log = None if Evidence.ALLOCATION in without else read_heap_log(recording)
         self.allocations = Allocations(log, recording.spaces)
         self.allocation_sites = AllocationSites(self.allocations, recording.spaces, self.images)
@@ -67,6 +69,8 @@ class Resolver:
         for source in self._sources:
             source.name(accesses)
         self._place(accesses, np.flatnonzero(accesses.root != NONE))
+        self.stacks.learn(accesses)
+        self._narrow_bit_fields(accesses)
         rest = accesses
         for _ in range(_MOST_FIELDS_AN_ACCESS - 1):
             rest = self._beyond_field(rest)
@@ -90,9 +94,20 @@ class Resolver:
         for name, column in placed._asdict().items():
             getattr(accesses, name)[rows[~outside]] = column[~outside]
 
+    def _narrow_bit_fields(self, accesses: Accesses) -> None:
+        """To read one, compilers load the whole word around it and discard the rest."""
+        last = (field.path[-1][1].is_bitfield if field.path else False for field in self.fields)
+        is_bit_field = np.array([*last, False])[accesses.field]
+        rows = np.flatnonzero(is_bit_field & ~accesses.writes & (accesses.root != NONE))
+        accesses.width[rows] = np.minimum(accesses.width[rows], self._left(accesses[rows]))
+
+    def _left(self, accesses: Accesses) -> Ints:
+        """The bytes from each access's start to the end of its field."""
+        return accesses.field_start + self.fields.sizes[accesses.field] - accesses.offset
+
     def _beyond_field(self, accesses: Accesses) -> Accesses:
         """The rest of each access that goes on into another member, as merged stores do."""
-        used = accesses.field_start + self.fields.sizes[accesses.field] - accesses.offset
+        used = self._left(accesses)
         in_array = accesses.field_start == accesses.element_start
         is_placed = (accesses.root != NONE) & (accesses.address != 0)
         rows = np.flatnonzero(is_placed & (accesses.width > used) & ~in_array)

@@ -19,10 +19,9 @@ _NOTABLE_PART = 0.1
 
 class _Lack(IntEnum):
     NONE = 0
-    STACK = 1  # which is no lack either, for any thread's accesses to the field
-    NO_LOG = 2
-    OWN_ALLOCATOR = 3
-    NOT_IN_LOG = 4
+    NO_LOG = 1
+    OWN_ALLOCATOR = 2
+    NOT_IN_LOG = 3
 
 
 class _Place(NamedTuple):
@@ -43,8 +42,7 @@ class Origins:
         image = allocations.image_at(accesses.space, accesses.time)
         is_placed = (accesses.allocation != NONE) | (accesses.symbol != NONE) | (accesses.owner < 0)
         cases = {
-            _Lack.NONE: is_placed,
-            _Lack.STACK: accesses.own_stack,
+            _Lack.NONE: is_placed | self._resolver.stacks.hold(accesses),
             _Lack.NO_LOG: image == 0,
             _Lack.OWN_ALLOCATOR: allocations.has_own_allocator(image),
         }
@@ -81,7 +79,7 @@ class Origins:
             _Lack.NOT_IN_LOG: "the log left them out, or they are not from malloc, new or mmap",
         }
         lack = max(reasons, key=lacks.__getitem__)
-        if lacks[_Lack.STACK] or lacks[lack] <= _NOTABLE_PART * lacks.total():
+        if lacks[lack] <= _NOTABLE_PART * lacks.total():
             return None
         which = "some of these objects" if lacks[_Lack.NONE] else "these objects"
         return f"the allocation site and bounds of {which} are unknown: {reasons[lack]}"

@@ -37,17 +37,19 @@ def relate(resolver: Resolver, one: Accesses, other: Accesses) -> Ints:
     apart, together = _by_allocation(resolver.allocations, one, other)
     in_step = same_type & (distance % np.maximum(sizes[one.root], 1) == 0)
     is_small = resolver.allocations.objects["size"][one.allocation] < _SMALLEST_POOL
+    on_stack = resolver.stacks.hold(one) | resolver.stacks.hold(other)
+    is_one_piece = on_stack | has_symbols | (together & is_small)
     cases = [
         (has_symbols & (one.symbol != other.symbol), Relation.GLOBALS),
         (apart, Relation.ALLOCATIONS),
         (same_object & in_elements, Relation.ELEMENTS),
         (same_object, Relation.FIELDS),
-        (together & in_step, Relation.ELEMENTS),
+        ((together | on_stack) & in_step, Relation.ELEMENTS),
         # Without the log: allocations mostly have a header or rounding between them.
         (same_type & (distance == sizes[one.root]), Relation.ELEMENTS),
         (has_symbols & ~typed, Relation.FIELDS),
         (same_type & ~both_records & same_field, Relation.ELEMENTS),
-        (both_records & exact & ~has_symbols & ~(together & is_small), Relation.ALLOCATIONS),
+        (both_records & exact & ~is_one_piece, Relation.ALLOCATIONS),
     ]
     return np.select([case for case, _ in cases], [kind for _, kind in cases]).astype(np.int64)
 

@@ -47,7 +47,7 @@ def obstacle(program: str) -> str:
             if _gains_privileges(path):
                 return f"{os.path.basename(path)} is set-user-ID, or otherwise gains privileges"
             contents = map_file(path)
-            if contents[:2] != b"#!":
+            if bytes(contents[:2]) != b"#!":
                 return _obstacle_in(ElfFile(contents, path))
             words = bytes(contents[2:256]).partition(b"\n")[0].split()
             path = os.fsdecode(words[0].partition(b"\0")[0]) if words else None
@@ -73,4 +73,7 @@ def _obstacle_in(elf: ElfFile) -> str:
         return f"{name} is built for another architecture"
     if not any(segment.type == _INTERPRETER for segment in elf.program_headers):
         return f"{name} is linked statically"
+    names = bytes(elf.section(".dynstr") or b"")
+    if b"libasan.so" in names and b"__asan_default_options" in names:  # in place of ours
+        return f"{name} has options for AddressSanitizer, which then insists on being loaded first"
     return ""

@@ -38,6 +38,11 @@ def test_elements_with_a_gap_are_no_allocations(tmp_path):
     assert sites(finding) == [(line_of("objects.c", "/* the array */"), "xcalloc", 256, 1)]
 
 
+def test_nothing_on_a_stack_is_an_allocation(tmp_path):
+    finding = first_finding(tmp_path, "-DON_STACK")
+    assert (finding["pattern"], finding["allocations"], finding["caveat"]) == ("elements", [], None)
+
+
 @pytest.mark.parametrize(
     ("flags", "options", "reason"),
     [

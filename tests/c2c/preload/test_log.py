@@ -72,8 +72,9 @@ def test_a_storm_is_thinned_out_but_never_misreported(built, tmp_path):
         assert len(recording.blobs[heap.BLOB]) < 5_000_000
 
 
+@pytest.mark.filterwarnings("ignore:.*is unfinished")
 def test_the_journal_serves_a_recording_whose_recorder_was_killed(built, tmp_path):
-    # The shell waits until a round has been written that has its own mappings, and the program's.
+    # The shell waits until a round has been written that tells of the program.
     script = f"""{built("storm.c")} 0 & wait; echo $!
         until [ $(grep -ac storm perf.data) -gt 0 ]; do sleep 0.1; done; kill -KILL $PPID"""
     path, done = record(tmp_path, "sh", "-c", script, cwd=tmp_path, status=-signal.SIGKILL)
@@ -95,7 +96,8 @@ def test_a_recording_goes_on_without_room_for_the_log(tmp_path):
     assert os.listdir(tmp_path) == ["perf.data"]
 
 
-def test_a_damaged_log_is_ignored_or_harmless(built, tmp_path, capsys):
+@pytest.mark.filterwarnings("ignore:.*allocation log is ignored")
+def test_a_damaged_log_is_ignored_or_harmless(built, tmp_path):
     path, done = record(tmp_path, built("lifetimes.cpp", "-O2", "-fno-builtin"))
     pids, times, addresses, *_ = zip(*rows(done.stdout), strict=True)
     with Recording.open(path) as recording:
@@ -115,7 +117,6 @@ def test_a_damaged_log_is_ignored_or_harmless(built, tmp_path, capsys):
         )
         path.write_bytes(start + struct.pack("<Q", len(damaged)) + damaged)
         assert len(holders(path, pids, times, addresses)) == len(pids)
-    capsys.readouterr()
     path.write_bytes(whole[:at] + b"\x09" + whole[at + 1 :])
     assert "version 9; upgrade" in structprof("c2c", "report", "-i", path).stderr
 

@@ -2,12 +2,9 @@
  * Two threads, on objects that only the allocation log tells apart. The first argument is the
  * millions of rounds, and a macro chooses the objects.
  */
-#define _GNU_SOURCE
-#include <pthread.h>
-#include <sched.h>
-#include <stdatomic.h>
+#include "pin.h"
+
 #include <stdint.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 struct ticket {
@@ -23,41 +20,28 @@ static __attribute__((noinline)) void *xcalloc(size_t size)
 	return calloc(1, size) ?: (abort(), NULL);
 }
 
-static void pin(int turn)
+static void *draw(void *argument)
 {
-	cpu_set_t allowed, one;
+	struct ticket *ticket = argument;
 
-	sched_getaffinity(getppid(), sizeof(allowed), &allowed);
-	CPU_ZERO(&one);
-	for (int cpu = 0; !CPU_COUNT(&one); cpu++)
-		if (CPU_ISSET(cpu, &allowed) && !turn--)
-			CPU_SET(cpu, &one);
-	sched_setaffinity(0, sizeof(one), &one);
-}
-
-static __attribute__((noipa)) void draw(struct ticket *ticket, long count)
-{
-	for (long i = 0; i < count; i++)
+	for (long i = 0, count = rounds; i < count; i++)
 		atomic_fetch_add(&ticket->next, 1);
-}
-
-static void *second(void *ticket)
-{
-	pin(1);
-	draw(ticket, rounds);
 	return NULL;
 }
 
 int main(int count, char **words)
 {
-	pthread_t thread;
 	int first = 0;
 
-	rounds = atol(words[count - 1]) * 1000000;
-#ifdef ELEMENTS
-	/* Every other element, as far apart as glibc puts two allocations. */
+	rounds = rounds_from(count, words);
+#if defined(ELEMENTS) || defined(ON_STACK)
+#ifdef ON_STACK
+	struct ticket array[16] = {0};
+#else
 	struct ticket *array = xcalloc(16 * sizeof(*array)); /* the array */
+#endif
 
+	/* Every other element, as far apart as glibc puts two allocations. */
 	for (int i = 0; i < 8; i++)
 		tickets[i] = &array[2 * i];
 #else
@@ -66,10 +50,7 @@ int main(int count, char **words)
 #endif
 	while ((uintptr_t)tickets[first] / 64 != (uintptr_t)tickets[first + 1] / 64)
 		first++;
-	pthread_create(&thread, NULL, second, tickets[first]);
-	pin(0);
-	draw(tickets[first + 1], rounds);
-	pthread_join(thread, NULL);
+	run_pair(draw, tickets[first], draw, tickets[first + 1]);
 }
 
 #ifdef OWN_ALLOCATOR
