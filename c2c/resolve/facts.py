@@ -25,6 +25,7 @@ class Fact(NamedTuple):
     root: Root
     extent: range | None = None  # the only bytes of it that are there
     is_pointed_to: bool = True  # so it may be one of an array
+    is_array: bool = False  # it certainly is
 
 
 class Move(NamedTuple):
@@ -40,13 +41,8 @@ def pointed_to(holder: Type, offset: int, value: Linear, name: str) -> Fact | No
     target = pointee(holder, offset) if value.terms else None
     if target is None:
         return None
-    if is_array_pointer(walk(holder, offset)[-1].members):
-        value = value.plus(any_multiple(target.size or 1), -1)
-    return Fact(value, Root(target, f"*{name}"))
-
-
-def any_multiple(stride: int) -> Linear:
-    return Linear().plus(Linear.of(Atom(Origin.KNOWN, stride)), stride)
+    is_array = is_array_pointer(walk(holder, offset)[-1].members)
+    return Fact(value, Root(target, f"*{name}"), is_array=is_array)
 
 
 class Facts:

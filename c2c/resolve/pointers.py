@@ -219,7 +219,7 @@ def _both(views: list[View], others: list[View]) -> list[View]:
             other = min(alike, key=lambda it: (abs(it.offset - view.offset), len(it.strides)))
             steps = {abs(view.offset - other.offset), *other.strides} - {0}
             new = {one for one in steps if all(one % stride for stride in view.strides)}
-            fact = view.fact
+            fact = view.fact._replace(is_array=view.fact.is_array and other.fact.is_array)
             if fact.root != other.fact.root:
                 fact = fact._replace(root=fact.root._replace(is_global=False))
             joined.append(View(fact, view.offset, view.strides | new))

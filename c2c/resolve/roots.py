@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from structprof.c2c.profile.keys import record_key
-from structprof.c2c.resolve.libraries import is_library_record
+from structprof.c2c.resolve.libraries import is_library_record, is_lock
 from structprof.c2c.resolve.paths import holds_raw_bytes, walk
 from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, SourceLine, Type, underlying
 from structprof.layout.records import known_name
@@ -51,6 +51,8 @@ def fit(outer: Type, inner: Type, offset: int) -> Fit:
     parts = walk(outer, offset + first)
     if any(one.type and one.offset == offset and _same(one.type, inner) for one in parts):
         return Fit.MEMBER
+    if any(one.type and is_lock(one.type) for one in parts) and is_library_record(inner):
+        return Fit.MEMBER  # a lock's insides are unions, but hold nothing else
     return Fit.STORAGE if parts and holds_raw_bytes(parts) else Fit.CLASH
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from structprof.c2c.resolve.facts import Fact, any_multiple
+from structprof.c2c.resolve.facts import Fact
 from structprof.c2c.resolve.paths import Part, is_empty, walk
 from structprof.c2c.resolve.roots import Fit, Root, fit
-from structprof.layout.machine.symbolic import Linear
+from structprof.layout.machine.symbolic import Atom, Linear, Origin
 from structprof.layout.model import VOID
 
 
@@ -30,7 +30,7 @@ class View(NamedTuple):
         """The same said of another value."""
         start = value.shifted(-self.offset)
         for stride in self.strides:
-            start = start.plus(any_multiple(stride), -1)
+            start = start.plus(Linear.of(Atom(Origin.KNOWN, stride)), -stride)
         return self.fact._replace(start=start)
 
 
@@ -41,14 +41,14 @@ class AmbiguousError(Exception):
 def target_of(view: View) -> Target | None:
     fact, offset, strides = view
     root, size = fact.root, fact.root.type.size or 0
-    if (inside := _inside(view)) is not None:
+    if not fact.is_array and (inside := _inside(view)) is not None:
         return Target(root, inside, fact.start, is_exact=not strides)
     if not fact.is_pointed_to or not size:
         return None
-    # Beyond one object. A constant offset there is more often a cast than an index, unless the
-    # object is a plain number.
+    # A constant offset beyond a record is more often a cast, or what follows a header, than an
+    # index.
     outer = {stride for stride in strides if stride % size == 0}
-    if not outer and root.is_record:
+    if root.is_record and not fact.is_array and not (outer and -size <= offset < size):
         return None
     offset %= size
     if (offset and not root.is_record) or not _reaches_data(

@@ -1,5 +1,6 @@
 /* After each CASE stand the names of all that the function reads and writes, its stack aside.
  * `?` is an access that must stay unnamed. */
+#include <pthread.h>
 #include <stddef.h>
 #include <stdlib.h>
 
@@ -24,6 +25,7 @@ struct header { int kind; };
 struct circle { struct header header; long radius; };
 struct label { struct header header; long length; };
 struct either { union { struct circle *circle; struct slot *slot; }; };
+struct guarded { long value; pthread_mutex_t lock; };
 struct tagged { union { struct slot *slot; long bits; }; };
 
 struct server the_server;
@@ -71,6 +73,9 @@ CASE void member_array(struct server *s, int kind) // server.stats.by_kind[i]
 
 CASE long element(struct slot *slots, int index) // slot.value
 { return slots[index].value; }
+
+CASE long after_header(struct link *header, long index) // ?
+{ return ((struct circle *)(header + 1))[index].radius; }
 
 CASE long flexible(struct table *t, unsigned index) // table.slots[i].age
 { return t->slots[index].age; }
@@ -153,6 +158,11 @@ CASE void bump_second(void **pair) { bump((long *)pair[0] + 1); opaque(); }
 
 CASE void by_caller(struct server *s) // server.stats.misses
 { bump(&s->stats.misses); opaque(); }
+
+CASE int owner_of(struct __pthread_mutex_s *insides) { return insides->__owner; }
+
+CASE int inside_lock(struct guarded *g) // guarded.lock
+{ return owner_of(&g->lock.__data) + 1; }
 
 CASE void held_by_caller(struct server *s) // server.link.next link.previous
 { bump_second((void **)&s->link); opaque(); }
