@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from structprof.c2c.binaries import NOT_A_BINARY, Binaries
 from structprof.c2c.kernel.program import KernelProgram
+from structprof.c2c.kernel.recorded import module_of
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.perfdata.spaces import KERNEL_IMAGE, Mapping
@@ -56,12 +57,18 @@ def gather(recording: Recording, binaries: Binaries) -> Bundle:
         if program is None or key is None:
             if (reason := binaries.why_missing(mapping)) != NOT_A_BINARY:
                 missing[path] = reason
-        elif key not in entries:
+        elif key not in entries and not _is_in_recording(program, mapping, binaries):
             files = dict(_files(program, cache.VDSO if path == _VDSO else cache.BINARY))
             entries[key] = Entry(path, key, files, program.has_debug_info)
             if supplement := _supplement(program, binaries):
                 supplements[supplement.key] = supplement
     return Bundle(list(entries.values()), list(supplements.values()), missing)
+
+
+def _is_in_recording(program: Program, mapping: Mapping, binaries: Binaries) -> bool:
+    """Such an image has only the code that this recording sampled, so no cache may offer it."""
+    is_image = isinstance(program, KernelProgram) and program.is_image
+    return is_image and module_of(mapping) in binaries.kernel.snapshot.images
 
 
 def _used_mappings(recording: Recording) -> list[Mapping]:

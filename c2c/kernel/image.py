@@ -47,6 +47,7 @@ class Image(NamedTuple):
     code: bytes  # empty if it could not be read
     tables: dict[int, bytes]  # further contents, by address
     btf: bytes
+    memory: range = range(0)  # all of the kernel, where its symbols may not show that
     kept: list[range] | None = None  # the only parts of `code` to be packed, as offsets
 
     def with_code_at(self, sampled: Addresses) -> Self:
@@ -76,7 +77,7 @@ class Image(NamedTuple):
             _Section(
                 ".text", kind, self.code, flags, self.text.start, len(self.text), loaded=self.kept
             ),
-            _span(".data", starts[homes == _DATA], ends[homes == _DATA]),
+            _span(".data", starts[homes == _DATA], ends[homes == _DATA], self.memory),
             _span(".data..percpu", starts[homes == _PER_CPU], ends[homes == _PER_CPU]),
             _Section(".strtab", _SHT_STRTAB, strings),
             _Section(".symtab", headers.SHT_SYMTAB, symbols, link=_STRINGS, entry_size=24),
@@ -102,8 +103,10 @@ class Image(NamedTuple):
         return rows.tobytes(), b"\0".join(names) + b"\0"
 
 
-def _span(name: str, starts: Addresses, ends: Addresses) -> _Section:
-    start, end = (int(starts.min()), int(ends.max())) if len(starts) else (0, 0)
+def _span(name: str, starts: Addresses, ends: Addresses, least: range = range(0)) -> _Section:
+    bounds = [int(starts.min()), int(ends.max())] if len(starts) else []
+    bounds += [least.start, least.stop] if least else []
+    start, end = min(bounds, default=0), max(bounds, default=0)
     return _Section(name, SHT_NOBITS, flags=SHF_ALLOC, address=start, room=end - start)
 
 

@@ -37,7 +37,7 @@ class KernelMemory:
         """Each CPU's copy of a per-CPU variable counts as that variable."""
         kernel, slide = self._kernel.program(VMLINUX), self._kernel.slide
         rows, offsets = self._in_per_cpu_area(addresses)
-        plain = addresses.copy()
+        plain = addresses.copy()  # as kallsyms has them
         if kernel and slide is not None:
             plain[rows] = offsets + _word(slid(kernel.per_cpu.start, slide))
             linked = addresses - _word(slide)
@@ -45,8 +45,6 @@ class KernelMemory:
             # What follows the kernel's own per-CPU variables belongs to others.
             own = np.delete(np.arange(len(addresses)), rows[offsets >= len(kernel.per_cpu)])
             yield Variables(kernel, own, linked[own])
-            if len(kernel.per_cpu):
-                plain[rows[offsets < len(kernel.per_cpu)]] = 0
         for module in self._modules:
             yield from self._in_module(module, plain)
 

@@ -37,14 +37,13 @@ def _table(elf: ElfFile, labels: tuple[str, str]) -> tuple[int, bytes] | None:
 
 
 def _replaced(elf: ElfFile, address: int, table: bytes) -> list[tuple[int, int]]:
-    """Only the right shape makes every entry point at code. Freed code may be left out."""
-    reach = max((section.size for section in elf.sections if section.name == ".text"), default=0)
+    """Only the right shape makes most entries point at code. The rest are for freed code."""
     for size, length_at in _ALTERNATIVE_SHAPES:
         if len(table) % size == 0:
             starts = _pointers(address, table, size)
-            if all(0 < address - start < 8 * reach for start in starts):
+            if 2 * sum(map(elf.is_code, starts)) >= len(starts):
                 return [(at, at + n) for at, n in zip(starts, table[length_at::size], strict=True)]
-    return []
+    return [(0, 1 << 64)]  # any instruction may be another
 
 
 def _pointers(address: int, table: bytes, entry_size: int, at: int = 0) -> list[int]:

@@ -21,6 +21,7 @@ PER_CPU = ("__per_cpu_start", "__per_cpu_end")
 
 _CPU_OFFSETS = ("this_cpu_off", "__per_cpu_offset")
 _HOOKS = ("__fentry__", "ftrace_caller", "ftrace_regs_caller")
+_LARGEST_PER_CPU = 1 << 30
 _LATEST_HOOK = 8  # bytes into a function
 
 
@@ -60,7 +61,9 @@ class KernelProgram(Program):
     def per_cpu(self) -> range:
         """The addresses of the per-CPU variables, before a CPU's offset is added."""
         start, end = map(self.label, PER_CPU)
-        return range(0) if start is None or end is None else range(start, end)
+        if start is None or end is None or end - start > _LARGEST_PER_CPU:
+            return range(0)
+        return range(start, end)
 
     @cached_property
     def cpu_offsets(self) -> set[int]:

@@ -33,7 +33,10 @@ class Slabs:
         self._program = program
 
     def cache_at(self, address: int) -> SlabCache | None:
-        answer = self._program.run(_CONTEXT.pack(address, 0, 0, b""))
+        try:
+            answer = self._program.run(_CONTEXT.pack(address, 0, 0, b""))
+        except OSError:
+            return None
         _, size, users, name = _CONTEXT.unpack(answer)
         text = name.partition(b"\0")[0].decode(errors="replace")
         return SlabCache(text, size, users > 1) if text and size else None

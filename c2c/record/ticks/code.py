@@ -1,12 +1,14 @@
 """The code of running processes, each instruction decoded once."""
 
-import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 from structprof.c2c.perfdata.spaces import AddressSpaces, Mapping
 from structprof.c2c.perfdata.ticks import Outcome
+from structprof.c2c.record.mapped import find_mapped
 from structprof.c2c.record.ticks._plans import Plan
 from structprof.c2c.record.ticks._rewrite import Unwind
 from structprof.c2c.record.ticks.planner import plan
@@ -64,18 +66,19 @@ class BinaryCode:
 
 
 class LiveBinaries:
-    """Opens the very file that a process mapped, even if it was since deleted or replaced."""
+    """The files that processes have mapped, each opened once."""
 
     def __init__(self, machine: Machine, architecture: str) -> None:
         self._machine = machine
         self._architecture = architecture
+        self._began = time.time_ns()
         self._opened: dict[tuple[object, ...], BinaryCode | None] = {}
 
     def code(self, pid: int, mapping: Mapping) -> BinaryCode | None:
         if not mapping.path.startswith("/") or mapping.path == "//anon":
             return None
         # An inode's number is free for another file as soon as it is deleted; not while we map it.
-        key = (mapping.path, mapping.build_id, mapping.device, mapping.inode)
+        key = (mapping.path, mapping.device, mapping.inode)
         if key not in self._opened:
             elf = self._open(pid, mapping)
             usable = elf and (elf.architecture, elf.pointer_size) == (self._architecture, 8)
@@ -83,17 +86,10 @@ class LiveBinaries:
         return self._opened[key]
 
     def _open(self, pid: int, mapping: Mapping) -> ElfFile | None:
-        for path in (
-            f"/proc/{pid}/root{mapping.path}",
-            mapping.path,
-            f"/proc/{pid}/map_files/{mapping.start:x}-{mapping.end:x}",
-            f"/proc/{pid}/exe",
-        ):
-            with suppress(OSError, StructprofError):
-                if mapping.build_id or os.stat(path).st_ino == mapping.inode:
-                    elf = ElfFile.open(path)
-                    if mapping.build_id in (None, elf.build_id):
-                        return elf
+        process, extent = Path(f"/proc/{pid}"), range(mapping.start, mapping.end)
+        if found := find_mapped(process, mapping.path, extent, mapping.inode, self._began):
+            with suppress(StructprofError):
+                return ElfFile.open(found[0])
         return None
 
 

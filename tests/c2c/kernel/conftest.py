@@ -1,0 +1,53 @@
+from pathlib import Path
+
+import pytest
+
+from tests.c2c.kernel.guest import kernel_file, run_in_guest
+from tests.c2c.kernel.pretend import Pretender
+from tests.support import run, tool
+
+_SCRIPT = """
+# Once the samples are taken, the emulated CPUs are better spent on decoding them.
+end_contend_after() {
+    (set +x; until [ -e $1 ]; do sleep 1; done; sleep $2; kill $!) &
+}
+
+contend pread /dev/zero &
+end_contend_after pread.data 10
+structprof c2c record -o pread.data -a sleep 10
+wait
+
+insmod /loop.ko
+contend locks /dev/loop-control &
+target=$!
+end_contend_after locks.data 4
+structprof c2c record -o locks.data -k -p $target
+wait
+
+mount --bind /dev/null /proc/kcore
+contend pread /dev/zero &
+target=$!
+end_contend_after without-kcore.data 4
+structprof c2c record -o without-kcore.data -k -p $target
+"""
+
+
+@pytest.fixture(scope="session")
+def recordings(tmp_path_factory):
+    """The folder of the recordings that the script above makes in a guest."""
+    folder = tmp_path_factory.mktemp("guest")
+    program, boot_image = folder / "contend", kernel_file("boot/vmlinuz-*")
+    run(
+        tool("cc"), "-O2", "-static", "-pthread", Path(__file__).parent / "contend.c", "-o", program
+    )
+    files = {
+        "bin/contend": program,
+        "loop.ko": kernel_file("lib/modules/*/kernel/drivers/block/loop.ko"),
+        f"boot/{boot_image.name}": boot_image,
+    }
+    return run_in_guest(_SCRIPT, files, folder)
+
+
+@pytest.fixture(scope="session")
+def pretender(tmp_path_factory):
+    return Pretender(tmp_path_factory.mktemp("kernel"))

@@ -1,0 +1,58 @@
+/* Two threads, each on its own CPU, that make the same system calls on one descriptor for ever. */
+#define _GNU_SOURCE
+#include <err.h>
+#include <fcntl.h>
+#include <linux/loop.h>
+#include <pthread.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+static int descriptor;
+static void (*call)(void);
+
+/* Takes a reference to the file, and reads its mode and its operations. */
+static void read_byte(void)
+{
+	char byte;
+
+	if (pread(descriptor, &byte, 1, 0) != 1)
+		err(1, "pread");
+}
+
+/* Takes the spinlock file.f_lock, and then loop_ctl_mutex, a variable of the module loop. */
+static void take_locks(void)
+{
+	if (fcntl(descriptor, F_SETFL, 0) < 0)
+		err(1, "fcntl");
+	if (ioctl(descriptor, LOOP_CTL_GET_FREE) < 0)
+		err(1, "ioctl");
+}
+
+static void *work(void *cpu)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET((long)cpu, &cpus);
+	if (sched_setaffinity(0, sizeof(cpus), &cpus))
+		err(1, "sched_setaffinity");
+	for (;;)
+		call();
+}
+
+int main(int argc, char **argv)
+{
+	pthread_t thread;
+
+	if (argc != 3)
+		errx(2, "usage: contend pread|locks FILE");
+	call = !strcmp(argv[1], "pread") ? read_byte : take_locks;
+	descriptor = open(argv[2], O_RDONLY);
+	if (descriptor < 0)
+		err(1, "%s", argv[2]);
+	if (pthread_create(&thread, NULL, work, (void *)1))
+		errx(1, "cannot start a thread");
+	work(NULL);
+}

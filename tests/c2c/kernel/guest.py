@@ -1,0 +1,112 @@
+"""Runs a shell script in a QEMU guest that has Debian's kernel, this Python and structprof."""
+
+import compileall
+import importlib.util
+import os
+import re
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+from tests.support import lacking, run, tool
+
+_PACKAGES = (
+    "structprof",
+    "iced_x86",
+    "lz4",
+    "msgspec",
+    "networkx",
+    "numpy",
+    "pycxxfilt",
+    "zstandard",
+)
+_UNUSED = shutil.ignore_patterns(
+    "site-packages", "dist-packages", "test", "tests", "config-*", "idlelib", "*.opt-?.pyc", "*.c"
+)
+_INIT = """#!/bin/busybox sh
+/bin/busybox --install -s /bin
+mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs devtmpfs /dev
+export PATH=/bin PYTHONPATH=/packages PYTHONHOME={home}
+cd /out
+sh -ex /script >log 2>&1; echo $? >status
+sync; reboot -f
+"""
+
+
+def kernel_tree():
+    """Where linux-image-cloud-amd64 and its -dbg package are unpacked."""
+    folder = os.getenv("STRUCTPROF_TEST_KERNEL")
+    return Path(folder) if folder else lacking("Debian's kernel in $STRUCTPROF_TEST_KERNEL")
+
+
+def kernel_file(pattern):
+    return next(kernel_tree().glob(pattern), None) or lacking(f"the kernel's {pattern}")
+
+
+def run_in_guest(script, files, folder):
+    """`files` maps places in the guest to files here. Returns the folder that the script ran in."""
+    root, disk = folder / "root", folder / "disk"
+    _install_python(root)
+    for place, source in {"bin/busybox": tool("busybox"), **files}.items():
+        _copy(source, root / place)
+    for name in ("dev", "out", "proc", "sys", "tmp"):
+        (root / name).mkdir(exist_ok=True)
+    _write(root / "init", _INIT.format(home=sys.base_prefix))
+    _write(root / "script", script)
+    python = os.path.realpath(sys.executable)
+    _write(root / "bin/structprof", f'#!/bin/sh\nexec {python} -m structprof "$@"\n')
+    run(tool("mkfs.ext4"), "-q", "-O", "^has_journal", "-d", root, disk, "1G")
+    shutil.rmtree(root)
+
+    console = run(
+        tool("qemu-system-x86_64"),
+        *("-accel", "tcg,thread=multi", "-smp", 2, "-m", 1024, "-nic", "none"),
+        *("-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+smap"),  # NumPy needs x86-64-v2
+        *("-nographic", "-no-reboot", "-kernel", kernel_file("boot/vmlinuz-*")),
+        *("-append", "console=ttyS0 quiet panic=-1 root=/dev/nvme0n1 rootwait rw init=/init"),
+        *("-drive", f"file={disk},format=raw,if=none,id=disk,cache=unsafe"),
+        *("-device", "nvme,drive=disk,serial=disk"),
+        input="",
+        errors="replace",
+        timeout=900,
+    ).stdout
+    run(tool("debugfs"), "-R", f"rdump /out {folder}", disk)
+    disk.unlink()
+    out = folder / "out"
+    assert (out / "status").exists(), console
+    assert (out / "status").read_text() == "0\n", (out / "log").read_text() + console
+    return out
+
+
+def _install_python(root):
+    python = Path(os.path.realpath(sys.executable))
+    library = Path(sysconfig.get_path("stdlib", vars={"installed_base": sys.base_prefix}))
+    _copy(python, _inside(root, python))
+    shutil.copytree(library, _inside(root, library), ignore=_UNUSED)
+    binaries = [python, *library.glob("lib-dynload/*.so")]
+    for name in _PACKAGES:
+        package = Path(importlib.util.find_spec(name).origin).parent
+        for part in filter(Path.exists, (package, package.with_suffix(".libs"))):
+            shutil.copytree(part, root / "packages" / part.name, ignore=_UNUSED)
+        binaries += package.rglob("*.so")
+    # Compiling takes an emulator far longer.
+    compileall.compile_dir(root / "packages/structprof", quiet=2)
+    needed = run("ldd", *binaries, status=None).stdout
+    for path in set(re.findall(r"(/\S+) \(0x", needed)):
+        if ".libs/" not in path:
+            _copy(path, _inside(root, Path(os.path.normpath(path))))
+
+
+def _inside(root, path):
+    return root / path.relative_to("/")
+
+
+def _copy(source, target):
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, target)
+
+
+def _write(path, script):
+    path.write_text(script)
+    path.chmod(0o755)

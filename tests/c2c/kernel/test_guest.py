@@ -1,0 +1,103 @@
+"""Recordings of Debian's kernel in QEMU, reported here, where that kernel does not run."""
+
+import re
+
+import pytest
+
+from structprof.c2c.binaries import Binaries
+from structprof.c2c.kernel.kallsyms import VMLINUX
+from structprof.c2c.kernel.program import KernelProgram
+from structprof.c2c.perfdata.recording import Recording
+from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.machine.instruction import IMAGE
+from tests.c2c.kernel.guest import kernel_file, kernel_tree
+from tests.c2c.kernel.pretend import vmlinux
+from tests.programs import names, report
+from tests.support import structprof
+
+# What shares a cacheline with f_count, and is only read once the file is open.
+_READ_MOSTLY = {"file.f_path.mnt", "file.f_path.dentry", "file.f_inode", "file.f_op"}
+
+
+def options(types):
+    return ["--symfs", kernel_tree()] if types == "dwarf" else []
+
+
+def fields(profile, verdict):
+    found = (one for one in profile["findings"] if one["verdict"] == verdict)
+    return {field["name"]: field for finding in found for field in finding["fields"]}
+
+
+@pytest.mark.parametrize("types", ["dwarf", "btf"])
+def test_two_threads_read_one_descriptor(recordings, tmp_path, types):
+    saved = tmp_path / "profile.json"
+    profile = report(recordings / "pread.data", "-o", saved, *options(types))
+
+    assert "file.f_count" in names(profile["findings"][0])
+    counter = fields(profile, "true-sharing")["file.f_count"]
+    assert all(bool(one["code"]["line"]) == (types == "dwarf") for one in counter["writers"])
+    beside = {
+        name: one for name, one in fields(profile, "false-sharing").items() if name in _READ_MOSTLY
+    }
+    assert len(beside) >= 2
+    assert all(one["reads"] and not one["writes"] for one in beside.values())
+    assert "ffffff" not in saved.read_text()
+
+    # Both CPUs use these all the time, each its own copy.
+    per_cpu = [one for one in profile["fields"] if one["variable"] == "current_task"]
+    assert per_cpu
+    assert not any(one["several_cores"] for one in per_cpu)
+
+    source = vmlinux() if types == "dwarf" else kernel_file("boot/vmlinuz-*")
+    arguments = ("layout", source, "-C", "file", "--profile", saved)
+    lines = structprof(*arguments).stdout.splitlines()
+    contended = {found[1] for line in lines if (found := re.search(r"(\w+);.*-sharing", line))}
+    assert "f_count" in contended
+    assert contended & {"f_path", "f_op"}
+    assert not contended & {"f_pos", "f_mapping"}
+
+
+@pytest.mark.parametrize("types", ["dwarf", "btf"])
+def test_a_lock_in_a_struct_and_one_in_a_module(recordings, types):
+    profile = report(recordings / "locks.data", *options(types))
+
+    shared = fields(profile, "true-sharing")
+    assert any("spin_lock" in one["code"]["via"] for one in shared["file.f_lock"]["writers"])
+    assert (
+        next(one for one in profile["findings"] if "file.f_lock" in names(one))["pattern"] == "lock"
+    )
+    mutex = shared["loop_ctl_mutex" if types == "dwarf" else "loop_ctl_mutex+0x0"]
+    assert any(one["code"]["function"].startswith("loop_control") for one in mutex["writers"])
+
+
+def test_the_boot_image_stands_in_for_kcore(recordings):
+    profile = report(recordings / "without-kcore.data")
+
+    assert "file.f_count" in names(profile["findings"][0])
+    assert not any("current_task" in names(one) for one in profile["findings"])
+
+
+def test_code_from_the_file_makes_only_accesses_that_the_booted_code_makes(recordings):
+    with Recording.open(recordings / "pread.data") as recording:
+        booted = Binaries(recording).kernel.image(VMLINUX)
+    in_file = KernelProgram(ElfFile.open(vmlinux()))
+    slide = booted.label("_text") - in_file.label("_text")
+
+    def accesses(program, start, size, slide):
+        machine, found = program.exact_machine, set()
+        for one in machine.outline(program.elf.read(start, size), start):
+            code = program.elf.read(one.address, one.end - one.address)
+            memory = machine.effects(code, one.address).memory
+            if memory and (parts := memory.address):
+                parts = parts._replace(offset=parts.offset + slide * (parts.base == IMAGE))
+                found.add((one.address + slide, parts, memory.width, memory.writes, memory.locked))
+        return found
+
+    ran, read = set(), set()
+    for piece in booted.elf.segments:
+        ran |= accesses(booted, piece.address, piece.file_size, 0)
+        read |= accesses(in_file, piece.address - slide, piece.file_size, slide)
+
+    assert slide
+    assert read <= ran
+    assert len(read) > 0.95 * len(ran) > 1000
