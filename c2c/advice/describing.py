@@ -75,6 +75,7 @@ def suggestion_of(
                 name in changed,
             )
             for name, bit_offset, bit_size, *_ in shape.slots
+            if bit_size or name not in plan.resized
         ]
         return Layout(shape.size, shape.align, members)
 

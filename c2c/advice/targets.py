@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from structprof.c2c.advice.ways import Visit, Way, Ways
 from structprof.c2c.profile.fields import TypeLayout
-from structprof.c2c.profile.model import Finding, Pattern, Profile, Verdict
+from structprof.c2c.profile.model import Finding, Pattern, Profile, Span, Verdict
 
 _INDEX = re.compile(r"\[(\d+)\]")
 
@@ -93,6 +93,10 @@ class Targets:
         else:
             for one, other in product(ones, others):
                 targets += self._fields(one, other, share)
+        if targets and finding.pattern is not Pattern.ELEMENTS:
+            # A sample blames one neighbour, so on a crowded line some conflicts go unreported.
+            crowded = (way for way in (*ones, *others) if _is_shared_out(way, finding))
+            targets += filter(None, (self._element(way, finding) for way in crowded))
         return targets or [self._kept(index, NoTarget(because=_why_not(finding, ones + others)))]
 
     def _kept(self, key: object, new: _Target) -> _Target:
@@ -157,9 +161,26 @@ class Targets:
                 yield target
 
 
+def _spans_of(way: Way, finding: Finding) -> list[Span]:
+    sampled = (span for span in finding.line if span.threads)
+    return [span for span in sampled if _INDEX.sub("[i]", span.name) == way.field.name]
+
+
+def _is_shared_out(way: Way, finding: Finding) -> bool:
+    """Whether the line shows elements of one array, which different threads write."""
+    return any(
+        one.object == other.object
+        and (one.writes or other.writes)
+        and set(one.threads).isdisjoint(other.threads)
+        for one, other in pairwise(_spans_of(way, finding))
+    )
+
+
 def _contended_array(way: Way, finding: Finding) -> int | None:
     """The depth of the member array whose elements conflict. None if it is the objects that do."""
-    spans = [span for span in finding.line if span.takes_part and span.threads]
+    spans = _spans_of(way, finding)
+    if len(spans) < 2:
+        spans = [span for span in finding.line if span.takes_part and span.threads]
     indices = [[int(number) for number in _INDEX.findall(span.name)] for span in spans]
     steps = [(one, other) for one, other in pairwise(indices) if one != other]
     names = [span.name for span in spans]

@@ -62,12 +62,10 @@ class Visit(NamedTuple):
         steps = self.way.steps[self.depth :]
         shape = layouts.shape(self.record)
         for member in steps[0].members:
-            if member.name not in shape.index:  # a pad that a fix has removed
-                continue
             slot, start, outer = shape[member.name], 0, member
             size = slot.end - slot.offset
             for record, (inner, *others) in steps[1:]:
-                if outer.dimensions or others or inner.name not in layouts.shape(record).index:
+                if outer.dimensions or others:
                     break
                 part = layouts.shape(record)[inner.name]
                 start, size, outer = start + part.offset, part.end - part.offset, inner

@@ -57,9 +57,8 @@ class Plan:
             if slot.name in self.padding:
                 slots.append(Slot(NEW_PAD, 0, 8 * self.padding[slot.name]))
             if slot.name in self.resized:
-                slot = slot._replace(bit_size=8 * self.resized[slot.name])
-                if not slot.bit_size:
-                    continue
+                size = self.resized[slot.name]  # one that is removed keeps a slot, of no size
+                slot = slot._replace(bit_size=8 * size, align=slot.align if size else 1)
             if align := self.aligned.get(slot.name):
                 bits = round_up(slot.bit_size, 8 * align) if self.wraps else slot.bit_size
                 slot = slot._replace(align=max(align, slot.align), bit_size=bits)

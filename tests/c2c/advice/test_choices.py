@@ -136,6 +136,21 @@ struct slot *slots(void) { return malloc(2 * sizeof(struct slot)); }
     assert "aligned_alloc(64" in scene.path.read_text()
 
 
+def test_a_pad_that_a_move_makes_needless_is_removed(tmp_path):
+    members = "long limit", "long a[6]", "char pad[8]", "long sent", "long seen", "long b[6]"
+    body = "".join(f"\t{member};\n" for member in members)
+    scene = Scene(tmp_path, f"struct conn {{\n{body}}} __attribute__((aligned(64)));\n")
+    scene.finding(("conn.sent", "conn.seen"))
+    scene.field("conn.pad", used_with={"conn.limit": 5})  # as by a wide store
+    suggestion = only(scene, "--apply")
+    built = structprof.find_type(scene.rebuilt(), "conn")
+    assert [one["name"] for one in suggestion["after"]["members"]] == [
+        m.name for m in built.members
+    ]
+    assert built.size == 128
+    assert not can_share(built, "sent", "seen", 64, 64)
+
+
 def test_a_packed_struct_is_left_alone(tmp_path):
     scene = Scene(tmp_path, "struct __attribute__((packed)) conn { char c; long limit, sent; };")
     scene.finding(PAIR)

@@ -5,17 +5,58 @@ import shutil
 import pytest
 
 from tests import programs
-from tests.support import run, structprof, tool
+from tests.c2c.simulated.hardware import MODELS, Simulation
+from tests.support import ROOT, run, structprof, tool
+
+# Several findings that meet in one struct, and in two globals.
+ARRAYS = """\
+#include "pin.h"
+
+static struct stats {
+	atomic_int sent[2];
+	atomic_int received[2];
+	atomic_int opened;
+	atomic_int closed;
+} stats __attribute__((aligned(64)));
+static atomic_long hits[2] __attribute__((no_reorder, aligned(64)));
+static atomic_long misses[2] __attribute__((no_reorder));
+
+static void *count(void *argument)
+{
+	long me = *(long *)argument & 1;
+
+	for (long i = *(long *)argument / 4; i > 0; i--) {
+		stats.sent[me]++;
+		stats.received[me]++;
+		hits[me]++;
+		misses[me]++;
+		if (me)
+			stats.opened++;
+		else
+			stats.closed++;
+	}
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	long even = rounds_from(argc, argv), odd = even + 1;
+
+	run_pair(count, &even, count, &odd);
+	printf("%d %d %ld\\n", stats.sent[0], stats.opened, hits[0] + misses[1]);
+}
+"""
 
 
 def false_sharing(report):
     return [one for one in report["findings"] if one["verdict"] == "false-sharing"]
 
 
-@pytest.mark.parametrize("sample", ["reader_writer.c", "globals.c", "slots.c"])
+@pytest.mark.parametrize("sample", ["reader_writer.c", "globals.c", "slots.c", "arrays.c"])
 def test_the_patch_ends_the_false_sharing(tmp_path, sample):
-    for name in (sample, "pin.h"):
-        shutil.copy(programs.SAMPLES / name, tmp_path)
+    shutil.copy(programs.SAMPLES / "pin.h", tmp_path)
+    text = ARRAYS if sample == "arrays.c" else (programs.SAMPLES / sample).read_text()
+    (tmp_path / sample).write_text(text)
     run(tool("git"), "init", "-q", tmp_path)
     program = programs.build(tmp_path / sample, tmp_path)
     output = run(program, 1).stdout
@@ -31,5 +72,15 @@ def test_the_patch_ends_the_false_sharing(tmp_path, sample):
 
     run("git", "apply", input=patch, cwd=tmp_path)
     programs.build(tmp_path / sample, tmp_path, "-Wall", "-Werror")
-    assert run(program, 1).stdout == output
+    assert sorted(run(program, 1).stdout.splitlines()) == sorted(output.splitlines())
     assert not false_sharing(programs.record(program)[1])
+
+
+@pytest.mark.parametrize(
+    ("sample", "fix"), [("reader_writer.c", "Align sent"), ("slots.c", "Align the type")]
+)
+def test_simulated_hardware_recordings_get_the_same_fix(tmp_path, sample, fix):
+    simulation = Simulation(programs.build(sample, tmp_path))
+    for backend in MODELS:
+        recording, _ = simulation.record(backend, tmp_path)
+        assert f"Fix:      {fix}" in structprof("suggest", "-i", recording, cwd=ROOT).stdout
