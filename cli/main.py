@@ -49,6 +49,9 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command line and return its exit status."""
+    if sys.stdout is None:
+        note("standard output is closed; send it to /dev/null instead")
+        return COULD_NOT_RUN
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -101,7 +104,9 @@ def _run(name: str, summary: str, words: list[str]) -> int:
         allow_abbrev=False,
     )
     module.add_arguments(parser)
-    args = parser.parse_args(words)
+    args, rest = parser.parse_known_args(words)
+    if rest:  # pahole takes files on both sides of a flag
+        args = (parser.parse_intermixed_args if name == "layout" else parser.parse_args)(words)
     with contextlib.ExitStack() as stack:
         if name not in _OWN_TERMINAL and sys.stderr.isatty() and os.getenv("TERM") != "dumb":
             from structprof.cli import progress

@@ -39,7 +39,10 @@ class NearMisses:
     def add(self, batch: Batch) -> None:
         accesses, size = batch.accesses, self._line_size
         typed = (accesses.root != NONE) & accesses.is_exact & ~accesses.own_stack
-        batch = batch[typed]
+        # A library's own objects are not the user's to lay out.
+        roots = self._resolver.roots
+        is_ours = [root.is_users or root.is_global or not root.is_record for root in roots]
+        batch = batch[typed & np.array([*is_ours, False])[accesses.root]]
         if not len(batch):
             return
         # Two neighbouring lines make either an aligned double line, or one shifted by a line.
@@ -90,7 +93,7 @@ class NearMisses:
             [
                 max(
                     root.type.align or 1,
-                    getattr(root, "align", 0) or 1,
+                    root.align or 1,
                     1 if root.is_global else _HEAP_ALIGNMENT,
                 )
                 for root in self._resolver.roots

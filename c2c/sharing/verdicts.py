@@ -65,6 +65,7 @@ def judge(contention: Contention) -> list[Case]:
     untyped = {field for field in locks if contention.resolver.fields[field].size is None}
     uses = _uses(contention, edges)
     _join_lock_words(uses, untyped, edges)
+    _join_guarded_data(uses, locks, edges)
     by_verdict: dict[Verdict, list[Edge]] = defaultdict(list)
     for edge in edges:
         by_verdict[_verdict(edge, uses[edge.field])].append(edge)
@@ -117,6 +118,19 @@ def _join_lock_words(uses: dict[int, _Use], locks: set[int], edges: list[Edge]) 
     for edge in edges:
         is_inside = {edge.field, edge.other} <= locks and edge.relation in _ONE_OBJECT
         if is_inside and uses.get(edge.other) is _Use.SHARED:
+            uses[edge.field] = _Use.SHARED
+
+
+def _join_guarded_data(uses: dict[int, _Use], locks: set[int], edges: list[Edge]) -> None:
+    """A thread that has just taken a lock owns its line, and writes the rest of it at no cost."""
+    writers: dict[int, set[int]] = defaultdict(set)
+    for edge in edges:
+        if edge.writes:
+            writers[edge.field].add(edge.tid)
+    for edge in edges:
+        is_beside_lock = edge.other in locks and edge.relation == Relation.FIELDS
+        by_takers = writers[edge.field] and writers[edge.field] <= writers[edge.other]
+        if is_beside_lock and by_takers and uses.get(edge.other) is _Use.SHARED:
             uses[edge.field] = _Use.SHARED
 
 

@@ -10,6 +10,7 @@ from structprof.c2c.profile.files import is_profile, read_profile, to_json, writ
 from structprof.c2c.profile.model import Profile
 from structprof.cli import reporting
 from structprof.cli.terminal import need_terminal, wants_color
+from structprof.cli.views.names import brief
 from structprof.cli.views.report.text import Report
 from structprof.errors import StructprofError
 
@@ -74,7 +75,10 @@ def _show(args: argparse.Namespace, profile: Profile, notes: "Annotations | None
         print(to_json(profile), end="")
     else:
         report = Report(profile, color=wants_color(args.color), show_all=args.show_all)
-        reporting.print_lines(report.lines())
+        lines = report.lines()
+        reporting.print_lines(
+            map(brief, lines) if sys.stdout.isatty() and not args.show_all else lines
+        )
 
 
 def _check_output(path: str) -> None:

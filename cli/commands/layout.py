@@ -9,20 +9,21 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from structprof.cli.name_lists import split_names
-from structprof.cli.terminal import wants_color
+from structprof.cli.terminal import need_terminal, wants_color
 from structprof.cli.views.layout.listing import Listing, Options, Report
 from structprof.errors import StructprofError, warn
 from structprof.layout import selection
 from structprof.layout.binaries.search import DebugSearch
 from structprof.layout.cachelines import DEFAULT_SIZE
 from structprof.layout.merged import Merged
-from structprof.layout.model import Type, Types, underlying
+from structprof.layout.model import RECORDS, Type, Types, underlying
 from structprof.layout.readers import FORMATS, open_types
 from structprof.layout.readers.btf import BtfTypes
 from structprof.layout.records import known_name
 
 if TYPE_CHECKING:
     from structprof.c2c.profile.heat import Heat
+    from structprof.c2c.profile.model import Profile
 
 EXAMPLES = """\
 examples:
@@ -31,6 +32,7 @@ examples:
   structprof layout ./server -P                       what reordering would save
   structprof layout ./server -C conn --at 0x48        the field at an offset
   structprof layout ./server -C conn --profile perf.data
+  structprof layout --tui                             browse the running kernel's types
 """
 
 _LARGEST_LINE = 1 << 16
@@ -66,7 +68,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-S", "--show_reorg_steps", action="store_true", help="-R, showing each move")
     add("--cachelines", action="store_true", help="add offsets within lines, straddling and groups")
     add("--profile", metavar="FILE", help="add reads, writes and contention from a recording")
-    add("--format", choices=("text", "json"), default="text")
+    add("--format", choices=("text", "json", "html"), default="text")
+    add("--tui", action="store_true", help="browse the types in the terminal")
     add("--color", choices=("auto", "always", "never"), default="auto")
 
     group = parser.add_argument_group("what to show instead")
@@ -113,7 +116,7 @@ def _output(args: argparse.Namespace) -> Iterator[str]:
     wanted = selection.Filter(
         args.prefix_filter, args.exclude, args.holes, args.hole_size_ge, args.packable
     )
-    heat = _heat(args.profile, files, args.symfs) if args.profile else None
+    profile, heat = _profile(args.profile, files, args.symfs) if args.profile else (None, None)
     listing = Listing(options, wanted, heat)
 
     if options.report is Report.PROTOTYPES:
@@ -133,8 +136,12 @@ def _output(args: argparse.Namespace) -> Iterator[str]:
         if not chosen:
             warn(f"{args.profile} has no samples in any of these types")
     else:
-        typedefs = args.anon_include or options.as_json  # only pahole's text leaves them out
+        typedefs = (
+            args.anon_include or args.tui or args.format != "text"
+        )  # only pahole's text leaves them out
         chosen = list(selection.listed(types, typedefs, args.nested_anon_include))
+    if args.tui or args.format == "html":
+        return _picture(args, [one for one in chosen if _passes(wanted, one)], profile, heat)
     if used := args.contains or args.find_pointers_to:
         return listing.users(chosen, _find(types, split_names(used)))
     return listing.types(chosen, are_named=bool(names))
@@ -155,6 +162,14 @@ def _options(args: argparse.Namespace, names: list[str]) -> Options:
         raise StructprofError(f"--profile adds to definitions, not to {report}; drop one flag")
     if args.format == "json" and report is Report.MAP:
         raise StructprofError("--map is only drawn as text; drop it or --format json")
+    if args.tui:
+        need_terminal(args.format)
+    if (args.tui or args.format == "html") and (
+        report is not Report.DEFINITIONS or args.reorganize
+    ):
+        raise StructprofError(
+            "--tui and --format html show layouts as they are; drop the other flag"
+        )
     return Options(
         report=report,
         as_json=args.format == "json",
@@ -190,11 +205,40 @@ def _find(types: Types, names: list[str], is_guess: bool = False) -> list[Type]:
     return list(dict.fromkeys(type_ for each in found.values() for type_ in each))
 
 
-def _heat(path: str, files: list[str], symfs: str | None) -> "Heat":
+def _profile(path: str, files: list[str], symfs: str | None) -> "tuple[Profile, Heat]":
     from structprof.c2c.load import load_profile
     from structprof.c2c.profile.heat import Heat
 
-    return Heat(load_profile(path, files, DebugSearch.under(symfs)))
+    profile = load_profile(path, files, DebugSearch.under(symfs))
+    return profile, Heat(profile)
+
+
+def _passes(wanted: selection.Filter, type_: Type) -> bool:
+    record = underlying(type_)
+    return (
+        record.kind in RECORDS and wanted.admits_name(known_name(type_)) and wanted.admits(record)
+    )
+
+
+def _picture(
+    args: argparse.Namespace, chosen: list[Type], profile: "Profile | None", heat: "Heat | None"
+) -> Iterator[str]:
+    records = list(dict.fromkeys(map(underlying, chosen)))
+    if not args.tui:
+        from structprof.cli.views.html.pages import layouts_page
+
+        return layouts_page(records, heat, args.cacheline_size)
+    from structprof.cli.views.tui.layouts import LayoutPage, TypesPage
+    from structprof.cli.views.tui.page import browse
+    from structprof.cli.views.tui.subject import Subject
+
+    gc.enable()
+    subject, size = Subject(profile) if profile else None, args.cacheline_size
+    is_one = len(records) == 1
+    browse(
+        LayoutPage(records[0], subject, (), size) if is_one else TypesPage(records, subject, size)
+    )
+    return iter(())
 
 
 def _number(text: str) -> int:

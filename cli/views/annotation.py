@@ -1,6 +1,7 @@
 """A function's source and instructions, with the field of each memory operand."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from structprof.layout.source.excerpts import source_line
 
 _BOLD, _DIM, _RED, _CYAN = "1", "2", "1;31", "36"
 _TEXT_WIDTH = 34
+# Addresses are shown by their last six digits, and so are the targets of jumps.
+_FAR_TARGET = re.compile(r"(?<= 0x)ffffffff[0-9a-f]{2}(?=[0-9a-f]{6}$)")
 COLUMNS = f"{'Samples':>11}  {'Addr':>5}  {'Instruction':<{_TEXT_WIDTH - 8}} Field"
 
 
@@ -47,7 +50,7 @@ def rows(instructions: Iterable[Instruction], verdicts: dict[str, Verdict]) -> I
         verdict = next((verdicts[name] for name in names if name in verdicts), None)
         figures = f"{percent(one.samples / total):>4} {one.samples:>6}" if one.samples else " " * 11
         label = plain(listed(names))
-        text = f"{one.address % (1 << 24):6x}  {one.text}"
+        text = f"{one.address % (1 << 24):6x}  {_FAR_TARGET.sub('', one.text)}"
         yield Row(figures, text.ljust(_TEXT_WIDTH) if label else text, label, one, verdict)
 
 

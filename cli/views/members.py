@@ -11,7 +11,7 @@ from structprof.layout.spelling import type_name
 
 if TYPE_CHECKING:
     from structprof.c2c.advice.model import Layout
-    from structprof.c2c.profile.heat import Heat
+    from structprof.c2c.profile.heat import Heat, MemberHeat
 
 
 class Use(StrEnum):
@@ -33,6 +33,7 @@ class Piece(NamedTuple):
     note: str = ""
     path: Path = ()
     is_changed: bool = False
+    heat: "MemberHeat | None" = None
 
     @property
     def offset(self) -> int:
@@ -94,10 +95,12 @@ def _member(path: Path, heat: "Heat | None", base: int) -> Piece:
     use, note = Use.UNSAMPLED, ""
     if found:
         use = Use.CONTENDED if found.verdict else Use.WRITTEN if found.writes else Use.READ
-        note = f"{found.reads:,} r, {found.writes:,} w"
-        note += f", {found.verdict} {found.contention:.0%}" if found.verdict else ""
+        note = f"{found.reads:,} reads, {found.writes:,} writes"
+        note += (
+            f"; {found.verdict}, {found.contention:.0%} of the contention" if found.verdict else ""
+        )
     place = base + member.bit_offset, member.bit_size
-    return Piece(_name(member), type_name(member.type), *place, use, note, path)
+    return Piece(_name(member), type_name(member.type), *place, use, note, path, heat=found)
 
 
 def _name(member: Member) -> str:

@@ -6,9 +6,9 @@ import pytest
 
 from structprof.c2c.load import load_profile
 from structprof.c2c.profile.files import read_profile
+from structprof.cli.views.names import brief, shorten
 from structprof.cli.views.tui.findings import FindingsPage
 from structprof.cli.views.tui.layouts import TypesPage
-from structprof.cli.views.tui.page import shorten
 from structprof.cli.views.tui.subject import Subject
 from structprof.layout.readers import open_types
 from tests.browsing import press, subject_of
@@ -28,14 +28,14 @@ def test_from_a_line_to_its_code_type_and_fix(sample):
     findings, line, _, code, layout, fix, back = press(
         FindingsPage(sample), "enter", "slash s e n d _ enter", "enter", "enter", "f", "q q q q"
     )
-    assert re.search(r"1 +100% .* false fields +conn\.\w+, conn\.\w+", findings)
+    assert re.search(r"1 +100% .* false fields +conn\.\w+, \.\w+", findings)
     assert "aaaaaaaabbbbbbbbbbbbbbbbbbbbbbbbccccccccdddddddd" in line
     assert re.search(r"written by +[\d,]+ +send_bytes reader_writer\.c:\d+", line)
     assert re.search(r"read by +[\d,]+ +check_limit", line)
     assert "atomic_fetch_add(&conn->sent, 3);" in code
     assert re.search(r"\d+% +\d+ .*(lock add|ldadd|bl ).* conn\.sent", code)
     assert "struct conn: 48 bytes, 1 line" in layout
-    assert re.search(r"32 +8 +sent .* false-sharing", layout)
+    assert re.search(r"32 +8 +sent .* 0 +\d+ \d+% false", layout)
     assert "Today: 48 bytes" in fix
     assert int(re.search(r"Suggested: (\d+) bytes", fix)[1]) > 64
     assert back == findings
@@ -110,6 +110,13 @@ def test_a_kernels_types_are_searched_and_sorted():
 )
 def test_long_names_lose_what_says_least(width, short):
     assert shorten("db::Table<std::pair<int, long>, 8>.rows", width) == short
+
+
+def test_only_long_template_arguments_are_left_out_of_a_sentence():
+    long = "Table<std::map<std::string, std::vector<long> >, 8>"
+    assert brief(f"{long}.rows and Ring<char, 3>.head") == "Table<…>.rows and Ring<char, 3>.head"
+    code = "if (i < count_of_all_the_rows && operator<(left->row, right->row) > 0)"
+    assert brief(code) == code
 
 
 def test_browser_needs_a_terminal():

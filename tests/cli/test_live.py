@@ -129,6 +129,6 @@ def test_no_color_is_honoured_on_a_terminal(recorded):
 )
 def test_bash_completes(tmp_path, typed, offered):
     (tmp_path / "script").write_text(structprof("completion", "bash").stdout)
-    complete = f"""source script; COMP_WORDS=(structprof {typed}); COMP_CWORD=2
+    complete = f"""source ./script; COMP_WORDS=(structprof {typed}); COMP_CWORD=2
         _shtab_structprof; echo "${{COMPREPLY[@]}}" """
     assert run(tool("bash"), "-c", complete, cwd=tmp_path).stdout.split() == [offered]

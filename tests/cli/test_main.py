@@ -4,7 +4,7 @@ import pytest
 
 from structprof import __version__
 from structprof.cli.main import COMMANDS
-from tests.support import STRUCTPROF, refusal, shared, structprof
+from tests.support import STRUCTPROF, refusal, run, shared, structprof
 
 
 def test_version():
@@ -46,3 +46,8 @@ def test_closed_pipe_is_silent():
         process.stdout.close()
         assert process.stderr.read() == b""
     assert process.returncode == 141
+
+
+def test_closed_output():
+    done = run("sh", "-c", '"$@" >&-', "sh", *STRUCTPROF, "--version", status=2)
+    assert done.stderr == "structprof: standard output is closed; send it to /dev/null instead\n"

@@ -3,8 +3,8 @@
 import platform
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container
-from itertools import islice
+from collections.abc import Callable, Container, Iterator
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ _MOST_FAILURES = 3
 # How long an address that was found stands for a thread's lost ones, and when it is sought again.
 _VALID_NANOSECONDS = 400_000_000
 _SEARCH_NANOSECONDS = 300_000_000
+_QUICK_NANOSECONDS = 15_000  # about twice what a hit costs
 # Stores are silent once so many have each been followed by a look at the bytes.
 _CHECKED_STORES = 8
 
@@ -115,7 +116,8 @@ class Watcher:
             sizes = dict(points)
             hits = watch(self._kernel, suspect.pid, suspect.tids, points).hits
             counts = Counter(
-                (hit.tid, self._instruction(suspect.pid, hit), hit.address) for hit in hits
+                (hit.tid, self._instruction(suspect.pid, hit), hit.address)
+                for hit in _in_quick_succession(hits)
             )
             halves = set()
             for (tid, instruction, address), count in counts.items():
@@ -155,6 +157,14 @@ class Watcher:
             place = int(access["outcome"]), int(ticks["tid"][row]), ip + int(access["ip_offset"])
             if choices := by_place.get(place):
                 round_.amend(row, _access(choices[row % len(choices)], ip))
+
+
+def _in_quick_succession(hits: list[Hit]) -> Iterator[Hit]:
+    """An instruction that takes longer to come back spends most of its time on other addresses."""
+    ordered = sorted(hits, key=lambda hit: (hit.tid, hit.time))
+    for before, hit in pairwise(ordered):
+        if hit.tid == before.tid and hit.time - before.time < _QUICK_NANOSECONDS:
+            yield hit
 
 
 def _access(found: _Found, ip: int) -> NDArray[np.void]:

@@ -3,12 +3,12 @@
 import base64
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib import resources
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from structprof.c2c.profile.heat import Heat
 from structprof.c2c.profile.model import Finding, Profile, Span, Thread
@@ -17,8 +17,9 @@ from structprof.cli.terminal import plain
 from structprof.cli.views import members
 from structprof.cli.views.html.grid import WIDTH, grid
 from structprof.cli.views.members import Piece, Use
+from structprof.cli.views.names import brief
 from structprof.cli.views.report import wording
-from structprof.layout.model import RECORDS, Type, underlying
+from structprof.layout.model import Type
 from structprof.layout.source.excerpts import source_line
 
 if TYPE_CHECKING:
@@ -55,10 +56,8 @@ def report_page(profile: Profile) -> Iterator[str]:
     )
 
 
-def layouts_page(types: Iterable[Type], heat: Heat | None, line_size: int) -> Iterator[str]:
-    records = (underlying(type_) for type_ in types)
-    shown = dict.fromkeys(record for record in records if record.kind in RECORDS)
-    return _render("layouts.html", types=list(shown), heat=heat, line_size=line_size)
+def layouts_page(records: list[Type], heat: Heat | None, line_size: int) -> Iterator[str]:
+    return _render("layouts.html", types=records, heat=heat, line_size=line_size)
 
 
 def suggestions_page(
@@ -82,7 +81,7 @@ def _render(template: str, **values: Any) -> Iterator[str]:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: plain(value) if type(value) is str else value,
+        finalize=lambda value: brief(plain(value)) if type(value) is str else value,
     )
     style, script = (
         resources.files(_PACKAGE).joinpath(f"page.{it}").read_text() for it in ("css", "js")
@@ -94,6 +93,7 @@ def _render(template: str, **values: Any) -> Iterator[str]:
         width=min(values["line_size"], WIDTH),
         line_size=values["line_size"],
         grid=grid,
+        whole=lambda text: escape(plain(text)),
         members=members,
         wording=wording,
         source_line=source_line,

@@ -10,9 +10,10 @@ from textual.binding import Binding, BindingType
 from structprof.c2c.annotate import Function, Instruction
 from structprof.cli.views import annotation
 from structprof.cli.views.members import Use
+from structprof.cli.views.names import shorten
 from structprof.cli.views.tui.layouts import LayoutPage
 from structprof.cli.views.tui.listing import Row, fixed
-from structprof.cli.views.tui.page import STYLES, Page, label, shorten
+from structprof.cli.views.tui.page import STYLES, Page, label
 from structprof.cli.views.tui.subject import Subject
 
 

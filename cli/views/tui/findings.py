@@ -10,13 +10,14 @@ from textual.binding import Binding, BindingType
 
 from structprof.c2c.profile.model import Accessor, Finding, Party, Span
 from structprof.cli.views.members import Use
+from structprof.cli.views.names import shorten
 from structprof.cli.views.report import wording
 from structprof.cli.views.report.wording import counted, percent
 from structprof.cli.views.tui.code import CodePage
 from structprof.cli.views.tui.fixes import show_fix
 from structprof.cli.views.tui.layouts import LayoutPage
 from structprof.cli.views.tui.listing import Row, fixed
-from structprof.cli.views.tui.page import STYLES, Page, label, shorten
+from structprof.cli.views.tui.page import STYLES, Page, label
 from structprof.cli.views.tui.subject import Subject
 from structprof.layout.source.excerpts import source_line
 
@@ -87,11 +88,20 @@ class FindingsPage(Page):
     def _draw(self, index: int, width: int) -> Text:
         finding = self._subject.profile.findings[index]
         kind = finding.verdict.removesuffix("-sharing") + f" {finding.pattern or ''}"
-        room = max((width - 36) // min(len(finding.fields) or 1, 2) - 2, 12)
+        # The type is named once, where the fields have one in common.
+        names, prefix = (
+            [party.name for party in finding.fields],
+            f"{finding.fields[0].type}." if finding.fields else "",
+        )
+        rest = [
+            name.replace(prefix, ".", 1) if name.startswith(prefix) else name for name in names[1:]
+        ]
+        tail = "".join(f", {shorten(name, 24)}" for name in rest)
+        head = shorten(names[0], max(width - 35 - len(tail), 20)) if names else ""
         return Text.assemble(
             f"{index + 1:>3} {percent(finding.share):>5} {percent(finding.run_share):>5}  ",
             (f"{kind:<17} ", STYLES[Use.CONTENDED if kind.startswith("false") else Use.WRITTEN]),
-            ", ".join(shorten(party.name, room) for party in finding.fields),
+            head + tail,
         )
 
 
@@ -139,8 +149,8 @@ class FindingPage(Page):
                     for one in accessors
                 ]
         others = [span for span in self._finding.line if not span.takes_part]
-        notes = [wording.allocation(site) for site in self._finding.allocations]
-        notes += [f"{self._mark(it)} {shorten(it.name, 48)}: {wording.use(it)}" for it in others]
+        notes = [f"{self._mark(it)} {shorten(it.name, 48)}: {wording.use(it)}" for it in others]
+        notes += [wording.allocation(site) for site in self._finding.allocations]
         return rows + [fixed(label(note, "dim"), is_stop=False) for note in notes]
 
     def detail(self, value: object) -> Text:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from structprof.cli.views.members import Piece, suggested_pieces
+from structprof.cli.views.names import shorten
 from structprof.cli.views.tui.listing import Row, fixed
-from structprof.cli.views.tui.page import STYLES, Page, label, shorten
+from structprof.cli.views.tui.page import STYLES, Page, label
 from structprof.errors import StructprofError
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def _draw(pair: tuple[Piece | None, ...], width: int) -> Text:
     for piece in pair:
         side = Text()
         if piece:
-            mark, note = "*" if piece.is_changed else " ", f"  {piece.note}".rstrip()
+            mark, note = "*" if piece.is_changed else " ", f" ({piece.note})" if piece.note else ""
             name = shorten(piece.name, half - 14 - len(note))
             side = label(
                 f"{piece.place[0]:>6} {piece.place[1]:>5} {mark}{name}{note}", STYLES[piece.use]

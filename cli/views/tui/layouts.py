@@ -9,9 +9,10 @@ from textual.binding import Binding, BindingType
 
 from structprof.c2c.resolve.libraries import is_library_record
 from structprof.cli.views.members import Piece, Use, pieces_of, title_of
+from structprof.cli.views.names import shorten
 from structprof.cli.views.tui.fixes import show_fix
 from structprof.cli.views.tui.listing import Row, fixed
-from structprof.cli.views.tui.page import STYLES, Page, label, shorten
+from structprof.cli.views.tui.page import STYLES, Page, label
 from structprof.layout.holes import holes
 from structprof.layout.model import MAX_DEPTH, POINTERS, RECORDS, Kind, Type, underlying
 from structprof.layout.records import Path, inner_record, known_name
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _Key = tuple[tuple[str, int], ...]
 _DEEPEST = 24
+_HEAT_COLUMNS = "  Reads Writes  Contended"
 
 
 class TypesPage(Page):
@@ -98,9 +100,8 @@ class LayoutPage(Page):
         )
 
     def columns(self, width: int) -> str:
-        return f"Offset   Size  {'Member':<{_name_width(width)}}  Type" + " and samples" * bool(
-            self._subject
-        )
+        start = f"Offset   Size    {'Member':<{_name_width(width)}}Type"
+        return start.ljust(width - 1 - len(_HEAT_COLUMNS)) + _HEAT_COLUMNS * bool(self._subject)
 
     def rows(self) -> Sequence[Row]:
         rows, line = [], 0
@@ -171,14 +172,24 @@ class LayoutPage(Page):
         )
         indent, room = "  " * max(len(piece.path) - 1, 0), _name_width(width)
         name = f"{indent}{sign} {shorten(piece.name, room - len(indent) - 2)}"
-        note = f"  {piece.note}" if piece.note else ""
-        spelt = shorten(piece.type, max(width - room - 17 - len(note), 10))
+        note = _figures(piece).ljust(len(_HEAT_COLUMNS)) if self._subject else ""
+        left = max(width - room - 18 - len(note), 10)
+        spelt = shorten(piece.type, left).ljust(left)
         offset, size = piece.place
         style = STYLES[piece.use]
         figures = (f"{offset:>6} {size:>6}  ", STYLES[Use.HOLE] if piece.use is Use.HOLE else "")
         return Text.assemble(
             figures, (f"{name:<{room}}  ", style), (spelt, "dim"), label(note, style)
         )
+
+
+def _figures(piece: Piece) -> str:
+    if (heat := piece.heat) is None:
+        return ""
+    kind = (heat.verdict or "").partition("-")[0]
+    return f" {heat.reads:>6} {heat.writes:>6} " + (
+        f"{heat.contention:4.0%} {kind}" if kind else ""
+    )
 
 
 def _name_width(width: int) -> int:

@@ -1,6 +1,5 @@
 """What every screen has: a title, a list, search, and the keys to go back."""
 
-import re
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -13,6 +12,7 @@ from textual.widgets import Input, Static
 from structprof.cli import progress
 from structprof.cli.terminal import plain
 from structprof.cli.views.members import Use
+from structprof.cli.views.names import brief, shorten
 from structprof.cli.views.tui.listing import Listing, Row, fixed
 
 # Blue and orange stay apart for colour-blind readers, and each use also has its word or sign.
@@ -24,7 +24,6 @@ STYLES = {
     Use.CONTENDED: "bold #ff7a59",
 }
 
-_QUALIFIER = re.compile(r"^(struct |class |union |\w+(<…>)?::)")
 _EVERYWHERE = {
     "↑ ↓ j k": "move; also PgUp, PgDn, Space, Home and End",
     "< >": "scroll sideways",
@@ -38,27 +37,9 @@ _EVERYWHERE = {
 
 
 def label(text: str, style: str = "") -> Text:
-    styled = Text(plain(text))
+    styled = Text(brief(plain(text)))
     styled.stylize(style)
     return styled
-
-
-def shorten(name: str, width: int) -> str:
-    """Template arguments go first, from the inside out; then namespaces; then the start."""
-    name = plain(name)
-    for depth in range(name.count("<"), 0, -1) if len(name) > width else ():
-        kept, level = [], 0
-        for letter in name:
-            level -= letter == ">" and level > 0
-            if level < depth:
-                kept.append(letter + ("…" if letter == "<" and level == depth - 1 else ""))
-            level += letter == "<"
-        if len(short := "".join(kept)) <= width or depth == 1:
-            name = short
-            break
-    while len(name) > width and (shorter := _QUALIFIER.sub("", name, 1)) != name:
-        name = shorter
-    return name if len(name) <= width else "…" + name[len(name) - max(width - 1, 0) :]
 
 
 class Page(Screen[None]):

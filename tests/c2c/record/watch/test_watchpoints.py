@@ -97,8 +97,7 @@ def test_no_watch_confirms_nothing(tmp_path):
 
 def test_lost_addresses_are_recovered(tmp_path):
     def lost(report):
-        reasons = report["naming"]["unnamed"].items()
-        return sum(share for reason, share in reasons if "overwritten" in reason)
+        return report["naming"]["blind"]
 
     program = build_text(LOSING, tmp_path)
     without = record(program, "--no-watch", millions=60)[1]

@@ -1,0 +1,41 @@
+"""Long C++ and Rust names, cut down for a screen. A pipe always gets them whole."""
+
+import re
+
+from structprof.cli.terminal import plain
+
+_LONGEST_ARGUMENTS = 32
+_BRACKET = re.compile(r"(?<=\w)(?<!operator)<(?![<= ])|(?<!-)>")
+_QUALIFIER = re.compile(r"^(const |volatile |struct |class |union |\w+(<…>)?::)")
+
+
+def brief(text: str) -> str:
+    """Any text, with each long list of template arguments left out."""
+    parts, opened, done = [], [], 0
+    for bracket in _BRACKET.finditer(text):
+        if bracket[0] == "<":
+            opened.append(bracket.end())
+        elif opened:
+            start = opened.pop()
+            if not opened and bracket.start() - start > _LONGEST_ARGUMENTS:
+                parts.append(text[done:start] + "…")
+                done = bracket.start()
+    return "".join(parts) + text[done:]
+
+
+def shorten(name: str, width: int) -> str:
+    """Template arguments go first, from the inside out; then namespaces; then the start."""
+    name = plain(name)
+    for depth in range(name.count("<"), 0, -1) if len(name) > width else ():
+        kept, level = [], 0
+        for letter in name:
+            level -= letter == ">" and level > 0
+            if level < depth:
+                kept.append(letter + ("…" if letter == "<" and level == depth - 1 else ""))
+            level += letter == "<"
+        if len(short := "".join(kept)) <= width or depth == 1:
+            name = short
+            break
+    while len(name) > width and (shorter := _QUALIFIER.sub("", name, 1)) != name:
+        name = shorter
+    return name if len(name) <= width else "…" + name[len(name) - max(width - 1, 0) :]
