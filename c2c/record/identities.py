@@ -1,7 +1,5 @@
 """Note which file each mapped binary was, while it is still there to be looked at."""
 
-import os
-import stat
 import struct
 import time
 from collections.abc import Iterable
@@ -11,6 +9,7 @@ from structprof.c2c.perfdata.extras import MATCHES_NOTHING, Stamp
 from structprof.c2c.perfdata.writer import pack_name, pack_record
 from structprof.c2c.record import running
 from structprof.c2c.record.machine import Machine
+from structprof.c2c.record.mapped import find_mapped
 from structprof.c2c.record.records import Mapping
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.binaries.files import BadFileError, map_file
@@ -76,20 +75,9 @@ class Identities:
 
     def _find(self, mapping: Mapping) -> tuple[str | None, Stamp]:
         process = self._machine.proc / str(mapping.pid)
-        as_process_sees = f"{process}/root{mapping.path}"
-        exact = f"{process}/map_files/{mapping.start:x}-{mapping.start + mapping.length:x}"
-        for place in (as_process_sees, mapping.path, exact, f"{process}/exe"):
-            try:
-                status = os.stat(place)
-            except OSError:
-                continue
-            # Overlay file systems renumber inodes, or only mark their upper bits. But a file that
-            # has lain untouched since before we began is the one that was mapped.
-            same_inode = (status.st_ino ^ mapping.inode) & 0xFFFFFFFF == 0
-            untouched = place == as_process_sees and status.st_ctime_ns < self._began
-            if stat.S_ISREG(status.st_mode) and (same_inode or untouched):
-                return place, Stamp.of(status)
-        return None, MATCHES_NOTHING
+        span = range(mapping.start, mapping.start + mapping.length)
+        found = find_mapped(process, mapping.path, span, mapping.inode, self._began)
+        return (found[0], Stamp.of(found[1])) if found else (None, MATCHES_NOTHING)
 
 
 def _build_id(path: str | None) -> bytes | None:

@@ -1,12 +1,14 @@
 """Build the programs beside this file, and ask a recording's allocation log what it knows."""
 
 import ctypes.util
+import os
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
 from structprof.c2c.binaries import Binaries
+from structprof.c2c.perfdata import heap
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.resolve.accesses import NONE
 from structprof.c2c.resolve.resolver import Resolver
@@ -34,6 +36,19 @@ def record(folder, *command, backend="timer", **options):
     """Returns the recording, and what the command printed."""
     path = folder / "perf.data"
     return path, structprof("c2c", "record", "--backend", backend, "-o", path, *command, **options)
+
+
+def logging_to(journal):
+    """The variables with which the library keeps a log, though no recorder runs."""
+    inodes = [os.stat(f"/proc/self/ns/{kind}").st_ino for kind in ("pid", "time")]
+    return {
+        "STRUCTPROF_NAMESPACES": "{}:{}".format(*inodes),
+        "STRUCTPROF_HEAP": f"{journal.inode}:{journal.path}",
+    }
+
+
+def log_in(journal):
+    return heap.fold(memoryview(Path(journal.path).read_bytes()))
 
 
 class _Questions(SimpleNamespace):

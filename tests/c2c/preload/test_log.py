@@ -11,10 +11,13 @@ import pytest
 
 from structprof.c2c.perfdata import heap
 from structprof.c2c.perfdata.recording import Recording
+from structprof.c2c.record.preload.journal import Journal
+from structprof.c2c.record.preload.loading import library_path
+from structprof.c2c.record.preload.preparation import LIBRARY
 from structprof.c2c.resolve.accesses import NONE
 from structprof.c2c.resolve.lifetimes import Lifetimes
 from tests import programs
-from tests.c2c.preload.harness import build, holders, library, record, rows
+from tests.c2c.preload.harness import build, holders, library, log_in, logging_to, record, rows
 from tests.support import run, structprof, tool
 
 
@@ -70,6 +73,22 @@ def test_a_storm_is_thinned_out_but_never_misreported(built, tmp_path):
     assert found[-1] == 5000
     with Recording.open(path) as recording:
         assert len(recording.blobs[heap.BLOB]) < 5_000_000
+
+
+def test_a_full_log_makes_room_by_forgetting_brief_lives(built, tmp_path):
+    journal = Journal(tmp_path)
+    with open(journal.path, "r+b") as file:  # credit enough to fill it four times at once
+        file.seek(64)
+        file.write(struct.pack("<qQ", 1 << 40, 1 << 62))
+    environment = {**logging_to(journal), "LD_PRELOAD": library_path(LIBRARY)}
+    told = np.array(rows(run(built("storm.c"), 2, env=environment).stdout), np.uint64)
+    entries = log_in(journal).entries
+    assert len(entries) == 1 << 19
+    lifetimes = Lifetimes(*(entries[name] for name in ("address", "size", "born", "died")))
+    found = lifetimes.find(told[:, 1], told[:, 0])
+    known = found != NONE
+    assert np.array_equal(entries["size"][found[known]], told[known, 2])
+    assert known[-50:].mean() > 0.5 > known[:200].mean()
 
 
 @pytest.mark.filterwarnings("ignore:.*is unfinished")

@@ -1,18 +1,16 @@
 """The library from other compilers, beside another C library, and on the other architecture."""
 
-import os
 from contextlib import closing
 
 import numpy as np
 import pytest
 
-from structprof.c2c.perfdata import heap
 from structprof.c2c.record.preload.channel import Channel
 from structprof.c2c.record.preload.journal import Journal
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.code.program import Program
 from tests import programs
-from tests.c2c.preload.harness import PROGRAMS, holders, record, rows
+from tests.c2c.preload.harness import PROGRAMS, holders, log_in, logging_to, record, rows
 from tests.support import ROOT, run, tool
 
 SOURCES = sorted((ROOT / "c2c/record/preload/libstructprof").glob("*.c"))
@@ -38,13 +36,11 @@ def test_aarch64_under_emulation(tmp_path):
     run(compiler, *STRICT, *SOURCES, *linking, "-Wl,-z,initfirst", "-o", library)
     program = programs.build(PROGRAMS / "storm.c", tmp_path, "-no-pie", compiler=compiler)
     journal = Journal(tmp_path)
-    inodes = [os.stat(f"/proc/self/ns/{kind}").st_ino for kind in ("pid", "time")]
     with closing(Channel(1_000_000, 4096)) as channel:
         environment = {
             "QEMU_LD_PREFIX": "/usr/aarch64-linux-gnu",
             "QEMU_SET_ENV": f"LD_PRELOAD={library}",
-            "STRUCTPROF_NAMESPACES": "{}:{}".format(*inodes),
-            "STRUCTPROF_HEAP": f"{journal.inode}:{journal.path}",
+            **logging_to(journal),
             "STRUCTPROF_TICKS": f"{channel.inode}:{channel.path}",
         }
         _, address, size = rows(run(tool("qemu-aarch64"), program, 3, env=environment).stdout)[-1]
@@ -55,8 +51,7 @@ def test_aarch64_under_emulation(tmp_path):
     def functions(addresses):
         return [found.name for found in map(symbols.function_at, addresses.tolist()) if found]
 
-    with open(journal.path, "rb") as file:
-        log = heap.fold(memoryview(file.read()))
+    log = log_in(journal)
     (entry,) = log.entries[(log.entries["address"] == address) & (log.entries["size"] == size)]
     assert functions(log.stacks["frames"][entry["stack"]]) == ["main", "_start"]
     ticks = ticks[ticks["period"] != 0]
