@@ -57,9 +57,13 @@ class Describer:
             cost[fields[edge.field].name] += round(edge.cost)
         names = sorted(by_name, key=lambda name: (-cost[name], name))
         allocations, caveat = self._contention.origins.describe(case.fields)
+        pattern = self._pattern(case)
+        is_bare = not allocations and all(name.startswith("*") for name in names)
+        if pattern is Pattern.ELEMENTS and is_bare and not caveat:
+            caveat = "no array was seen, so these may be separate variables that lie side by side"
         return Finding(
             case.verdict,
-            self._pattern(case),
+            pattern,
             part(case.cost, all_contention),
             part(case.cost, whole_run),
             inferred=not case.proofs and case.verdict is not Verdict.REMOTE_MEMORY,

@@ -39,12 +39,17 @@ def relate(resolver: Resolver, one: Accesses, other: Accesses) -> Ints:
     is_small = resolver.allocations.objects["size"][one.allocation] < _SMALLEST_POOL
     on_stack = resolver.stacks.hold(one) | resolver.stacks.hold(other)
     is_one_piece = on_stack | has_symbols | (together & is_small)
+    # Plain numbers have a root for each pointer that reaches them.
+    is_number = np.array([*(not root.is_record for root in resolver.roots), False])
+    like_numbers = is_number[one.root] & is_number[other.root]
+    like_numbers &= sizes[one.root] == sizes[other.root]
     cases = [
         (has_symbols & (one.symbol != other.symbol), Relation.GLOBALS),
         (apart, Relation.ALLOCATIONS),
         (same_object & in_elements, Relation.ELEMENTS),
         (same_object, Relation.FIELDS),
         ((together | on_stack) & in_step, Relation.ELEMENTS),
+        (together & like_numbers, Relation.ELEMENTS),
         # Without the log: allocations mostly have a header or rounding between them.
         (same_type & (distance == sizes[one.root]), Relation.ELEMENTS),
         (has_symbols & ~typed, Relation.FIELDS),

@@ -38,6 +38,27 @@ def test_elements_with_a_gap_are_no_allocations(tmp_path):
     assert sites(finding) == [(line_of("objects.c", "/* the array */"), "xcalloc", 256, 1)]
 
 
+NUMBERS = """
+#include "pin.h"
+#define REPEAT for (long i = rounds; i--;)
+static long rounds;
+static void *add(void *word) { atomic_long *p = word; REPEAT ++*p; return 0; }
+static void *take(void *word) { atomic_long *q = word; REPEAT --*q; return 0; }
+int main(int argc, char **argv)
+{
+    atomic_long *counts = calloc(2, sizeof(long));
+    rounds = rounds_from(argc, argv);
+    run_pair(add, counts, take, counts + 1);
+}
+"""
+
+
+def test_numbers_in_one_block_are_elements_by_any_name(tmp_path):
+    program = programs.build_text(NUMBERS, tmp_path)
+    finding = programs.record(program)[1]["findings"][0]
+    assert (finding["pattern"], finding["caveat"]) == ("elements", None)
+
+
 def test_nothing_on_a_stack_is_an_allocation(tmp_path):
     finding = first_finding(tmp_path, "-DON_STACK")
     assert (finding["pattern"], finding["allocations"], finding["caveat"]) == ("elements", [], None)
