@@ -78,15 +78,28 @@ def growth_by_structprof(old: str, new: str) -> ByName:
     return found
 
 
+def are_namesakes(name: str, old: str, new: str) -> bool:
+    """Whether both builds have the same several structs of this name. Of those that one unit
+    defines, codiff compares each with the first."""
+    before, after = (
+        sorted(output(*STRUCTPROF, "layout", "-C", name, path).split(f"struct {name} {{"))
+        for path in (old, new)
+    )
+    return before == after and len(before) > 2
+
+
 def agree(old: str, new: str) -> bool:
     ours, theirs = growth_by_structprof(old, new), growth_by_codiff(old, new)
     named = sizes(new)  # codiff passes over typedefs, and records without a name
     same = [name for name in theirs if theirs[name] == ours.get(name)]
     unseen = sorted(name for name in ours.keys() - theirs.keys() if ours[name] == {0})
-    differing = sorted((theirs.keys() | (ours.keys() & named.keys())) - {*same, *unseen})
+    mixed_up = sorted(name for name in theirs.keys() - ours.keys() if are_namesakes(name, old, new))
+    differing = sorted((theirs.keys() | (ours.keys() & named.keys())) - {*same, *unseen, *mixed_up})
     print(f"diff and codiff agree on {len(same)} of {len(same) + len(differing)} changed structs")
     for name in differing:
         print(f"  {name}: {sorted(ours.get(name, ()))} by diff, {sorted(theirs[name])} by codiff")
+    if mixed_up:
+        print(f"unchanged, but with namesakes that codiff pairs wrongly: {', '.join(mixed_up)}")
     if unseen:
         print(f"changed within their size, by diff alone: {', '.join(unseen)}")
     return not differing

@@ -143,7 +143,18 @@ def _violations(breaches: list[Breach]) -> list[Violation]:
     found: dict[object, Violation] = {}
     for breach in sorted(breaches, key=lambda breach: not breach.is_certain):
         duty, culprit = breach.duty, blaming.of_breach(breach)
-        key = culprit.step.holder.id, culprit.step.member.name, duty.rule in PARTING
+        # Where no member changed, it is the record that needs one fix.
+        blamed = (
+            (culprit.step.holder.id, culprit.step.member.name)
+            if culprit.how
+            else breach.now.record.id
+        )
+        is_parting = duty.rule in PARTING
+        key = (
+            blamed,
+            is_parting,
+            None if is_parting or culprit.how else frozenset(one.names for one in duty.fields),
+        )
         before = breach.before and breach.before.root
         first = Violation(duty.rule, breach.is_certain, breach.now.root, [], culprit, before)
         violation = found.setdefault(key, first)

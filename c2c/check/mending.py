@@ -9,17 +9,16 @@ from typing import NamedTuple
 import msgspec
 
 from structprof.c2c.advice.editor import Editor, Fix
-from structprof.c2c.advice.layouts import Layouts, built
+from structprof.c2c.advice.layouts import Layouts
 from structprof.c2c.check import plans
 from structprof.c2c.check.checking import Check
 from structprof.c2c.check.duties import PARTING, Duty, Rule, standing
 from structprof.c2c.check.variables import Collision
 from structprof.c2c.check.violations import Violation
-from structprof.c2c.profile.fields import MemberLayout, TypeLayout
+from structprof.c2c.profile.fields import TypeLayout
 from structprof.layout.arranging.demands import Freedom
 from structprof.layout.arranging.plans import Plan
 from structprof.layout.arranging.shapes import Shape
-from structprof.layout.model import SourceLine
 from structprof.layout.source.patch import Patch
 from structprof.layout.source.requests import AlignVariable, RefusedError
 
@@ -58,15 +57,6 @@ class Mender:
     def alignment(self, collision: Collision) -> tuple[bytes, str | None]:
         """The patch that aligns both variables, or why there is none."""
         return self._alignments[collision]
-
-    def declared(self, record: TypeLayout, member: MemberLayout | None = None) -> SourceLine | None:
-        if record.file:
-            return SourceLine(record.file, (member and member.line) or record.line or 0)
-        try:  # neither rustc nor BTF says, but the source may
-            file, line, members = self._unpatched.location(built(record))
-        except RefusedError:
-            return None
-        return SourceLine(file, members.get(member.name, line) if member else line)
 
     def _align(self, collision: Collision) -> tuple[bytes, str | None]:
         one, other = (party.variable for party in collision.contest.parties)

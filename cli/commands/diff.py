@@ -3,9 +3,11 @@
 import argparse
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from structprof.c2c.check.declarations import declaration
+from structprof.c2c.profile.layouts import layout_of
 from structprof.cli import reviewing
 from structprof.cli.name_lists import split_names
 from structprof.cli.views import review
@@ -13,12 +15,13 @@ from structprof.cli.views.differences import Scale, review_of
 from structprof.errors import StructprofError
 from structprof.layout import selection
 from structprof.layout.cachelines import DEFAULT_SIZE
-from structprof.layout.diffing.causes import difference
+from structprof.layout.diffing.causes import Cause, difference
 from structprof.layout.diffing.matching import standalone, with_parts
 from structprof.layout.diffing.paths import Repository
 from structprof.layout.diffing.snapshots import is_snapshot, open_layouts, snapshot
-from structprof.layout.model import Type, Types
+from structprof.layout.model import SourceLine, Type, Types
 from structprof.layout.size_classes import ALLOCATORS, likely_allocator
+from structprof.layout.source.patch import Patch
 from structprof.saving import save_text
 
 EXAMPLES = """\
@@ -59,7 +62,8 @@ def run(args: argparse.Namespace) -> int:
             return 0
         allocator = args.allocator or likely_allocator(builds[1])
         scale = Scale(args.cacheline_size or DEFAULT_SIZE, allocator)
-        review.write(review_of(difference(*records), scale, repository), args.format, args.color)
+        found = review_of(difference(*records), scale, _locator(repository, args.source))
+        review.write(found, args.format, args.color)
     return 0
 
 
@@ -71,6 +75,20 @@ def _chosen(builds: list[Types], names: list[str]) -> list[list[Type]]:
         if not any(each[name] for each in found):
             raise StructprofError(selection.unknown("type", name, builds[-1].names()))
     return [with_parts(type_ for types in each.values() for type_ in types) for each in found]
+
+
+def _locator(repository: Repository, folder: str) -> Callable[[Cause], SourceLine | None]:
+    source = Patch(folder)
+
+    def locate(cause: Cause) -> SourceLine | None:
+        change = cause.change
+        # Of those with no place, only Rust's are worth a search: BTF means a kernel's worth of C.
+        if cause.declared or change is None or "::" not in cause.name:
+            return repository.place(cause.declared)
+        record = layout_of(change.new, None, is_library=False)
+        return declaration(source, record, change.first_edited.name if change.first_edited else "")
+
+    return locate
 
 
 @contextmanager

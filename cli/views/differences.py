@@ -1,6 +1,6 @@
 """What `diff` found, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from structprof.cli.views.report.wording import counted, listed
@@ -10,7 +10,7 @@ from structprof.layout.cachelines import lines_of
 from structprof.layout.diffing.causes import Cause, Difference
 from structprof.layout.diffing.changes import Change, Edit, How
 from structprof.layout.diffing.fields import Field
-from structprof.layout.diffing.paths import Repository
+from structprof.layout.model import SourceLine
 from structprof.layout.size_classes import ALLOCATORS
 from structprof.layout.spelling import type_name
 
@@ -47,9 +47,11 @@ class Scale(NamedTuple):
         return f" ({', '.join(steps)})" if steps else ""
 
 
-def review_of(found: Difference, scale: Scale, repository: Repository) -> Review:
+def review_of(
+    found: Difference, scale: Scale, locate: Callable[[Cause], SourceLine | None]
+) -> Review:
     causes = sorted(found.causes, key=lambda one: (one.old_size - one.new_size, one.name))
-    remarks = [_remark(cause, scale, repository) for cause in causes]
+    remarks = [_remark(cause, scale, locate(cause)) for cause in causes]
     return Review(
         command="diff",
         summary=_summary(found),
@@ -72,20 +74,19 @@ def _summary(found: Difference) -> str:
     return text
 
 
-def _remark(cause: Cause, scale: Scale, repository: Repository) -> Remark:
+def _remark(cause: Cause, scale: Scale, place: SourceLine | None) -> Remark:
     old, new, change = cause.old_size, cause.new_size, cause.change
     verb = "grew" if new > old else "shrank" if new < old else "changed"
     sizes = f"from {old} to {new} bytes" if old != new else f"within its {counted(new, 'byte')}"
     # A typedef is seldom allocated by itself.
     own = [(old, new)] if change else []
     is_worse = any(scale.is_worse(*pair) for pair in [*own, *map(_sizes, cause.ripples)])
-    edited = (edit.new.member.declared for edit in (change.edits if change else ()) if edit.new)
     return Remark(
         rule=f"type-{verb}",
         level="warning" if is_worse else "note",
         subjects=[cause.name],
         message=f"{cause.name} {verb} {sizes}{scale.crossings(old, new) if change else ''}.",
-        place=repository.place(next(filter(None, edited), cause.declared)),
+        place=place,
         details=[*(details(change, scale.line_size) if change else ()), *_ripples(cause, scale)],
         pictures=pictures(change, scale.line_size) if change and change.alters_layout else (),
         data=_sizes_as_json(old, new, scale) | _as_json(cause, scale),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from structprof.c2c.advice.describing import steps
 from structprof.c2c.check.builds import Build, Step
 from structprof.c2c.check.checking import Check
+from structprof.c2c.check.declarations import declaration
 from structprof.c2c.check.duties import PARTING, Named, Rule
 from structprof.c2c.check.mending import Mender, Remedy
 from structprof.c2c.check.variables import Collision
@@ -113,18 +114,17 @@ class Reporter:
 
     def _place(self, violation: Violation) -> SourceLine | None:
         if change := violation.change:
-            edited = (edit.new.member.declared for edit in change.edits if edit.new)
-            place = self._repository.place(next(filter(None, edited), change.new.declared))
+            place = self._repository.place(change.declared)
         elif violation.culprit:
             place = self._declared(violation.culprit.step)
         else:
             place = None
         if place is None and not violation.is_gone:
-            place = self._mender.declared(violation.root)
+            place = declaration(self._mender.patch, violation.root)
         return place or self._last_resort
 
     def _declared(self, step: Step) -> SourceLine | None:
-        return self._mender.declared(step.holder, step.member)
+        return declaration(self._mender.patch, step.holder, step.member.name)
 
     def _declarations(self, violation: Violation) -> Iterator[tuple[SourceLine, str]]:
         for field in violation.fields:

@@ -76,7 +76,7 @@ class _Tracer:
             roots = {id(cause): cause for causes in inner.values() for cause in causes}
             if not roots or any(_is_own(edit, inner) for edit in change.edits):
                 sizes = change.old.size or 0, change.new.size or 0
-                own = Cause(change.name, *sizes, change.new.declared, change)
+                own = Cause(change.name, *sizes, change.declared, change)
                 self._of_records[id(change)] = own
                 roots = {id(own): own}
             self._roots[id(change)] = list(roots.values())

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from structprof.layout.diffing.fields import Field, display_name, element_of, fields_of
-from structprof.layout.model import Type
+from structprof.layout.model import SourceLine, Type
 from structprof.layout.records import known_name
 from structprof.layout.spelling import Speller, tidy
 
@@ -53,6 +53,16 @@ class Change:
     @property
     def name(self) -> str:
         return display_name(self.new)
+
+    @property
+    def first_edited(self) -> Field | None:
+        return next((edit.new for edit in self.edits if edit.new), None)
+
+    @property
+    def declared(self) -> SourceLine | None:
+        """Of the first field that was edited, or else of the record."""
+        field = self.first_edited
+        return (field.member.declared if field else None) or self.new.declared
 
     @cached_property
     def kept(self) -> list[tuple[Field, Field]]:

@@ -130,6 +130,30 @@ def test_a_new_field_on_a_hot_line_warns(repository):
     assert text.startswith("src/conn.h:5: warning: conn.retries is new, so no profile")
 
 
+def test_a_profile_and_a_review_are_the_same_each_time(repository, adopted):
+    repository.commit(*MOVE)
+    reviews = set()
+    for seed in ("1", "2"):
+        options = {"env": {**os.environ, "PYTHONHASHSEED": seed}, "cwd": repository.top}
+        again = repository.top / "again.json"
+        structprof(
+            "c2c",
+            "report",
+            "-i",
+            "build/server.data",
+            "--binary",
+            "build/base",
+            "-o",
+            again,
+            **options,
+        )
+        assert again.read_text() == (adopted / "hot.json").read_text()
+        reviews.add(
+            structprof("check", "build/server", "--format=sarif", status=1, **options).stdout
+        )
+    assert len(reviews) == 1
+
+
 def run_action(repository, scratch, gh, **inputs):
     """Run its steps as a runner would. `gh` is the script that stands in for GitHub."""
     tool("jq")

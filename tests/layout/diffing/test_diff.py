@@ -141,6 +141,12 @@ def test_a_field_of_a_rust_variant(tmp_path):
     assert (finding["type"], edits(finding)) == ("m::Op", {("added", "Go.y")})
 
 
+def test_a_rust_field_is_found_in_the_source(diff):
+    old = "pub struct Job {\n    id: u64,\n}\npub fn f(job: &Job) -> &Job { job }"
+    job = diff(("id: u64,", "id: u64,\n    tries: u8,"), old=old, name="m.rs")["m::Job"]
+    assert (job["file"], job["line"]) == ("m.rs", 3)
+
+
 def test_namesakes_are_told_apart_by_their_files(tmp_path):
     (tmp_path / "b.c").write_text("struct node { long key; char colour; } b;")
     for name, more, order in [("old", "", "ab"), ("new", "long weight;", "ba")]:
