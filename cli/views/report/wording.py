@@ -20,6 +20,7 @@ from structprof.cli.views.tables.grid import ranges
 
 _MOST_LISTED = 3
 _MUCH_UNSEEN = 0.2
+_ENOUGH_FOR_TABLES = 2000  # samples
 _SOURCES = {"pebs": "Intel PEBS", "ibs": "AMD IBS", "spe": "Arm SPE", "timer": "timer"}
 
 TITLES = {
@@ -172,6 +173,8 @@ def why_nothing(profile: Profile) -> str:
     found = "Nothing found: threads ran at the same time, and no cacheline was seen to bounce."
     if profile.naming.blind >= _MUCH_UNSEEN:
         found += f" But {percent(profile.naming.blind)} of the accesses had no address."
+    if run.samples < _ENOUGH_FOR_TABLES:
+        found += " Contention spread over many objects would take more samples to show."
     return found
 
 
