@@ -99,7 +99,8 @@ def true_paths(type_: Type, offset: int) -> Iterator[tuple[Step, ...]]:
         return
     yield ()
     for member in type_.members if type_.kind in RECORDS else ():
-        is_open = member is type_.members[-1] and offset >= member.offset and not member.bit_size
+        is_flexible = member is type_.members[-1] and member.type.kind is Kind.ARRAY
+        is_open = is_flexible and offset >= member.offset and (member.type.count or 0) <= 1
         if member.offset <= offset < member.end or is_open:
             step = Step(known_name(type_), member.name, member.bit_size)
             yield from ((step, *rest) for rest in true_paths(member.type, offset - member.offset))

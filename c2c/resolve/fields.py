@@ -1,16 +1,21 @@
 """Field names: one for each place in a type, whichever object or element it is in."""
 
+import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from structprof.c2c.profile.keys import record_key
 from structprof.c2c.resolve.libraries import is_library_record, is_lock
 from structprof.c2c.resolve.paths import Part, is_empty, walk
 from structprof.c2c.resolve.roots import Root
-from structprof.layout.model import RECORDS, Member, Role, Type, underlying
+from structprof.layout.model import RECORDS, Kind, Member, Role, Type, underlying
 from structprof.layout.records import BASES, Path, known_name
 
 _MOST_CANDIDATES = 6
+_DEEPEST_BASE = 8
+# A lambda's captures, a Rust closure's, and the variables that gcc's OpenMP regions share.
+_CLOSURE = re.compile(r"(<lambda\(.*\)>|\{closure_env#\d+\}(<.*>)?|\.omp_data_s\.\d+)$")
 
 
 class Field(NamedTuple):
@@ -60,8 +65,8 @@ def spell(root: Root, parts: Sequence[Part], *, indices: bool = False) -> str:
     labels = [
         f"[{(part.offset - outer.offset) // part.size if indices else 'i'}]"
         if part.is_element
-        else _label(part)
-        for outer, part in zip(parts[start:], parts[start + 1 :], strict=False)
+        else _label(parts, depth)
+        for depth, (outer, part) in enumerate(pairwise(parts[start:]), start + 1)
     ]
     path = "".join(labels)
     if type_name is None and root.variable.startswith("*") and path:
@@ -72,11 +77,45 @@ def spell(root: Root, parts: Sequence[Part], *, indices: bool = False) -> str:
 def holder_name(root: Root, offset: int) -> str:
     """A pointer's name, without the insides of a library's vector or smart pointer."""
     parts = walk(root.type, offset)
+    if captured := _captured(parts):
+        return captured
     kept = len(parts)
     while kept > 1 and (holder := parts[kept - 1].holder) and is_library_record(holder):
         kept -= 1
     is_container = kept == 1 < len(parts) and root.is_telling
     return root.variable.removeprefix("*") if is_container else spell(root, parts[:kept])
+
+
+def _captured(parts: Sequence[Part]) -> str | None:
+    """The variable that a member of a closure stands for, if the way ends in one."""
+    for part in reversed(parts):
+        if part.holder and part.members and not is_library_record(part.holder):
+            name = part.members[0].name.removeprefix("__").removeprefix("_ref__")
+            return name if _is_closure(part.holder) else None
+    return None
+
+
+def _is_closure(record: Type) -> bool:
+    is_nameless_class = record.kind is Kind.CLASS and not known_name(record)  # clang's
+    is_gccs = not known_name(record) and all(one.name.startswith("__") for one in record.members)
+    return is_nameless_class or is_gccs or bool(_CLOSURE.search(record.name))
+
+
+def _qualifier(parts: Sequence[Part], depth: int) -> str:
+    """The base class, where a member's own name would mean another in the derived class."""
+    name, base = parts[depth].members[0].name, parts[depth].holder
+    while depth > 1 and parts[depth - 1].members and parts[depth - 1].members[0].role in BASES:
+        depth -= 1
+        derived, taken = parts[depth].holder, parts[depth].members[0]
+        if base and derived and any(_declares(it, name) for it in derived.members if it != taken):
+            return f"{base.name}::"
+    return ""
+
+
+def _declares(member: Member, name: str, depth: int = 0) -> bool:
+    if member.role is not Role.BASE or depth > _DEEPEST_BASE:
+        return member.name == name
+    return any(_declares(one, name, depth + 1) for one in underlying(member.type).members)
 
 
 def _start(root: Root, parts: Sequence[Part]) -> tuple[int, str | None]:
@@ -93,7 +132,8 @@ def _start(root: Root, parts: Sequence[Part]) -> tuple[int, str | None]:
     return 0, known_name(underlying(root.type)) or None if is_through_pointer else None
 
 
-def _label(part: Part) -> str:
+def _label(parts: Sequence[Part], depth: int) -> str:
+    part = parts[depth]
     if part.is_padding:
         return ".<padding>"
     if part.type is None:
@@ -108,7 +148,7 @@ def _label(part: Part) -> str:
         return ".<vtable>"
     if not member.name or member.role in BASES or _is_wrapper(part.holder):
         return ""
-    return f".{member.name}"
+    return f".{_qualifier(parts, depth)}{member.name}"
 
 
 def _first_name(member: Member) -> str:

@@ -30,7 +30,7 @@ _KERNEL_WRAPPER = re.compile(
     r"(atomic|atomic64|atomic_long|refcount|rcuref|file_ref|local|local64)_(t|struct)$"
 )
 _LOCK = re.compile(
-    r"(pthread_(mutex|rwlock|spinlock|cond|barrier)_t|mtx_t|cnd_t|sem_t|omp_lock_t"
+    r"(pthread_(mutex|rwlock|spinlock|cond|barrier)_t|mtx_t|cnd_t|sem_t|omp_lock_t|(std::)?atomic_flag"
     r"|(raw_|arch_)?(spin|rw)lock(_t)?|qspinlock|mutex|rw_semaphore"
     r"|std::(__\w+::)?\w*mutex|std::sys::[\w:]*::(Mutex|RwLock)|[\w:]*::Raw(Mutex|RwLock))$"
 )

@@ -40,6 +40,10 @@ class Binary:
         pointers = re.findall(r"^(\w+) +\w+ R_X86_64_RELATIVE +(\w+)", relocations, re.M)
         self._pointers = {int(slot, 16): int(target, 16) for slot, target in pointers}
 
+    def find(self, text):
+        [function] = [name for name in self._entries if text in name]
+        return function
+
     def names(self, function):
         return set(self._names(self._entries[function], ()))
 

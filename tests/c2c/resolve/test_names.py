@@ -51,6 +51,7 @@ def test_c_linked_in_other_ways(tmp_path, compiler, linking):
 def test_cpp(tmp_path, compiler, level):
     binary = build(tmp_path, "cases.cpp", compiler, f"-O{level}")
     assert mistakes(binary, "cases.cpp", r"app::(?!.*\._M_)") == {}
+    assert "hits[i]" in binary.names(binary.find("counts_in_lambdaE"))
 
 
 @levels

@@ -11,6 +11,7 @@ struct Counted { std::atomic<long> references; };
 struct Shape { virtual long area() const; long id; };
 struct Square : Shape, Counted { long side; long area() const override; };
 struct Logged : virtual Counted { long lines; };
+struct Renamed : Shape { long id; };
 struct Slot { long key, value; };
 struct Pool {
     std::vector<Slot> slots;
@@ -22,6 +23,7 @@ template <typename Count> struct Gauge { Count low, high; void raise() { high +=
 
 long Shape::area() const { return 0; }
 long Square::area() const { return 1; }
+Renamed renamed;
 Logged logged;
 Pool pool;
 }  // namespace app
@@ -32,6 +34,9 @@ CASE long by_reference(const Slot &slot) // app::Slot.value
 
 CASE long first_base(Square *square) // app::Square.id
 { return square->id; }
+
+CASE long hidden(Renamed *one) // app::Renamed.app::Shape::id app::Renamed.id
+{ return one->Shape::id * one->id; }
 
 CASE void second_base(Square *square) // app::Square.references
 { square->references++; }
@@ -68,5 +73,13 @@ CASE int in_array(Pool &pool, long index) // app::Pool.recent[i]
 
 CASE long captured(Slot *slot) // app::Slot.value
 { auto read = [&]() __attribute__((noinline)) { return slot->value; }; return read() + 1; }
+
+// What a lambda captures has the name of the variable.
+extern "C" void counts_in_lambda(long index) {
+    std::vector<std::atomic<int>> hits(2);
+    auto count = [&]() __attribute__((noinline)) { hits[index]++; };
+    void (decltype(count)::*volatile call)() const = &decltype(count)::operator();
+    (count.*call)();
+}
 
 int main() {}
