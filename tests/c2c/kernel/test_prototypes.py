@@ -11,7 +11,7 @@ from structprof.c2c.resolve.instructions import Instructions
 from structprof.c2c.resolve.roots import Fit, fit
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.binaries.search import DebugSearch
-from tests.c2c.kernel.pretend import SLIDE, symbols, vmlinux
+from tests.c2c.kernel.pretend import SLIDE, address_of, symbols, vmlinux
 
 _FUNCTIONS = 120
 
@@ -64,3 +64,23 @@ def test_clones_and_namesakes_get_no_prototype(by_btf):
     assert len(doubtful) > 500
     assert not [at for at in doubtful if by_btf.function_at(at).parameters]
     assert [one.name for one in by_btf.function_at(dict(listed)["fput"]).parameters] == ["file"]
+
+
+@pytest.mark.parametrize(
+    ("function", "reached"),
+    [
+        ("dst_cache_set_ip4", "dst_cache_pcpu"),  # this_cpu_ptr() of dynamic memory
+        ("dst_cache_destroy", "dst_cache_pcpu"),  # per_cpu_ptr()
+        ("__fget_light", "files_struct"),  # through %gs:current_task
+    ],
+)
+def test_types_pass_through_per_cpu_memory(by_btf, function, reached):
+    start, end = by_btf.function_range(address_of(function) - SLIDE)
+    instructions = Instructions()
+
+    targets = [
+        instructions.typing(CodeAddress("[kernel]", by_btf, one.address)).target
+        for one in by_btf.machine.outline(by_btf.elf.read(start, end - start), start)
+    ]
+
+    assert reached in {target.root.type.name for target in targets if target}
