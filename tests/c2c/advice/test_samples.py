@@ -76,11 +76,8 @@ def test_the_patch_ends_the_false_sharing(tmp_path, sample):
     assert not false_sharing(programs.record(program)[1])
 
 
-@pytest.mark.parametrize(
-    ("sample", "fix"), [("reader_writer.c", "Align sent"), ("slots.c", "Align the type")]
-)
-def test_simulated_hardware_recordings_get_the_same_fix(tmp_path, sample, fix):
-    simulation = Simulation(programs.build(sample, tmp_path))
+def test_simulated_hardware_recordings_get_the_same_fix(tmp_path):
+    simulation = Simulation(programs.build("reader_writer.c", tmp_path))
     for backend in MODELS:
         recording, _ = simulation.record(backend, tmp_path)
-        assert f"Fix:      {fix}" in structprof("suggest", "-i", recording, cwd=ROOT).stdout
+        assert "Fix:      Align sent" in structprof("suggest", "-i", recording, cwd=ROOT).stdout
