@@ -48,9 +48,7 @@ def read_file(path: StrPath) -> memoryview:
             except ValueError as error:
                 raise BadFileError(path, f"cannot be decompressed: {error}") from None
             if not unpacked:  # zstandard is silent where its input ends early
-                raise BadFileError(
-                    path, "decompresses to nothing; if it is cut short, copy it again"
-                )
+                raise BadFileError(path, "cannot be decompressed: it is empty or cut short")
             return unpacked
     if payload is not None:
         raise BadFileError(path, "this boot image is not packed by gzip, xz, zstd or lz4")
