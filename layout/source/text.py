@@ -106,7 +106,7 @@ def words_in(text: str) -> set[str]:
 
 def last_name(qualified: str) -> str:
     """`Traffic`, for `net::Traffic<std::size_t>`."""
-    count = 1
+    count = qualified.count("<")
     while count:
         qualified, count = re.subn(r"<[^<>]*>", "", qualified)
     return qualified.rpartition("::")[2].strip()

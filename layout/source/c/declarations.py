@@ -79,6 +79,13 @@ def tag_of(unit: Unit, record: Node) -> str:
     return last_name(text(part(record, "name"))) or f"{unit.source.path}@{record.start_byte}"
 
 
+def parameters(function: Node) -> list[Node]:
+    declarator = part(function, "declarator")
+    while declarator and not part(declarator, "parameters"):
+        declarator = part(declarator, "declarator") or next(iter(children(declarator)), None)
+    return children(part(declarator, "parameters"))
+
+
 def has_specifier(declaration: Node, *words: str) -> bool:
     return any(text(child) in words for child in declaration.children)
 

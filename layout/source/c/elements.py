@@ -18,8 +18,9 @@ from structprof.layout.source.c.declarations import (
     operator,
     outside,
 )
-from structprof.layout.source.c.exposure import BYTE_FUNCTIONS, INPUT_OUTPUT, steps_from
+from structprof.layout.source.c.exposure import BYTE_FUNCTIONS, INPUT_OUTPUT
 from structprof.layout.source.c.family import Family
+from structprof.layout.source.c.flow import steps_from
 from structprof.layout.source.c.matching import Definition
 from structprof.layout.source.c.names import Names
 from structprof.layout.source.c.pieces import Respell

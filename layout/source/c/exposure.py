@@ -15,12 +15,12 @@ from structprof.layout.source.c.declarations import (
     base_shape,
     callee,
     cast_type,
-    operator,
     outside,
 )
 from structprof.layout.source.c.family import Family
+from structprof.layout.source.c.flow import Flow, View
 from structprof.layout.source.c.units import Unit
-from structprof.layout.source.syntax import children, kind, part, text, within
+from structprof.layout.source.syntax import children, part, text
 
 BYTES = re.compile(r"((un)?signed )?char|_*u(int)?8(_t)?|byte|u_?char")
 BYTE_FUNCTIONS = re.compile(r"mem(set|cpy|move|cmp)|b(zero|copy|cmp)|explicit_bzero|unsafe_memcpy")
@@ -46,7 +46,7 @@ def _declared_so(family: Family) -> Iterator[str]:
         yield "it is a union"
     if "uapi" in home.source.path.split("/"):
         yield f"{home.source.path} is an interface to user space"
-    if wire := _WIRE_TYPE.search(text(family.record)):
+    if _is_plain_data(family) and (wire := _WIRE_TYPE.search(text(family.record))):
         yield f"its {wire[0]} marks it as a wire format"
     for tag in sorted(family.tags & family.names.records.keys(), key=family.tag.__ne__):
         record, unit = family.names.records[tag]
@@ -55,6 +55,11 @@ def _declared_so(family: Family) -> Iterator[str]:
             yield f"{which} is packed"
         if record.type == "union_specifier" and _overlays(family, tag):
             yield f"the union at {unit.place(record)} lays other members over it"
+
+
+def _is_plain_data(family: Family) -> bool:
+    """With a pointer or a lock in it, a member in network order is just an address or a port."""
+    return not re.search(r"\*|atomic|mutex|lock|list_head", text(family.record), re.IGNORECASE)
 
 
 def _is_packed(unit: Unit, record: Node) -> bool:
@@ -88,7 +93,7 @@ def _leaves_the_program(family: Family) -> Iterator[str]:
         if INPUT_OUTPUT.fullmatch(name):
             if _takes_its_bytes(family, unit, call):
                 yield f"its bytes go through {name}() at {unit.place(call)}, so it is a wire format"
-        elif _BYTE_ORDER.fullmatch(name):
+        elif _BYTE_ORDER.fullmatch(name) and _is_plain_data(family):
             converted = [*given, part(call.parent, "left")]
             if any(one and member_of(family, unit, one) for one in converted):
                 yield f"{name}() at {unit.place(call)} marks it as a wire format"
@@ -96,8 +101,8 @@ def _leaves_the_program(family: Family) -> Iterator[str]:
             shapes = (family.names.shape_of(unit, bare(one)) for one in given[:2])
             if name.endswith("cmp"):
                 yield f"{name}() at {unit.place(call)} compares it byte by byte, padding and all"
-            elif any(_is_byte_buffer(shape) for shape in shapes):
-                yield f"it is copied to or from plain bytes at {unit.place(call)}"
+            elif any(_is_other_memory(family, shape) for shape in shapes):
+                yield f"it is copied to or from another type at {unit.place(call)}"
     for unit, access in family.each("field_expression"):
         value = part(access.parent, "right") if text(part(access, "field")) == "iov_base" else None
         if value and family.points(unit, value):
@@ -114,72 +119,58 @@ def _takes_its_bytes(family: Family, unit: Unit, call: Node) -> bool:
     return len(given) > 2 and not is_typed and any(family.points(unit, one) for one in given)
 
 
-def _is_byte_buffer(shape: Shape | None) -> bool:
-    return bool(shape and shape.steps in (POINTER, ARRAY) and BYTES.fullmatch(shape.name))
+def _is_other_memory(family: Family, shape: Shape | None) -> bool:
+    if shape is None or not shape.steps.startswith((POINTER, ARRAY)):
+        return False
+    headers = family.leading & family.names.records.keys()
+    return shape.name not in {"void", *family.tags, *headers}
 
 
 def _read_as_another_type(family: Family) -> Iterator[str]:
     names = family.names
-    leading = leading_types(family)
     for unit, cast in family.each("cast_expression", "call_expression"):
-        if not (written := cast_type(cast)):
-            continue
-        to, source = names.resolved(base_shape(unit, written)), names.shape_of(unit, bare(cast))
-        tags = family.pointed_to(to), family.pointed_to(source)
-        other = source if tags[0] else to
-        if other is None or all(tags) or not any(tags) or other.steps != POINTER:
-            continue
-        is_record = other.is_tag or other.name in names.records
-        if is_record and family.tag in tags and other.name not in leading:
-            yield f"{unit.place(cast)} casts between it and {other.name}"
-        elif tags[1] and not is_record and _is_offset_blindly(outside(cast)):
-            yield f"{unit.place(cast)} reaches into it by a fixed offset"
+        written = cast_type(cast)
+        if written and family.pointed_to(base_shape(unit, written)) == family.tag:
+            source = names.shape_of(unit, bare(cast))
+            if source and source.steps == POINTER and _is_unrelated(family, source):
+                yield f"{unit.place(cast)} casts a pointer to {source.name} into one to it"
+    flow = Flow(names, ends_at=family.pointed_to)
+    for unit, pointer, tag in _pointers(family):
+        for view in flow.views(unit, pointer):
+            name = callee(view.call) if view.call else ""
+            if tag == family.tag and _is_unrelated(family, view.shape):
+                yield f"{unit.place(pointer)} casts it to {view.shape.name}"
+            elif view.steps_on:
+                yield f"{view.place} reaches into it by a fixed offset"
+            elif INPUT_OUTPUT.fullmatch(name) or name == "memcmp":
+                yield f"its bytes go through {name}() at {view.place}, so it is a wire format"
 
 
-def _is_offset_blindly(pointer: Node) -> bool:
-    use = pointer.parent
-    if use is None or "offsetof" in text(use) or any(within(use, "sizeof_expression")):
-        return False
-    if use.type == "binary_expression":
-        return operator(use) == "+"
-    return use.type == "subscript_expression" and part(use, "argument") == pointer
+def _pointers(family: Family) -> Iterator[tuple[Unit, Node, str]]:
+    """Each pointer to one of the family that is cast, passed or assigned."""
+    kinds = "argument_list", "cast_expression", "init_declarator", "assignment_expression"
+    for unit, node in family.each(*kinds):
+        value = part(node, "value") or part(node, "right")
+        for pointer in [value] if value else node.named_children:
+            if tag := family.pointed_to(family.names.shape_of(unit, pointer)):
+                yield unit, pointer, tag
+
+
+def _is_unrelated(family: Family, shape: Shape) -> bool:
+    is_record = shape.is_tag or shape.name in family.names.records
+    return is_record and shape.name not in family.tags and shape.name not in family.leading
 
 
 def _walked_by_address(family: Family) -> Iterator[str]:
+    flow = Flow(family.names, ends_at=lambda shape: shape.is_tag or BYTES.fullmatch(shape.name))
     for unit, node in family.each("pointer_expression"):
         target = address_of(node)
-        if not (target and (name := member_of(family, unit, target))):
-            continue
-        pointer = outside(node)
-        while (
-            pointer.parent and cast_type(pointer.parent) and not BYTES.search(text(pointer.parent))
-        ):
-            pointer = outside(pointer.parent)
-        if _is_stepped(pointer) or any(map(_is_stepped, _copies(family, unit, pointer))):
-            yield f"{unit.place(node)} steps from the address of {name} to its neighbours"
-
-
-def _copies(family: Family, unit: Unit, pointer: Node) -> Iterator[Node]:
-    """The uses of the local variable that a pointer initialises."""
-    holder = pointer.parent
-    if holder and holder.type == "init_declarator":
-        for name in within(part(holder, "declarator"), "identifier"):
-            for use in unit.occurrences(text(name)):
-                found = family.names.lookup(unit, use)
-                if found and found.declarator == holder:
-                    yield outside(use)
-
-
-def _is_stepped(pointer: Node) -> bool:
-    return steps_from(pointer.parent) == pointer
-
-
-def steps_from(node: Node | None) -> Node | None:
-    """The operand that an expression indexes or adds to, if it does."""
-    if kind(node) in ("subscript_expression", "update_expression"):
-        return part(node, "argument")
-    is_sum = kind(node) in ("binary_expression", "assignment_expression")
-    return part(node, "left") if is_sum and operator(node) in ("+", "-", "+=", "-=") else None
+        name = target and member_of(family, unit, target)
+        shape = family.names.shape_of(unit, node) if name else None
+        if shape and ARRAY not in shape.steps:
+            views = [View(unit, outside(node), shape), *flow.views(unit, node)]
+            if view := next((view for view in views if view.steps_on), None):
+                yield f"{view.place} steps from the address of {name} to its neighbours"
 
 
 def member_of(family: Family, unit: Unit, expression: Node) -> str | None:
@@ -194,20 +185,3 @@ def member_of(family: Family, unit: Unit, expression: Node) -> str | None:
         return name if field and field.owner == family.tag else None
     found = family.names.lookup(unit, expression) if expression.type == "identifier" else None
     return name if found and found.declaration in children(part(family.record, "body")) else None
-
-
-def leading_types(family: Family) -> set[str]:
-    """The types that start at the record's own address: its bases, its first member, and theirs."""
-    names, leading = family.names, set[str]()
-    waiting = [family.tag]
-    fields = [field for same_name in names.fields.values() for field in same_name]
-    while waiting:
-        owner = waiting.pop()
-        own = sorted((it for it in fields if it.owner == owner), key=lambda it: it.node.start_byte)
-        bases = [field for field in own if kind(field.node.parent) == "base_class_clause"]
-        for field in bases or own[:1]:
-            shape = names.resolved(field.shape)
-            if shape.is_object and shape.name not in leading:
-                leading.add(shape.name)
-                waiting.append(shape.name)
-    return leading

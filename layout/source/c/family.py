@@ -15,8 +15,8 @@ from structprof.layout.source.c.declarations import (
     tag_of,
 )
 from structprof.layout.source.c.names import Names
-from structprof.layout.source.c.units import Unit, Units
-from structprof.layout.source.syntax import part, text, within
+from structprof.layout.source.c.units import Unit, Units, may_be_cpp
+from structprof.layout.source.syntax import kind, part, text, within
 from structprof.layout.source.text import words_in
 from structprof.layout.source.tree import C_FAMILY
 
@@ -34,11 +34,15 @@ class Family:
         self._all = units
         self._seen: set[str] = set()
         self._sought: set[str] = set()
+        self._has_cpp = False
         self._add(home.source.path)
         while new := self._new_words():
             for path in units.tree.mentioning(new, C_FAMILY):
-                self._add(path)
+                source = units.tree.source(path)
+                if path not in self._seen and self.is_named_in(source.text, may_be_cpp(source)):
+                    self._add(path)
         self._add_allocating_files()
+        self.leading = self._leading_types()
 
     @property
     def units(self) -> list[Unit]:
@@ -84,8 +88,15 @@ class Family:
         sizes = within(node, "sizeof_expression")
         return [size for size in sizes if self.holds(self.measured(unit, size))]
 
-    def is_named_in(self, code: str) -> bool:
-        return not self.words.isdisjoint(words_in(code))
+    def is_named_in(self, code: str, is_cpp: bool = False) -> bool:
+        """In C, `file` is not `struct file`."""
+        found = {word for word in self.words if word in code} & words_in(code)
+        if is_cpp or self._has_cpp:
+            return bool(found)
+        return any(
+            word in self.names.typedefs or re.search(rf"\b(struct|union)\s+{word}\b", code)
+            for word in found
+        )
 
     def _add(self, path: str) -> None:
         if path in self._seen:
@@ -96,6 +107,7 @@ class Family:
         is_stranger = self.tag in tags and self.home.source.path not in self._all.seen_by(path)
         if not is_stranger:  # another program's type of the same name
             self.names.add(unit)
+            self._has_cpp |= unit.is_cpp
 
     def _new_words(self) -> set[str]:
         """Take in what the files so far show, and return the names to look for in others."""
@@ -118,6 +130,30 @@ class Family:
         new, self._sought = shared - self._sought, self._sought | shared
         return new
 
+    def _leading_types(self) -> set[str]:
+        """Those at the record's own address: its bases or first member, and theirs in turn."""
+        names, leading, waiting = self.names, set[str](), [self.tag]
+        while waiting:
+            owner = waiting.pop()
+            self._add_definition(owner)
+            own = [
+                field for all_ in names.fields.values() for field in all_ if field.owner == owner
+            ]
+            own.sort(key=lambda field: field.node.start_byte)
+            bases = [field for field in own if kind(field.node.parent) == "base_class_clause"]
+            for shape in (names.resolved(field.shape) for field in bases or own[:1]):
+                if shape.is_object and shape.name not in leading:
+                    leading.add(shape.name)
+                    waiting.append(shape.name)
+        return leading
+
+    def _add_definition(self, tag: str) -> None:
+        defines = re.compile(rf"(struct|class)\s+{re.escape(tag)}\s*[{{:]")
+        for path in () if tag in self.names.records else self._all.seen_by(self.home.source.path):
+            code = self._all.tree.source(path).text
+            if tag in code and defines.search(code):
+                self._add(path)
+
     def _add_allocating_files(self) -> None:
         """`conn->peer = malloc(sizeof *conn->peer)` allocates one without naming its type."""
         declared = [(name, *found) for name, found in self.names.globals.items()]
@@ -128,10 +164,8 @@ class Family:
             for name, shape, unit in declared
             if self._is_pointer(shape) and self._is_shared(unit)
         }
-        names = "|".join(map(re.escape, pointers))
-        allocates = re.compile(rf"\b({names})\b[^;=]*=[^;]*(alloc|new)|memalign[^;]*\b({names})\b")
         for path in self._all.tree.mentioning(pointers, C_FAMILY):
-            if path not in self._seen and allocates.search(self._all.tree.source(path).text):
+            if not pointers.isdisjoint(_allocated_into(self._all.tree.source(path).text)):
                 self._add(path)
 
     def _is_pointer(self, shape: Shape) -> bool:
@@ -140,3 +174,12 @@ class Family:
 
     def _is_shared(self, unit: Unit) -> bool:
         return self._all.is_shared(unit.source.path)
+
+
+def _allocated_into(code: str) -> Iterator[str]:
+    """The names that statements with an allocation assign to."""
+    for match in re.finditer(r"alloc|memalign", code):
+        statement = code[code.rfind(";", 0, match.start()) + 1 : code.find(";", match.end())]
+        yield from re.findall(r"\b(\w+)\s*(?:\[[^\]]*\]\s*)?=", statement)
+        if match[0] == "memalign":
+            yield from words_in(statement)

@@ -16,8 +16,9 @@ from structprof.layout.source.c.declarations import (
     index_of,
     operator,
 )
-from structprof.layout.source.c.exposure import BYTE_FUNCTIONS, INPUT_OUTPUT, steps_from
+from structprof.layout.source.c.exposure import BYTE_FUNCTIONS, BYTES, INPUT_OUTPUT
 from structprof.layout.source.c.family import Family
+from structprof.layout.source.c.flow import steps_from
 from structprof.layout.source.c.origins import ALLOCATORS, Origin, Way, assigned
 from structprof.layout.source.c.units import Unit
 from structprof.layout.source.requests import RefusedError
@@ -122,17 +123,11 @@ def _check_room(family: Family, origin: Origin, size: int | None) -> None:
         return
     if follows_size(family, unit, node) or _names_the_type(family, node):
         return
-    room = None
-    if origin.way is Way.DIRECT:
-        given = arguments(node)
-        factors = [
-            constant(unit, given[n]) for n in ALLOCATORS[callee(node)].sizes if n < len(given)
-        ]
-        room = None if None in factors else prod(filter(None, factors))
-    elif origin.way is Way.WRAPPER and node.type == "call_expression":
+    if origin.way is Way.WRAPPER and node.type == "call_expression":
         is_sized_elsewhere = any(family.sizes_in(one, one.root) for one in family.units)
         if is_sized_elsewhere and not any(constant(unit, it) for it in arguments(node)):
             return  # from a pool, which was told the size when it was made
+    room = _room(family, unit, node)
     count = _most_elements(family, origin.tag)
     if room is None or size is None or count is None:
         raise RefusedError(f"the memory for it at {origin.place} may not grow with it")
@@ -140,6 +135,29 @@ def _check_room(family: Family, origin: Origin, size: int | None) -> None:
         raise RefusedError(
             f"{origin.place} allocates {room} bytes, and it would need {size * count}"
         )
+
+
+def _room(family: Family, unit: Unit, memory: Node, depth: int = _DEEPEST) -> int | None:
+    """The bytes from a pointer to the end of its block, if that is a constant."""
+    memory = bare(memory)
+    if memory.type == "call_expression" and callee(memory) in ALLOCATORS:
+        given = arguments(memory)
+        sizes = [
+            constant(unit, given[n]) for n in ALLOCATORS[callee(memory)].sizes if n < len(given)
+        ]
+        return prod(filter(None, sizes)) if all(sizes) else None
+    if not depth:
+        return None
+    if operator(memory) == "+" and (base := part(memory, "left")):
+        shape, offset = family.names.shape_of(unit, base), constant(unit, part(memory, "right"))
+        room = (
+            _room(family, unit, base, depth - 1) if shape and BYTES.fullmatch(shape.name) else None
+        )
+        return room - offset if room and offset is not None else None
+    values = list(assigned(family, unit, memory)) if memory.type == "identifier" else []
+    # Another object may be carved from the same block, right behind this one.
+    is_shared = sum(steps_from(use.parent) == use for use in unit.occurrences(text(memory))) > 1
+    return _room(family, unit, values[0], depth - 1) if len(values) == 1 and not is_shared else None
 
 
 def _is_macro_definition(node: Node) -> bool:

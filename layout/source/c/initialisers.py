@@ -105,8 +105,7 @@ def _macros(family: Family) -> Iterator[str]:
     for unit in family.units:
         for macros in unit.own_macros.values():
             for macro in macros:
-                start = re.search(r"[^;{]*?[=)]\s*(?=\{|\w)", macro.body)
-                if start and family.is_named_in(macro.body):
+                if family.is_named_in(re.sub(r"\w+\s*\*", "", macro.body)):  # pointers aside
                     code = unit.expanded(macro.body)
                     if _has_positional_braces(re.sub(r"\b(do|else)\s*\{", "", code)):
                         yield unit.source.place(macro.offset)
@@ -126,7 +125,8 @@ def _parenthesised(family: Family) -> Iterator[str]:
     """C++20 lets parentheses initialise an aggregate too."""
     for unit, node in family.each("call_expression", "new_expression"):
         name = text(part(node, "type")) or callee(node)
-        builds = name in family.words or _FORWARDING.fullmatch(name)
+        is_array = "[]" in text(part(node, "function"))
+        builds = name in family.words or (_FORWARDING.fullmatch(name) and not is_array)
         if unit.is_cpp and builds and not _copies(family, unit, arguments(node)):
             yield unit.place(node)
 

@@ -21,11 +21,12 @@ from structprof.layout.source.c.declarations import (
     declared_by,
     has_specifier,
     operator,
+    parameters,
     statements,
     tag_of,
 )
 from structprof.layout.source.c.units import Unit
-from structprof.layout.source.syntax import ancestors, children, enclosing, kind, part, text
+from structprof.layout.source.syntax import ancestors, enclosing, kind, part, text
 from structprof.layout.source.text import last_name
 
 _DEEPEST = 32
@@ -55,6 +56,7 @@ class Names:
         self.fields: dict[str, list[Field]] = defaultdict(list)  # bases and unnamed ones under ""
         self.globals: dict[str, tuple[Shape, Unit]] = {}
         self.records: dict[str, tuple[Node, Unit]] = {}
+        self.functions: dict[str, list[tuple[Unit, Node]]] = defaultdict(list)
         self._scopes: dict[int, dict[str, Declared]] = {}
 
     def add(self, unit: Unit) -> None:
@@ -72,6 +74,9 @@ class Names:
                     self.fields[name].append(field)
         for name, one in self._scope(unit, unit.root).items():
             self.globals.setdefault(name, (one.shape, unit))
+        for function in unit.all("function_definition"):
+            for one in declared_by(unit, function):
+                self.functions[one.name].append((unit, function))
 
     def resolved(self, shape: Shape) -> Shape:
         """Without typedefs."""
@@ -196,10 +201,7 @@ def _declarations_in(scope: Node) -> Iterator[Node]:
     elif scope.type == "for_range_loop":
         yield scope
     elif scope.type in ("function_definition", "lambda_expression"):
-        declarator = part(scope, "declarator")
-        while declarator and not part(declarator, "parameters"):
-            declarator = part(declarator, "declarator") or next(iter(children(declarator)), None)
-        yield from children(part(declarator, "parameters"))
+        yield from parameters(scope)
 
 
 def _fields_of(unit: Unit, record: Node) -> Iterator[tuple[str, Field]]:

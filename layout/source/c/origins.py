@@ -152,6 +152,8 @@ def _traced(family: Family, unit: Unit, value: Node, tag: str, depth: int) -> It
             yield Origin(Way.DIRECT, unit, value, tag)
         elif _allocates(family, unit, callee(value)):
             yield Origin(Way.WRAPPER, unit, value, tag)
+    elif operator(value) in ("&", "|") and value.type == "binary_expression":  # tag bits
+        yield from _traced(family, unit, part(value, "left") or value, tag, depth - 1)
     elif value.type == "identifier" and not (shape and shape.steps.startswith(ARRAY)):
         for earlier in assigned(family, unit, value):
             yield from _traced(family, unit, earlier, tag, depth - 1)
@@ -171,10 +173,8 @@ def _is_direct(unit: Unit, call: Node) -> bool:
 
 
 def _allocates(family: Family, unit: Unit, name: str) -> bool:
-    code = unit.expanded(name)
-    for other, function in family.each("function_definition"):
-        if any(one.name == name for one in declared_by(other, function)):
-            code += f" {text(function)}"
+    definitions = family.names.functions.get(name, ())
+    code = " ".join([unit.expanded(name), *(text(function) for _, function in definitions)])
     return any(map(_ALLOCATES.search, words_in(code)))
 
 

@@ -1,6 +1,7 @@
 """The C and C++ files of a tree, each parsed once."""
 
 import re
+from collections.abc import Sequence
 from functools import cached_property
 
 from tree_sitter import Node
@@ -16,15 +17,17 @@ _ONLY_CPP = re.compile(
 )
 
 
+def may_be_cpp(source: Source) -> bool:
+    if source.path.endswith((".h", ".inc")):
+        return bool(_ONLY_CPP.search(source.text))
+    return not source.path.endswith(".c")
+
+
 class Unit(Parsed):
     def __init__(self, source: Source, macros: Macros) -> None:
         self.macros = macros  # its own, and those of the headers that the tree holds
         self.bare = lexing.without_comments(source.text)
-        is_header = source.path.endswith(HEADERS)
-        if source.path.endswith((".c", ".h", ".inc")):
-            self.is_cpp = is_header and bool(_ONLY_CPP.search(self.bare))
-        else:
-            self.is_cpp = True
+        self.is_cpp = may_be_cpp(Source(source.path, self.bare))
         code, self._attributes = lexing.without_attributes(self.bare, macros)
         super().__init__(source, "cpp" if self.is_cpp else "c", code)
 
@@ -60,10 +63,11 @@ class Units:
 
     def __getitem__(self, path: str) -> Unit:
         if path not in self._units:
-            macros: dict[str, list[Macro]] = {}
-            for one in self.seen_by(path):
-                for name, definitions in self._read_directives(one)[0].items():
-                    macros.setdefault(name, []).extend(definitions)
+            macros: dict[str, Sequence[Macro]] = {}
+            for own in (self._read_directives(one)[0] for one in self.seen_by(path)):
+                twice = {name: [*macros[name], *own[name]] for name in own.keys() & macros.keys()}
+                macros.update(own)
+                macros.update(twice)
             self._units[path] = Unit(self.tree.source(path), macros)
         return self._units[path]
 

@@ -70,6 +70,7 @@ def test_behind_a_wrapper_it_can_only_be_padded(tmp_path, before, value, reason)
     ("use", "reason"),
     [
         ("struct slot *f(void) { return malloc(32); }", "allocates 32 bytes"),
+        ("struct slot *f(void) { char *p = malloc(72); return (void *)(p + 16); }", "56 bytes"),
         ("long f(void) { struct slot *p = calloc(1, 96); return p[1].sum; }", "would need 128"),
         ("long f(int i) { struct slot *p = calloc(1, 4096); return p[i].sum; }", "may not grow"),
         (

@@ -166,6 +166,22 @@ def test_what_may_not_move(tmp_path, text, order, reason):
         ("S\nint f(struct s *p, int i) { return (&p->a)[i]; }", "steps from"),
         ("S\nint f(struct s *p, int i) { int *all = &p->a; return all[i]; }", "steps from"),
         ("S\nint f(struct s *p) { return ((int *)p)[1]; }", "fixed offset"),
+        ("S\nint f(struct s x) { char *bytes = (char *)&x; return bytes[4]; }", "fixed offset"),
+        ("S\nint g(int *v) { return v[1]; }\nint f(struct s *p) { return g(&p->a); }", "steps"),
+        (
+            "S\nvoid dump(void *p, int n) { fwrite(p, 1, n, stdout); }\n"
+            "void f(struct s *p) { dump(p, 8); }",
+            "wire format",
+        ),
+        (
+            "S\nstruct t { int x, y; }; int g(void *p) { return ((struct t *)p)->y; }\n"
+            "int f(struct s *p) { return g(p); }",
+            "casts",
+        ),
+        (
+            "#include <string.h>\nS\nint v[2]; void f(struct s *p) { memcpy(v, p, sizeof v); }",
+            "copied",
+        ),
         ('S\n_Static_assert(offsetof(struct s, b) == 4, "");', "asserts"),
         (
             "#include <sys/mman.h>\nS\n"

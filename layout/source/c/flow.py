@@ -1,0 +1,107 @@
+"""Follow an address through casts, variables and the program's own functions."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from structprof.layout.source.c.declarations import (
+    POINTER,
+    Declared,
+    Shape,
+    base_shape,
+    callee,
+    cast_type,
+    declared_by,
+    operator,
+    outside,
+    parameters,
+)
+from structprof.layout.source.c.names import Names
+from structprof.layout.source.c.units import Unit
+from structprof.layout.source.syntax import enclosing, kind, part, text, within
+
+_DEEPEST = 12
+
+
+class View(NamedTuple):
+    """An expression that holds the address."""
+
+    unit: Unit
+    node: Node
+    shape: Shape
+
+    @property
+    def place(self) -> str:
+        return self.unit.place(self.node)
+
+    @property
+    def call(self) -> Node | None:
+        """The call that it is an argument of."""
+        user = self.node.parent
+        return user.parent if user and user.type == "argument_list" else None
+
+    @property
+    def steps_on(self) -> bool:
+        """Whether it is indexed or advanced, by a distance that takes no heed of the layout."""
+        user = self.node.parent
+        if steps_from(user) != self.node or operator(user).startswith("-"):
+            return False
+        return "offsetof" not in text(user) and "sizeof" not in text(user)
+
+
+class Flow:
+    """Each variable is followed once, and none whose type `ends_at` accepts."""
+
+    def __init__(self, names: Names, ends_at: Callable[[Shape], object]) -> None:
+        self._names = names
+        self._ends_at = ends_at
+        self._followed: set[int] = set()
+
+    def views(self, unit: Unit, pointer: Node, depth: int = _DEEPEST) -> Iterator[View]:
+        """Those that come after this one."""
+        for view in self._next(unit, outside(pointer)) if depth else ():
+            if view.shape.steps.startswith(POINTER) and not self._ends_at(view.shape):
+                yield view
+                yield from self.views(view.unit, view.node, depth - 1)
+
+    def _next(self, unit: Unit, pointer: Node) -> Iterator[View]:
+        names, user = self._names, pointer.parent
+        if user is None:
+            return
+        call = user.parent if user.type == "argument_list" else None
+        if written := cast_type(call or user):
+            yield View(unit, outside(call or user), names.resolved(base_shape(unit, written)))
+        elif call:
+            number = user.named_children.index(pointer)
+            for home, function in names.functions.get(callee(call), ()):
+                for parameter in parameters(function)[number : number + 1]:
+                    for declared in declared_by(home, parameter):
+                        yield from self._uses(home, declared)
+        elif user.type == "init_declarator" and user.parent:
+            for declared in declared_by(unit, user.parent):
+                if declared.declarator == user:
+                    yield from self._uses(unit, declared)
+        elif user.type == "assignment_expression" and part(user, "right") == pointer:
+            target = part(user, "left")
+            if target and target.type == "identifier" and (found := names.lookup(unit, target)):
+                yield from self._uses(unit, found)
+
+    def _uses(self, unit: Unit, declared: Declared) -> Iterator[View]:
+        shape = self._names.resolved(declared.shape)
+        if declared.declarator.id in self._followed or self._ends_at(shape):
+            return
+        self._followed.add(declared.declarator.id)
+        scope = enclosing(declared.declarator, "function_definition") or unit.root
+        for use in within(scope, "identifier"):
+            is_use = text(use) == declared.name and use != declared.identifier
+            if is_use and self._names.lookup(unit, use) == declared:
+                yield View(unit, outside(use), shape)
+
+
+def steps_from(node: Node | None) -> Node | None:
+    """The operand that an expression indexes or adds to, if it does."""
+    if kind(node) in ("subscript_expression", "update_expression"):
+        return part(node, "argument")
+    is_sum = kind(node) in ("binary_expression", "assignment_expression")
+    return part(node, "left") if is_sum and operator(node) in ("+", "-", "+=", "-=") else None
