@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from structprof.c2c.kernel.running import RunningKernel
 from structprof.c2c.perfdata.abi import EventType, Sample
 from structprof.c2c.record import choice, hardware, refusals, running, timer
 from structprof.c2c.record.events import Plan, UnavailableError, groups_of
@@ -57,6 +58,7 @@ def examine(machine: Machine, programs: Iterable[str]) -> Checkup:
         *_hardware(plan, machine),
         _cores(machine),
         _kernel_addresses(machine),
+        _kernel_code(machine),
         _kernel_types(machine),
         *_c_library(machine),
         *map(_program, programs),
@@ -97,6 +99,14 @@ def _cores(machine: Machine) -> Check:
 def _kernel_addresses(machine: Machine) -> Check:
     visible = running.kernel_extent(machine.proc) is not None
     return Check("kernel addresses", visible, "visible" if visible else running.HIDDEN_KERNEL)
+
+
+def _kernel_code(machine: Machine) -> Check:
+    is_readable = RunningKernel(machine.proc, machine.sysfs).has_code
+    remedy = (
+        "the timer cannot decode it; run as root for /proc/kcore, or install the kernel's image"
+    )
+    return Check("kernel code", is_readable, "readable" if is_readable else remedy)
 
 
 def _kernel_types(machine: Machine) -> Check:
