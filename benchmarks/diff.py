@@ -19,6 +19,7 @@ STRUCTPROF = [sys.executable, "-m", "structprof"]
 MOST_TIMES_DUMPS = 2
 
 _CHANGED = re.compile(r"^  (?:struct|union|class) (\S+) *\| *([+-]\d+)$", re.MULTILINE)
+_DEFINITION = re.compile(r"^\w.*?^}", re.MULTILINE | re.DOTALL)
 
 ByName = dict[str, set[int]]
 
@@ -81,11 +82,9 @@ def growth_by_structprof(old: str, new: str) -> ByName:
 def are_namesakes(name: str, old: str, new: str) -> bool:
     """Whether both builds have the same several structs of this name. Of those that one unit
     defines, codiff compares each with the first."""
-    before, after = (
-        sorted(output(*STRUCTPROF, "layout", "-C", name, path).split(f"struct {name} {{"))
-        for path in (old, new)
-    )
-    return before == after and len(before) > 2
+    dumps = (output(*STRUCTPROF, "layout", "-C", name, path) for path in (old, new))
+    before, after = (sorted(_DEFINITION.findall(dump)) for dump in dumps)
+    return before == after and len(before) > 1
 
 
 def agree(old: str, new: str) -> bool:

@@ -12,7 +12,7 @@ from structprof.c2c.profile.keys import layout_id
 from structprof.c2c.profile.layouts import layout_of
 from structprof.c2c.resolve.libraries import is_library_record
 from structprof.layout import selection
-from structprof.layout.diffing.fields import element_of
+from structprof.layout.diffing.fields import canonical, element_of
 from structprof.layout.diffing.matching import Identity, standalone
 from structprof.layout.diffing.paths import Repository
 from structprof.layout.model import RECORDS, Role, Type, Types, underlying
@@ -73,7 +73,7 @@ class Build:
         """What a record of another build is in this one."""
         if other.id not in self._counterparts:
             wanted = _identity(other)
-            likeness = {one.id: wanted.likeness(_identity(one)) for one in self._namesakes(wanted)}
+            likeness = {one.id: wanted.likeness(_identity(one)) for one in self._namesakes(other)}
             best = max(likeness, key=lambda id_: (id_ == other.id, likeness[id_]), default="")
             self._counterparts[other.id] = best if likeness.get(best) else ""
         return self.records.get(self._counterparts[other.id])
@@ -111,8 +111,9 @@ class Build:
             if is_anonymous(member.name) or member.role in BASES or is_wrapped:
                 yield from ((step, *way) for way in self.reachable(self.inner(member), depth + 1))
 
-    def _namesakes(self, wanted: Identity) -> Iterable[TypeLayout]:
-        return (one for one in self.records.values() if _own_name(one) == wanted.name)
+    def _namesakes(self, other: TypeLayout) -> Iterable[TypeLayout]:
+        name = _own_name(other)
+        return (one for one in self.records.values() if _own_name(one) == name)
 
 
 class Compiled(Build):
@@ -129,6 +130,10 @@ class Compiled(Build):
         """By any name that a user may know it by."""
         found = [underlying(type_) for type_ in selection.find(self.types, name)]
         records = [one for one in found if one.kind in RECORDS and one.size is not None]
+        if not records and "<" in name:  # another compiler may spell the arguments differently
+            wanted, every = f"::{canonical(name)}", self.standalone()
+            spelt = (each for each in every if f"::{canonical(each)}".endswith(wanted))
+            records = [record for each in spelt for record in every[each]]
         exact = [one for one in records if known_name(one) == name]
         return [self.add(record) for record in exact or records]
 
@@ -156,14 +161,14 @@ class Compiled(Build):
                 pending += [element_of(member.type)[0] for member in one.members]
         return self.records[layout_id(record)]
 
-    def _namesakes(self, wanted: Identity) -> Iterable[TypeLayout]:
-        if wanted.name:
-            return self.named(wanted.name)
+    def _namesakes(self, other: TypeLayout) -> Iterable[TypeLayout]:
+        if not is_anonymous(other.name):
+            return self.named(other.name)
         return [self.add(record) for record in self.standalone()[""]]
 
 
 def _own_name(record: TypeLayout) -> str:
-    return "" if is_anonymous(record.name) else record.name
+    return "" if is_anonymous(record.name) else canonical(record.name)
 
 
 def _identity(record: TypeLayout) -> Identity:

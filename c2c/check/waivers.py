@@ -64,7 +64,8 @@ class Waivers:
         for field in waiver.fields:
             if not any(self._profiled.locate(one, stating.names_of(field)) for one in known):
                 stating.require_field(field, roots, self._build, self._rules)
-        return {root.name for root in roots}
+        in_profile = filter(None, map(self._profiled.counterpart, roots))
+        return {root.name for root in (*roots, *in_profile)}
 
 
 def _covers(waiver: Waiver, rule: Rule) -> bool:

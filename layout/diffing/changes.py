@@ -1,20 +1,15 @@
 """What changed in one record."""
 
-import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from structprof.layout.diffing.fields import Field, display_name, element_of, fields_of
-from structprof.layout.model import SourceLine, Type
+from structprof.layout.diffing.fields import Field, canonical, display_name, element_of, fields_of
+from structprof.layout.model import Role, SourceLine, Type
 from structprof.layout.records import known_name
 from structprof.layout.spelling import Speller, tidy
-
-_WORD = re.compile(r"\w+|\S")
-# Compilers differ in these: gcc's `long unsigned int` is clang's `unsigned long`.
-_OPTIONAL_WORDS = {"int", "struct", "class"}
 
 
 class How(StrEnum):
@@ -123,7 +118,7 @@ class Comparer:
 
     def has_same_type(self, old: Field, new: Field) -> bool:
         one, other = (tidy(self._speller.declarator(each.member.type)) for each in (old, new))
-        return one == other or _words(one) == _words(other)
+        return one == other or canonical(one) == canonical(other)
 
     def _membership(self, old: dict[str, Field], new: dict[str, Field]) -> list[Edit]:
         removed = [field for name, field in old.items() if name not in new]
@@ -143,7 +138,7 @@ class Comparer:
         is_known = old.member.type.size is not None and new.member.type.size is not None
         if is_known and old.bit_size != new.bit_size and not (is_same_type and new.is_container):
             return How.RESIZED
-        if not is_same_type and not new.name.endswith("<vtable>"):
+        if not is_same_type and new.member.role is Role.FIELD:
             return How.RETYPED
         is_realigned = old.member.forced_align != new.member.forced_align
         return How.REALIGNED if is_realigned and old.bit_offset != new.bit_offset else None
@@ -195,7 +190,3 @@ def _holes(fields: dict[str, Field]) -> list[Hole]:
         if last is None or field.end >= last.end:
             last = field
     return holes
-
-
-def _words(spelling: str) -> list[str]:
-    return sorted(word for word in _WORD.findall(spelling) if word not in _OPTIONAL_WORDS)

@@ -10,6 +10,9 @@ from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, Member, Role, Type
 from structprof.layout.records import BASES, Path, known_name
 
 _PLACED_BY_ABI = {Role.TAG: "<tag>", Role.VTABLE: "<vtable>"}
+_INTEGER_WORD = r"\b(?:unsigned|long|short|int)\b"
+_INTEGER = re.compile(rf"{_INTEGER_WORD}(?: {_INTEGER_WORD})*")
+_OPTIONAL = re.compile(r"\b(struct|class) |(?<=\d)[UL]+\b| ")
 _SPELLING = re.compile(
     r"((const|volatile|_Atomic|enum|struct|class|union) )*"
     r"(?P<name>[\w: ]+(<.*>)?)(?P<dimensions>(\[\d{1,19}\]){0,16})"
@@ -43,10 +46,9 @@ def fields_of(record: Type) -> dict[str, Field]:
     """By name, in the order declared. A record with a name of its own is one field, not entered."""
     found: dict[str, Field] = {}
     for field in _walk(record, (), "", 0, Budget()):
-        name = field.name
-        if name in found:  # such as a lambda's captures
-            name = f"{name}#{len(found)}"
-        found[name] = field._replace(name=name) if name != field.name else field
+        if field.name in found:  # such as a lambda's captures
+            field = field._replace(name=f"{field.name}#{len(found)}")
+        found[canonical(field.name) if field.member.role in BASES else field.name] = field
     return found
 
 
@@ -71,6 +73,15 @@ def read_spelling(text: str) -> tuple[str, int | None] | None:
         return None
     lengths = [int(digits) for digits in re.findall(r"\d+", spelt["dimensions"])]
     return spelt["name"], math.prod(lengths) if lengths else None
+
+
+def canonical(name: str) -> str:
+    """The same for gcc's `Ring<long unsigned int, 8>` and clang's `Ring<unsigned long, 8UL>`."""
+
+    def integer(words: re.Match[str]) -> str:
+        return " ".join(sorted(one for one in words[0].split() if one != "int")) or "int"
+
+    return _OPTIONAL.sub("", _INTEGER.sub(integer, name))
 
 
 def is_written_inline(member: Member, inner: Type) -> bool:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from structprof.layout.diffing.fields import element_of, fields_of
+from structprof.layout.diffing.fields import canonical, element_of, fields_of
 from structprof.layout.model import RECORDS, Type, Types
 from structprof.layout.records import known_name, outline
 from structprof.layout.selection import outermost
@@ -14,7 +14,7 @@ from structprof.layout.selection import outermost
 class Identity(NamedTuple):
     """What is left to know a record by, once it has been edited."""
 
-    name: str  # empty if it has none
+    name: str  # canonical; empty if it has none
     file: str | None  # without its folder
     fields: Collection[str]
 
@@ -38,7 +38,7 @@ class Matches(NamedTuple):
 
 
 def identity_of(record: Type) -> Identity:
-    return Identity(known_name(record), _file(record), fields_of(record))
+    return Identity(canonical(known_name(record)), _file(record), fields_of(record))
 
 
 def standalone(types: Types) -> list[Type]:
@@ -63,7 +63,7 @@ def match(old: Iterable[Type], new: Iterable[Type]) -> Matches:
     namesakes: dict[str, tuple[list[Type], list[Type]]] = defaultdict(lambda: ([], []))
     for side, records in enumerate((old, new)):
         for record in records:
-            namesakes[known_name(record)][side].append(record)
+            namesakes[canonical(known_name(record))][side].append(record)
     found = Matches([], [], [])
     for olds, news in namesakes.values():
         pairs = _pair_up(olds, news)

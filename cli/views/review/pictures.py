@@ -59,7 +59,13 @@ def _extent(row: Row) -> str:
 
 def picture_of(when: str, record: Type, marks: Mapping[str, str]) -> Picture:
     rows = [
-        Row(name, type_name(one.member.type), one.bit_offset, one.bit_size, marks.get(name, ""))
-        for name, one in fields_of(record).items()
+        Row(
+            one.name,
+            type_name(one.member.type),
+            one.bit_offset,
+            one.bit_size,
+            marks.get(one.name, ""),
+        )
+        for one in fields_of(record).values()
     ]
     return Picture(when, display_name(record), record.size or 0, rows)

@@ -121,6 +121,19 @@ def test_fields_are_followed_into_anonymous_members_and_bases(project):
     assert conn.report()["findings"][0]["subjects"] == ["conn.sent", "conn.limit"]
 
 
+def test_a_template_is_followed_from_one_compiler_to_another(project):
+    ring = project(
+        "template <class T, unsigned long N> struct Ring { T head; char data[N]; T tail; };\n"
+        "Ring<unsigned long, 120> ring;",
+        "program.cpp",
+    )
+    name = "Ring<long unsigned int, 120>"
+    ring.rivals(f"{name}.head", f"{name}.tail")
+    run(tool("clang++"), "-g", "-c", "program.cpp", "-o", "new.o")
+    assert ring.passes()
+    assert structprof("diff", "base.o", "new.o", "--format=markdown").stdout.endswith("changed.\n")
+
+
 def test_a_rust_finding_sits_at_the_declaration_that_rustc_does_not_name(project):
     conn = project(
         "#[repr(C)]\npub struct Conn {\n    limit: u64,\n    peer: [u8; 120],\n    sent: u64,\n}\n"
