@@ -34,13 +34,9 @@ class Style:
 
     def comment(self, words: str) -> str:
         unit = self._unit
-        body = unit.source.text.partition("\n")[2]  # an SPDX line has a form of its own
-        slashes, stars = (len(re.findall(rf"(?:^|\s){mark}", body)) for mark in ("//", r"/\*"))
-        if slashes + stars == 0:
-            slashes = unit.source.text.startswith("//") or (
-                unit.is_cpp and "/*" not in unit.source.text
-            )
-        return f"// {comment_text(words)}" if slashes > stars else f"/* {comment_text(words)} */"
+        marks = re.findall(r"(?:^|\s)(//|/\*)(?! SPDX)", unit.source.text)
+        is_slashed = marks.count("//") > marks.count("/*") if marks else unit.is_cpp
+        return f"// {comment_text(words)}" if is_slashed else f"/* {comment_text(words)} */"
 
     def alignment(self, align: int, offset: int) -> Alignment:
         """For use at an offset in the file, where only earlier macros are defined."""

@@ -150,8 +150,9 @@ class Variable:
         if unit.attributes(first, self._declarator.end_byte):
             raise RefusedError(f"{name} has an attribute amid its type")
         specifiers = unit.source.text[first : self._declarator.start_byte]
-        is_lower = "lign" in self._attributes() and not self._is_aligned(self._line_size)
-        if is_lower or re.search(r"\b(auto|constexpr|constinit)\b", specifiers):
+        if "lign" in self._attributes() and not self._is_aligned(self._line_size):
+            raise RefusedError(f"{name} has a lower alignment of its own")
+        if re.search(r"\b(auto|constexpr|constinit)\b", specifiers):
             raise RefusedError(f"the declaration of {name} is too intricate to rewrite")
         return specifiers
 
@@ -164,9 +165,8 @@ class Variable:
     def _uses(self) -> Iterator[Node]:
         unit, declared = self._unit, self._declared
         name, path = declared.name, unit.source.path
-        is_private = has_specifier(declared.declaration, "static") and not self._units.is_shared(
-            path
-        )
+        is_static = has_specifier(declared.declaration, "static")
+        is_private = is_static and not self._units.is_shared(path)
         others = [] if is_private else self._units.tree.mentioning([name], C_FAMILY)
         if other := next((one for one in others if one != path), None):
             raise RefusedError(f"{other} may use {name} too")
@@ -181,12 +181,9 @@ class Variable:
 
 
 def _is_shadowed(found: Declared | None) -> bool:
-    local = "function_definition", "field_declaration_list"
-    return bool(
-        found
-        and enclosing(found.declaration, *local)
-        and not has_specifier(found.declaration, "extern")
-    )
+    if found is None or has_specifier(found.declaration, "extern"):
+        return False
+    return bool(enclosing(found.declaration, "function_definition", "field_declaration_list"))
 
 
 def _is_tag(node: Node) -> bool:

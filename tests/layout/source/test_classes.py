@@ -33,7 +33,6 @@ Link<Count>::Link(Count start) : sent_(start), received_(start + 1) {{}}
 int main() {{ printf("%ld %ld", net::Link<long>().total(), net::Link<long>(4).total()); }}
 """,
         compiler=compiler,
-        flags=["-Wunused-private-field", "-Wno-error=unused-private-field"] * (compiler != "g++"),
     )
     name = {"g++": "net::Link<long int>", "clang++": "net::Link<long>"}[compiler]
     project.rearrange(name, "net::Base owner_ received_ noisy_ sent_", 88, padding={"sent_": 48})
@@ -73,8 +72,7 @@ def test_new_is_trusted_only_where_the_build_is_known_to_be_cpp17(tmp_path):
         '  std::vector<Sum> sums(2);\n  printf("%d", sums[1].value);\n}\n',
         flags=["-std=c++17", "-fsanitize=alignment", "-fno-sanitize-recover"],
     )
-    name = next(one.name for one in project._types.records() if one.name.endswith("Sum"))
-    request = project.request(name, size=64, type_align=64)
+    request = project.request("Sum", size=64, type_align=64)
     assert "C++17" in project.refusal(request)
     (tmp_path / "Makefile").write_text("CXXFLAGS = -std=c++14\n")
     assert "C++17" in project.refusal(request)
