@@ -5,6 +5,25 @@ import pytest
 
 from tests import programs
 
+# These need both CPUs for the programs that they record, so they run one at a time.
+_SAMPLING = (
+    "tests/c2c/advice/test_samples.py",
+    "tests/c2c/kernel/test_guest.py",
+    "tests/c2c/preload/",
+    "tests/c2c/record/",
+    "tests/c2c/resolve/test_wide_accesses.py",
+    "tests/c2c/sharing/",
+    "tests/c2c/verify/",
+    "tests/cli/review/test_pull_request.py",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(_SAMPLING) or {"recorded", "running"} & set(item.fixturenames):
+            item.add_marker("sampling")
+
 
 class Recorded(NamedTuple):
     program: object
