@@ -35,8 +35,11 @@ CASE long by_reference(const Slot &slot) // app::Slot.value
 CASE long first_base(Square *square) // app::Square.id
 { return square->id; }
 
-CASE long hidden(Renamed *one) // app::Renamed.app::Shape::id app::Renamed.id
-{ return one->Shape::id * one->id; }
+CASE long hidden(Renamed *one) // app::Renamed.app::Shape::id
+{ return one->Shape::id; }
+
+CASE long hiding(Renamed *one) // app::Renamed.id
+{ return one->id; }
 
 CASE void second_base(Square *square) // app::Square.references
 { square->references++; }
