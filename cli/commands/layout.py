@@ -136,11 +136,14 @@ def _output(args: argparse.Namespace) -> Iterator[str]:
         if not chosen:
             warn(f"{args.profile} has no samples in any of these types")
     else:
-        typedefs = (
-            args.anon_include or args.tui or args.format != "text"
-        )  # only pahole's text leaves them out
+        # Only pahole's text leaves these out.
+        typedefs = args.anon_include or args.tui or args.format != "text"
         chosen = list(selection.listed(types, typedefs, args.nested_anon_include))
     if args.tui or args.format == "html":
+        if names and all(underlying(one).kind not in RECORDS for one in chosen):
+            raise StructprofError(
+                f"{names[0]} is no struct, class or union; only text and JSON show other types"
+            )
         return _picture(args, [one for one in chosen if _passes(wanted, one)], profile, heat)
     if used := args.contains or args.find_pointers_to:
         return listing.users(chosen, _find(types, split_names(used)))

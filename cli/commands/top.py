@@ -50,6 +50,7 @@ def run(args: argparse.Namespace) -> int:
     # The first comes before the screen does, so that a refusal or a warning can be read.
     page = LivePage(next(profiles), profiles)
     browse(page)
+    print_lines(page.last_frame)  # or it would vanish with the screen
     if page.error:
         raise page.error
     return 0
@@ -62,7 +63,7 @@ def _print_frames(profiles: "Iterator[Profile]") -> None:
     ranking = Ranking()
     for profile in profiles:
         ranking.add(profile)
-        print_lines([top.summary(profile), top.HEADER, *top.rows(profile, ranking.fields), ""])
+        print_lines([*top.frame(profile, ranking.fields), ""])
         sys.stdout.flush()
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from structprof.layout.holes import occupancy
 from structprof.layout.model import Member, Role, Type, underlying
-from structprof.layout.records import BASES, Path, known_name
+from structprof.layout.records import BASES, Path, has_variants, inner_record, known_name
 from structprof.layout.spelling import type_name
 
 if TYPE_CHECKING:
@@ -14,7 +14,13 @@ if TYPE_CHECKING:
     from structprof.c2c.profile.heat import Heat, MemberHeat
 
 
+_DEEPEST = 8
+_MOST_OPENED = 4096
+
+
 class Use(StrEnum):
+    """From cold to hot."""
+
     HOLE = "hole"
     UNSAMPLED = "unsampled"
     READ = "read"
@@ -64,6 +70,36 @@ def pieces_of(record: Type, heat: "Heat | None", way: Path = (), base: int = 0) 
     return sorted(pieces, key=lambda piece: piece.bit_offset)
 
 
+class Nested(NamedTuple):
+    piece: Piece
+    depth: int
+    is_open: bool  # its members follow it
+
+
+def outline(record: Type, heat: "Heat | None") -> list[Nested]:
+    """With the members of bases, variants and nameless members, which count as the record's own."""
+    found: list[Nested] = []
+
+    def add(holder: Type, way: Path, base: int) -> None:
+        for piece in pieces_of(holder, heat, way, base):
+            inner = _merged_record(piece.path) if len(found) < _MOST_OPENED else None
+            if way and piece.path and piece.path[-1][1].role is Role.TAG:
+                continue  # each variant repeats its enum's
+            found.append(Nested(piece, len(way), inner is not None))
+            if inner:
+                add(inner, piece.path, piece.bit_offset)
+
+    add(record, (), 0)
+    return found
+
+
+def _merged_record(path: Path) -> Type | None:
+    if not 0 < len(path) < _DEEPEST or (path[-1][1].name and path[-1][1].role is not Role.VARIANT):
+        return None
+    inner = inner_record(*path[-1])
+    return inner if inner and inner.members else None
+
+
 def suggested_pieces(layout: "Layout") -> list[Piece]:
     pieces = []
     for one in sorted(layout.members, key=lambda one: one.bit_offset):
@@ -86,7 +122,8 @@ def with_gaps(pieces: Sequence[Piece], size: int) -> Iterator[Piece]:
 
 
 def title_of(record: Type) -> str:
-    return f"{record.kind} {known_name(record) or '(anonymous)'}"
+    kind = "enum" if has_variants(record) else record.kind
+    return f"{kind} {known_name(record) or '(anonymous)'}"
 
 
 def _member(path: Path, heat: "Heat | None", base: int) -> Piece:

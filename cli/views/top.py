@@ -22,6 +22,10 @@ def summary(profile: Profile) -> str:
     )
 
 
+def frame(profile: Profile, fields: Sequence[Hot]) -> list[str]:
+    return [summary(profile), HEADER, *rows(profile, fields)]
+
+
 def rows(profile: Profile, fields: Sequence[Hot]) -> Iterator[str]:
     if not fields:
         yield wording.why_nothing(profile)

@@ -11,7 +11,7 @@ import sys
 
 import pytest
 
-from tests.programs import build, need_two_cpus
+from tests.programs import build, build_text, need_two_cpus
 from tests.support import STRUCTPROF, refusal, run, structprof, tool
 
 FRAMES = 40  # at most; a busy machine may keep the threads apart for many
@@ -75,6 +75,22 @@ def test_top_ends_with_its_target(tmp_path):
             assert "0 samples" in top.stdout.readline()
             sleeper.kill()
             assert top.wait(120) == 0
+
+
+def test_top_on_a_terminal_leaves_its_last_frame(running):
+    command = [*STRUCTPROF, "top", "-p", running.pid, "-d", "0.2", "-n", 2]
+    with on_terminal(*command) as (top, _, read_until):
+        assert b"Sharing" in read_until(b"Field\r\n").rpartition(b"\x1b[?1049l")[2]
+        assert top.wait(60) == 0
+
+
+def test_keys_typed_ahead_go_to_the_search(tmp_path):
+    source = "struct first { int a; } f; struct squeue { long depth; } q; int main(void) {}"
+    command = [*STRUCTPROF, "layout", build_text(source, tmp_path), "--tui"]
+    with on_terminal(*command) as (_, terminal, read_until):
+        read_until(b"squeue")
+        os.write(terminal, b"/squeue\r\r")  # as commands, these would sort and quit
+        assert b"struct squeue: 8 bytes" in read_until(b"depth")
 
 
 def test_annotate_labels_operands_with_fields(recorded):

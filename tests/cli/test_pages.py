@@ -7,7 +7,7 @@ import pytest
 from tests.browsing import chromium, open_page
 from tests.cli.hostile import HOSTILE, renamed
 from tests.programs import build_text
-from tests.support import ROOT, structprof
+from tests.support import ROOT, refusal, structprof
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +62,28 @@ def test_layout_has_a_row_for_each_line_and_hatched_holes(visit, tmp_path):
     assert bytes_of(hole) == (1, 7)
     assert "gradient" in hole.evaluate("cell => getComputedStyle(cell).backgroundImage")
     assert bytes_of(rows.last.locator("span", has_text="end")) == (40, 4)
+
+
+def test_nameless_members_are_opened_and_bit_fields_share_a_cell(visit, tmp_path):
+    many = "".join(f"char c{n};" for n in range(9))
+    source = f"""struct packet {{
+        union {{ struct {{ short port; int host; }}; long raw; }};
+        unsigned char syn : 1, ack : 1; long length; char rest[40]; union {{ {many} }};
+    }} packet; int main(void) {{}}"""
+    page = visit("layout", build_text(source, tmp_path), "-C", "packet")
+    cells = page.locator(".row.line span")
+    assert bytes_of(cells.filter(has_text="host")) == (4, 4)
+    assert bytes_of(cells.filter(has_text="syn, ack")) == (8, 1)
+    # `raw` uses the bytes after `port`, so they are no hole.
+    assert [bytes_of(hole) for hole in page.locator(".grid .hole").all()] == [(9, 7), (1, 7)]
+    assert "and 1 more" in page.locator(".grid").inner_text()
+    assert "c8" in page.locator("table").inner_text()
+    assert "no samples" not in page.locator(".legend").inner_text()
+
+
+def test_type_with_no_layout_is_refused(tmp_path):
+    program = build_text("enum mood { CALM } mood; int main(void) {}", tmp_path)
+    assert "mood is no struct" in refusal("layout", program, "-C", "mood", "--format", "html")
 
 
 def test_suggestion_shows_before_after_and_the_patch(visit, recorded):

@@ -1,14 +1,16 @@
 """Lays pieces out on a grid of bytes, a row for each cacheline."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from structprof.cli.views.members import Piece
+from structprof.cli.views.members import Nested, Piece, Use
+from structprof.layout.model import Role
 
 # Rows are at most this wide; a longer line takes several.
 WIDTH = 64
-_MOST_LANES = 6
+_MOST_LANES = 8
+_WARMTH = {use: rank for rank, use in enumerate(Use)}
 
 
 class Cell(NamedTuple):
@@ -24,31 +26,97 @@ class Row(NamedTuple):
     starts_line: bool
     cells: list[Cell]
     repeats: int = 1  # rows that one long member fills are drawn once
+    left_out: int = 0  # members for which there was no lane
+
+
+def leaves(outline: Sequence[Nested]) -> list[Piece]:
+    """What to draw of an outline. A gap in one of a union's members may be used by another."""
+    # Samples that could be any member's of a union are the union's, so that is drawn too.
+    explained = {
+        id(member) for one in outline if one.piece.heat for _, member in one.piece.path[:-1]
+    }
+    pieces = [
+        _with_variant(piece)
+        for piece, _, is_open in outline
+        if not is_open or (piece.heat and id(piece.path[-1][1]) not in explained)
+    ]
+    used = [piece for piece in pieces if piece.use is not Use.HOLE]
+    gaps = {
+        (gap.bit_offset, gap.bit_size): gap
+        for gap in pieces
+        if gap.use is Use.HOLE and not any(_overlap(gap, piece) for piece in used)
+    }
+    return [*used, *gaps.values()]
 
 
 def grid(pieces: Sequence[Piece], line_size: int) -> list[Row]:
     width = min(line_size, WIDTH)
-    pieces = [piece for piece in pieces if piece.bit_size > 0]
+    pieces = _by_bytes(pieces)
     edges = {at // width for piece in pieces for at in (piece.offset, piece.end - 1)}
-    numbers = sorted(edges | {number + 1 for number in edges if number < max(edges)})
+    numbers = sorted(edges | {number + 1 for number in edges})[:-1]
+    left_out: Counter[int] = Counter()
     cells: dict[int, list[Cell]] = defaultdict(list)
-    waiting, present = sorted(pieces, key=lambda piece: -piece.bit_offset), list[Piece]()
+    waiting, present = pieces[::-1], list[Piece]()
     for number in numbers:
         start, end = number * width, (number + 1) * width
         while waiting and waiting[-1].offset < end:
             present.append(waiting.pop())
         present = [piece for piece in present if piece.end > start]
-        lanes: list[int] = []  # where each is free from
-        for piece in present:
+        lanes = [0] * _MOST_LANES  # a bit for each byte that is taken
+        for piece in sorted(present, key=lambda piece: -_WARMTH[piece.use]):
             first, last = max(piece.offset, start) - start, min(piece.end, end) - start
-            lane = next((at for at, free in enumerate(lanes) if free <= first), len(lanes))
-            if lane < _MOST_LANES:
-                lanes[lane : lane + 1] = [last]
-                cells[number].append(
-                    Cell(piece, first + 1, last - first, lane + 1, piece.offset < start)
-                )
+            wanted = (1 << last) - (1 << first)
+            lane = next((at for at, taken in enumerate(lanes) if not taken & wanted), None)
+            if lane is None:
+                left_out[number] += piece.use is not Use.HOLE
+                continue
+            lanes[lane] |= wanted
+            cells[number].append(
+                Cell(piece, first + 1, last - first, lane + 1, piece.offset < start)
+            )
     following = [*numbers[1:], *(last + 1 for last in numbers[-1:])]
     return [
-        Row(number * width, number * width % line_size == 0, cells[number], after - number)
+        Row(
+            number * width,
+            number * width % line_size == 0,
+            cells[number],
+            after - number,
+            left_out[number],
+        )
         for number, after in zip(numbers, following, strict=True)
     ]
+
+
+def _by_bytes(pieces: Sequence[Piece]) -> list[Piece]:
+    """In order, with bit-fields that share a byte as one piece, and gaps cut to whole bytes."""
+    found: list[Piece] = []
+    for piece in sorted(pieces, key=lambda piece: piece.bit_offset):
+        if piece.use is Use.HOLE:
+            start, end = piece.bit_offset + -piece.bit_offset % 8, _bit_end(piece) // 8 * 8
+            piece = piece._replace(bit_offset=start, bit_size=end - start)
+        if piece.bit_size <= 0:
+            continue
+        if found and piece.offset < found[-1].end and not _overlap(found[-1], piece):
+            first = found.pop()
+            piece = max(first, piece, key=lambda one: _WARMTH[one.use])._replace(
+                name=f"{first.name}, {piece.name}",
+                type="bit-fields",
+                bit_offset=first.bit_offset,
+                bit_size=_bit_end(piece) - first.bit_offset,
+                is_changed=first.is_changed or piece.is_changed,
+            )
+        found.append(piece)
+    return found
+
+
+def _with_variant(piece: Piece) -> Piece:
+    names = [member.name for _, member in piece.path[:-1] if member.role is Role.VARIANT]
+    return piece._replace(name=".".join([*names, piece.name]))
+
+
+def _bit_end(piece: Piece) -> int:
+    return piece.bit_offset + piece.bit_size
+
+
+def _overlap(one: Piece, other: Piece) -> bool:
+    return max(one.bit_offset, other.bit_offset) < min(_bit_end(one), _bit_end(other))

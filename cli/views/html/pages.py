@@ -15,7 +15,7 @@ from structprof.c2c.profile.model import Finding, Profile, Span, Thread
 from structprof.c2c.profile.restored import restore
 from structprof.cli.terminal import plain
 from structprof.cli.views import members
-from structprof.cli.views.html.grid import WIDTH, grid
+from structprof.cli.views.html.grid import WIDTH, grid, leaves
 from structprof.cli.views.members import Piece, Use
 from structprof.cli.views.names import brief
 from structprof.cli.views.report import wording
@@ -51,13 +51,16 @@ def report_page(profile: Profile) -> Iterator[str]:
         types={id_: types[id_] for id_ in shown},
         holder=holder,
         heat=heat,
+        has_heat=True,
         line_pieces=lambda finding: _line_pieces(finding, profile.line_size),
         matrix=_matrix,
     )
 
 
 def layouts_page(records: list[Type], heat: Heat | None, line_size: int) -> Iterator[str]:
-    return _render("layouts.html", types=records, heat=heat, line_size=line_size)
+    return _render(
+        "layouts.html", types=records, heat=heat, has_heat=heat is not None, line_size=line_size
+    )
 
 
 def suggestions_page(
@@ -69,6 +72,7 @@ def suggestions_page(
         "suggestions.html",
         advice=advice,
         closing=closing,
+        has_heat=source is not None,
         line_size=line_size,
         facts=lambda suggestion: facts_of(suggestion, source),
     )
@@ -93,6 +97,7 @@ def _render(template: str, **values: Any) -> Iterator[str]:
         width=min(values["line_size"], WIDTH),
         line_size=values["line_size"],
         grid=grid,
+        leaves=leaves,
         whole=lambda text: escape(plain(text)),
         members=members,
         wording=wording,

@@ -10,6 +10,7 @@ from textual.binding import Binding, BindingType
 from structprof.c2c.resolve.libraries import is_library_record
 from structprof.cli.views.members import Piece, Use, pieces_of, title_of
 from structprof.cli.views.names import shorten
+from structprof.cli.views.report.wording import counted
 from structprof.cli.views.tui.fixes import show_fix
 from structprof.cli.views.tui.listing import Row, fixed
 from structprof.cli.views.tui.page import STYLES, Page, label
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _Key = tuple[tuple[str, int], ...]
 _DEEPEST = 24
+_LEAST_FOR_TYPE = 16
 _HEAT_COLUMNS = "  Reads Writes  Contended"
 
 
@@ -31,7 +33,7 @@ class TypesPage(Page):
     FILTERS = True
 
     def __init__(self, records: Sequence[Type], subject: "Subject | None", line_size: int) -> None:
-        super().__init__(f"structprof: {len(records):,} types")
+        super().__init__(f"structprof: {counted(len(records), 'type')}")
         self._subject = subject
         self._line_size = line_size
         self._wasted = cache(lambda record: sum(gap.bit_size for gap in holes(record)) // 8)
@@ -94,18 +96,21 @@ class LayoutPage(Page):
         self._wanted = _key(wanted)
         self._toggled = {self._wanted[:depth] for depth in range(1, len(wanted))}
         self._all_open = False
+        self._longest_name = 0
         lines = -(-(record.size or 0) // self._line_size)
         super().__init__(
             f"{title_of(record)}: {record.size} bytes, {lines} line{'s' * (lines != 1)}"
         )
 
     def columns(self, width: int) -> str:
-        start = f"Offset   Size    {'Member':<{_name_width(width)}}Type"
+        start = f"Offset   Size    {'Member':<{self._name_width(width)}}Type"
         return start.ljust(width - 1 - len(_HEAT_COLUMNS)) + _HEAT_COLUMNS * bool(self._subject)
 
     def rows(self) -> Sequence[Row]:
         rows, line = [], 0
-        for piece in self._pieces(self._record, (), 0):
+        pieces = list(self._pieces(self._record, (), 0))
+        self._longest_name = max((2 * len(it.path) + len(it.name) for it in pieces), default=0)
+        for piece in pieces:
             if piece.offset // self._line_size > line:
                 line = piece.offset // self._line_size
                 rule = f"── cacheline {line}, at {line * self._line_size} ".ljust(48, "─")
@@ -153,6 +158,11 @@ class LayoutPage(Page):
         prefixes = tuple(f"{name}." for name in names if name)
         show_fix(self, self._subject, lambda one: any(it.startswith(prefixes) for it in one.fields))
 
+    def _name_width(self, width: int) -> int:
+        """A member's name matters more than its type, which the last lines give whole."""
+        room = width - 18 - len(_HEAT_COLUMNS) * bool(self._subject)
+        return max(min(self._longest_name, room - _LEAST_FOR_TYPE), 20)
+
     def _is_open(self, piece: Piece) -> bool:
         return len(piece.path) < _DEEPEST and self._all_open != (_key(piece.path) in self._toggled)
 
@@ -170,7 +180,7 @@ class LayoutPage(Page):
             if _target(piece)
             else " "
         )
-        indent, room = "  " * max(len(piece.path) - 1, 0), _name_width(width)
+        indent, room = "  " * max(len(piece.path) - 1, 0), self._name_width(self.app.size.width - 2)
         name = f"{indent}{sign} {shorten(piece.name, room - len(indent) - 2)}"
         note = _figures(piece).ljust(len(_HEAT_COLUMNS)) if self._subject else ""
         left = max(width - room - 18 - len(note), 10)
@@ -190,10 +200,6 @@ def _figures(piece: Piece) -> str:
     return f" {heat.reads:>6} {heat.writes:>6} " + (
         f"{heat.contention:4.0%} {kind}" if kind else ""
     )
-
-
-def _name_width(width: int) -> int:
-    return min(max(width // 4, 20), 40)
 
 
 def _key(path: Path) -> _Key:

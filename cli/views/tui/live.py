@@ -19,6 +19,7 @@ class LivePage(Page):
     def __init__(self, first: Profile, rest: Iterator[Profile]) -> None:
         super().__init__("structprof top: the most contended fields")
         self.error: StructprofError | OSError | None = None
+        self.last_frame: list[str] = []  # once no more will come
         self._rest = rest
         self._ranking = Ranking()
         self._ranking.add(first)
@@ -49,6 +50,7 @@ class LivePage(Page):
                 app.call_from_thread(self._show, profile)
         except (StructprofError, OSError) as error:
             self.error = error
+        self.last_frame = top.frame(self._profile, self._ranking.fields)
         if app.is_running:
             app.call_from_thread(app.exit)
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from rich.text import Text
+from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
-from textual.widgets import Input, Static
+from textual.widgets import Static
 
 from structprof.cli import progress
 from structprof.cli.terminal import plain
@@ -49,7 +50,6 @@ class Page(Screen[None]):
         Binding("enter", "open"),
         Binding("q", "back(True)"),
         Binding("escape", "back"),
-        Binding("slash", "search"),
         Binding("n", "next_match"),
         Binding("question_mark,h,f1", "help"),
     ]
@@ -60,7 +60,6 @@ class Page(Screen[None]):
     Page Listing { height: 1fr; padding: 0 0 0 1; background: $background; }
     Page #detail { height: auto; max-height: 4; padding: 0 1; background: $surface; }
     Page #keys { height: 1; background: $panel; padding: 0 1; }
-    Page Input, Page Input:focus { display: none; height: 1; border: none; padding: 0 1; }
     """
     AUTO_FOCUS = "Listing"
     KEYS: ClassVar[dict[str, str]] = {}
@@ -71,6 +70,7 @@ class Page(Screen[None]):
         self.heading = title
         self.listing = Listing()
         self._sought = ""
+        self._is_typing = False
 
     def rows(self) -> Sequence[Row]:
         raise NotImplementedError
@@ -94,11 +94,7 @@ class Page(Screen[None]):
     def compose(self) -> ComposeResult:
         yield from (Static(id=name) for name in ("title", "intro", "columns"))
         yield self.listing
-        yield Static(id="detail")
-        yield Input(placeholder="search")
-        keys = {**self.KEYS, "/": "search", "?": "help", "q": "back" if self._is_inner else "quit"}
-        hints = (Text.assemble((key, "bold"), f" {what}") for key, what in keys.items())
-        yield Static(Text("  ").join(hints), id="keys")
+        yield from (Static(id=name) for name in ("detail", "keys"))
 
     def on_mount(self) -> None:
         self.reload()
@@ -123,36 +119,42 @@ class Page(Screen[None]):
         value = self.listing.value
         self._put("detail", Text() if value is None else self.detail(value))
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        self._sought = event.value.lower()
-        if self.FILTERS:
-            self.listing.cursor = 0
-            self.reload()
+    def on_key(self, event: events.Key) -> None:
+        """The search takes its own keys: those typed ahead would outrun a change of focus."""
+        if not self._is_typing:
+            if event.key != "slash":
+                return
+            self._is_typing = True
+            self._search("")
+        elif event.key in ("enter", "escape"):
+            self._is_typing = False
+            if event.key == "escape":
+                self._search("")
+        elif event.key in ("backspace", "ctrl+u"):
+            self._search(self._sought[:-1] if event.key == "backspace" else "")
+        elif event.is_printable and event.character:
+            self._search(self._sought + event.character)
         else:
-            self._seek(self.listing.cursor)
+            return
+        event.stop()
+        self._fill_frame()
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        event.input.display = False
-        self.listing.focus()
+    def on_paste(self, event: events.Paste) -> None:
+        if self._is_typing:
+            self._search(self._sought + event.text.strip())
+            self._fill_frame()
 
     def action_open(self) -> None:
         if self.listing.value is not None:
             self.open(self.listing.value)
 
     def action_back(self, may_leave: bool = False) -> None:
-        search = self.query_one(Input)
-        if search.display or (self.FILTERS and self._sought and not may_leave):
-            search.display, search.value = False, ""
-            self.listing.focus()
+        if self.FILTERS and self._sought and not may_leave:
+            self._search("")
         elif self._is_inner:
             self.app.pop_screen()
         elif may_leave:
             self.app.exit()
-
-    def action_search(self) -> None:
-        search = self.query_one(Input)
-        search.display = True
-        search.focus()
 
     def action_next_match(self) -> None:
         self._seek(self.listing.cursor + 1)
@@ -163,6 +165,21 @@ class Page(Screen[None]):
     @property
     def _is_inner(self) -> bool:
         return self.app.screen_stack[1] is not self
+
+    def _search(self, text: str) -> None:
+        before, self._sought = self._sought, text.lower()
+        if not self.FILTERS:
+            self._seek(self.listing.cursor)
+        elif self._sought != before:
+            self.listing.cursor = 0
+            self.reload()
+
+    def _hints(self) -> Text:
+        if self._is_typing:
+            return Text.assemble(("/", "bold"), plain(self._sought), (" ", "reverse"))
+        keys = {**self.KEYS, "/": "search", "?": "help", "q": "back" if self._is_inner else "quit"}
+        hints = (Text.assemble((key, "bold"), f" {what}") for key, what in keys.items())
+        return Text("  ").join(hints)
 
     def _seek(self, start: int) -> None:
         rows = self.listing.rows
@@ -178,6 +195,7 @@ class Page(Screen[None]):
         self._put("title", label(shorten(self.heading, width - len(filtered)) + filtered))
         self._put("intro", self.intro())
         self._put("columns", label(self.columns(width)))
+        self._put("keys", self._hints())
 
     def _put(self, name: str, text: Text) -> None:
         part = self.query_one(f"#{name}", Static)
