@@ -32,6 +32,7 @@ def library(folder: str) -> Extension:
     if folder.endswith("/libstructprof"):
         # At an address of its own, it displaces none of the program's mappings.
         linking += [f"-Wl,-z,initfirst,-Ttext-segment={PRELOAD_ADDRESSES[platform.machine()]:#x}"]
+        linking += ["-Wl,--wrap=_Unwind_Find_FDE"]  # see stacks.c
     return Extension(
         folder.replace("/", "."),
         sorted(glob(f"{folder}/*.c")),

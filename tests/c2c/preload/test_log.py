@@ -63,6 +63,12 @@ def test_each_object_has_its_size_line_and_lifetime(built, tmp_path, allocator, 
     assert os.listdir(tmp_path) == ["perf.data"]
 
 
+def test_a_stack_that_ends_in_a_dummy_address_is_walked_safely(built, tmp_path):
+    path, done = record(tmp_path, built("coroutine.c"))
+    with Recording.open(path) as recording:
+        assert int(done.stdout) in heap.read_heap_log(recording).entries["address"]
+
+
 def test_a_storm_is_thinned_out_but_never_misreported(built, tmp_path):
     path, done = record(tmp_path, "sh", "-c", f"echo $$; exec {built('storm.c')} 20")
     (pid,), *told = rows(done.stdout)

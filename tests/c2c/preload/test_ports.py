@@ -33,7 +33,8 @@ def test_a_musl_program_is_logged_and_sampled(tmp_path):
 def test_aarch64_under_emulation(tmp_path):
     compiler, library = tool("aarch64-linux-gnu-gcc"), tmp_path / "library.so"
     linking = ["-shared", "-fPIC", "-fvisibility=hidden", "-nodefaultlibs", "-lgcc_eh", "-lgcc"]
-    run(compiler, *STRICT, *SOURCES, *linking, "-Wl,-z,initfirst", "-o", library)
+    linking += ["-Wl,-z,initfirst,--wrap=_Unwind_Find_FDE"]
+    run(compiler, *STRICT, *SOURCES, *linking, "-o", library)
     program = programs.build(PROGRAMS / "storm.c", tmp_path, "-no-pie", compiler=compiler)
     journal = Journal(tmp_path)
     with closing(Channel(1_000_000, 4096)) as channel:

@@ -46,6 +46,45 @@ int find_object(void *address, void *result)
 	return next ? next(address, result) : -1;
 }
 
+#if defined(__x86_64__)
+#define RETURN_COLUMN "16"
+#else
+#define RETURN_COLUMN "30"
+#endif
+
+/* Never run. Its unwind table says that it has no caller. */
+extern char outermost_frame[] HIDDEN;
+__asm__(".pushsection .text\n"
+	"	.balign 4\n"
+	"outermost_frame:\n"
+	"	.cfi_startproc\n"
+	"	.cfi_undefined " RETURN_COLUMN "\n"
+	"	nop\n"
+	"	.cfi_endproc\n"
+	".popsection");
+
+struct bases {
+	void *text, *data, *function;
+};
+
+const void *find_table(void *address, struct bases *) __asm__("__real__Unwind_Find_FDE");
+const void *find_table_or_end(void *address, struct bases *) __asm__("__wrap__Unwind_Find_FDE");
+
+/*
+ * Where it finds no table, libgcc reads the code, to see if that returns from a signal. But a
+ * coroutine's stack may end in an address that leads nowhere, so there the walk must end unread.
+ */
+const void *find_table_or_end(void *address, struct bases *bases)
+{
+	const void *table = find_table(address, bases);
+
+	if (!table) {
+		table = find_table(outermost_frame, bases);
+		bases->function = NULL; /* so that its rules hold at any address */
+	}
+	return table;
+}
+
 /* It is a frame's last word or, as gcc lays frames out on AArch64, its second. */
 static void place(struct walk *walk, uintptr_t address, const uintptr_t *top)
 {
@@ -79,10 +118,9 @@ static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *argument
 /* libgcc aborts if it cannot find even its own frame. */
 static bool can_unwind(void)
 {
-	extern const void *_Unwind_Find_FDE(void *address, void *bases);
-	void *bases[3];
+	struct bases bases;
 
-	return _Unwind_Find_FDE((char *)visit + 1, bases);
+	return find_table((char *)visit + 1, &bases);
 }
 
 static uint16_t intern(struct journal *journal, const uint64_t *frames)
