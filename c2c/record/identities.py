@@ -2,6 +2,7 @@
 
 import struct
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 
 from structprof.c2c.perfdata.abi import Misc
@@ -11,8 +12,7 @@ from structprof.c2c.record import running
 from structprof.c2c.record.machine import Machine
 from structprof.c2c.record.mapped import find_mapped
 from structprof.c2c.record.records import Mapping
-from structprof.layout.binaries.elf import ElfFile
-from structprof.layout.binaries.files import BadFileError, map_file
+from structprof.c2c.record.rescue import Build, build_id_of, read_build, rescue
 from structprof.layout.binaries.notes import running_build_id
 
 _LONGEST_BUILD_ID = 20  # perf keeps no more
@@ -22,18 +22,19 @@ class Identities:
     def __init__(self, machine: Machine) -> None:
         self.stamps: dict[str, Stamp] = {}
         self._machine = machine
-        self._build_ids: dict[str, bytes] = {}
+        self._builds: dict[str, Build] = {}
+        self._pids: dict[str, set[int]] = defaultdict(set)  # that have mapped each path
         self._kernel_build_ids: dict[str, bytes] = {}
         self._inodes: dict[str, int] = {}
         self._began = time.time_ns()
 
     def note(self, mappings: Iterable[Mapping]) -> None:
         """Takes mappings of code."""
-        code = {
-            (each.path, each.inode): each
-            for each in mappings
-            if each.inode and each.path.startswith("/")
-        }
+        code = {}
+        for each in mappings:
+            if each.inode and each.path.startswith("/"):
+                code[each.path, each.inode] = each
+                self._pids[each.path].add(each.pid)
         for mapping in code.values():
             self._note(mapping)
 
@@ -45,8 +46,14 @@ class Identities:
             if build_id := running_build_id(str(self._machine.sysfs / path)):
                 self._kernel_build_ids[name] = build_id
 
+    def rescue_binaries(self, sampled_pids: set[int]) -> None:
+        for path, build in self._builds.items():
+            if self._pids[path] & sampled_pids:
+                rescue(path, build)
+
     def pack_build_ids(self) -> bytes:
         """The feature section."""
+        user_ids = {path: build.id for path, build in self._builds.items()}
         return b"".join(
             pack_record(
                 0,
@@ -54,7 +61,7 @@ class Identities:
                 struct.pack("<i20sB3x", -1, build_id, min(len(build_id), _LONGEST_BUILD_ID))
                 + pack_name(path),
             )
-            for mode, ids in ((Misc.KERNEL, self._kernel_build_ids), (Misc.USER, self._build_ids))
+            for mode, ids in ((Misc.KERNEL, self._kernel_build_ids), (Misc.USER, user_ids))
             for path, build_id in ids.items()
         )
 
@@ -63,25 +70,18 @@ class Identities:
         place, stamp = self._find(mapping)
         if path not in self.stamps:
             self.stamps[path], self._inodes[path] = stamp, mapping.inode
-            if build_id := _build_id(place):
-                self._build_ids[path] = build_id
+            if build := read_build(place):
+                self._builds[path] = build
             return
         gone_since = place is None and self._inodes[path] == mapping.inode
         if stamp == self.stamps[path] or gone_since:
             return
-        if path not in self._build_ids or _build_id(place) != self._build_ids[path]:
+        if path not in self._builds or build_id_of(place) != self._builds[path].id:
             self.stamps[path] = MATCHES_NOTHING
-            self._build_ids.pop(path, None)
+            self._builds.pop(path, None)
 
     def _find(self, mapping: Mapping) -> tuple[str | None, Stamp]:
         process = self._machine.proc / str(mapping.pid)
         span = range(mapping.start, mapping.start + mapping.length)
         found = find_mapped(process, mapping.path, span, mapping.inode, self._began)
         return (found[0], Stamp.of(found[1])) if found else (None, MATCHES_NOTHING)
-
-
-def _build_id(path: str | None) -> bytes | None:
-    try:
-        return ElfFile(map_file(path), path).build_id if path else None
-    except BadFileError:
-        return None

@@ -35,6 +35,7 @@ class Pipeline:
         self._machine = machine
         self._identities = Identities(machine)
         self._described: set[int] = set()  # processes whose mappings the file has
+        self._sampled: set[int] = set()
         self._side_band_id = collector.ids[-1][0]
         self._lost = self._trace_gaps = 0
 
@@ -55,6 +56,7 @@ class Pipeline:
         if not (records or traces):
             return
         samples, first_times = self._follow(records)
+        self._sampled.update(first_times)
         # A stranger has entered the cgroup since we began, or was born of one who did.
         strangers = {
             pid: max(time - 1, 0) for pid, time in first_times.items() if pid not in self._described
@@ -74,6 +76,7 @@ class Pipeline:
         lost = max(self._collector.lost(), self._lost)
         missing = lost - self._lost + store.unwritten
         store.finish(Maker(self._collector.ids[0][0]).lost(missing) if missing else b"", blobs())
+        self._identities.rescue_binaries(self._sampled)
         return Totals(store.samples, store.trace_bytes, lost, self._trace_gaps, store.unwritten)
 
     def _describe(self, times: dict[int, int]) -> bytes:
