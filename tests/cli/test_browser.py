@@ -35,7 +35,7 @@ def test_from_a_line_to_its_code_type_and_fix(sample):
     assert "atomic_fetch_add(&conn->sent, 3);" in code
     assert re.search(r"\d+% +\d+ .*(lock add|ldadd|bl ).* conn\.sent", code)
     assert "struct conn: 48 bytes, 1 line" in layout
-    assert re.search(r"32 +8 +sent .* 0 +\d+ \d+% false", layout)
+    assert re.search(r"32 +8 +sent .* 0 +\d+ +\d+% false", layout)
     assert "Today: 48 bytes" in fix
     assert int(re.search(r"Suggested: (\d+) bytes", fix)[1]) > 64
     assert back == findings
