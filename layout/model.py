@@ -146,6 +146,11 @@ class Type:
         return None
 
     @property
+    def standard(self) -> str | None:
+        """Such as "c++17": what its unit was compiled for, where the debug info tells."""
+        return None
+
+    @property
     def typedef_name(self) -> str:
         """For a record or enum with no name: the typedef that it is known by, if any."""
         return ""
