@@ -4,6 +4,7 @@ Profiles get committed and attached, so nothing here is a runtime address, a hos
 line, an absolute path or source text.
 """
 
+import hashlib
 from enum import StrEnum
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ from structprof.c2c.profile.terms import Code as Code
 from structprof.c2c.profile.terms import Verdict as Verdict
 
 VERSION = 1
+MIXED = "mixed"  # for the source or the architecture, where merged recordings differ
 
 
 class Status(StrEnum):
@@ -62,6 +64,12 @@ class Party(Struct):
     readers: list[Accessor]
     writers: list[Accessor]
     silent_stores: bool = False  # watchpoints saw stores of the value that was already there
+    layouts: list[str] = []  # in a merged profile, which of the types of that name: their ids
+
+    def stands_for(self, field: FieldProfile) -> bool:
+        """A merged profile may have the same name in another build's layout too."""
+        is_ours = not self.layouts or any(id_ in self.layouts for id_, _ in field.path)
+        return field.name == self.name and is_ours
 
 
 class Conflict(Struct):
@@ -93,6 +101,17 @@ class AllocationSite(Struct):
     objects: int
 
 
+class Seen(Struct):
+    """Where a merged finding was seen."""
+
+    recordings: list[str]  # their ids
+    # Ids of threads and CPUs mean nothing on another machine. So they, and the drawn line, are
+    # those of the one recording in which the finding cost most.
+    example: str
+    example_cost: int
+    line_size: int
+
+
 class Finding(Struct):
     verdict: Verdict
     pattern: Pattern | None
@@ -110,6 +129,7 @@ class Finding(Struct):
     caveat: str | None = None  # what the evidence could not settle
     confirmed: bool = False  # watchpoints saw both sides, at exact addresses
     timeline: list[float] = []  # its cost in equal steps of the run, as a part of the highest
+    seen: Seen | None = None
 
 
 class LatentCause(StrEnum):
@@ -124,6 +144,7 @@ class Latent(Struct):
     pattern: Pattern
     cause: LatentCause
     samples: int
+    line_size: int | None = None  # in a merged profile, that of the machines that showed it
 
 
 class Run(Struct):
@@ -133,6 +154,11 @@ class Run(Struct):
     threads: int
     cores: int
     parallel: float | None  # the part of the samples taken while another core ran another thread
+    # What the shares are parts of, and so their weights in a merge: in nanoseconds if the source
+    # is the timer, else in cycles.
+    cost: int = 0
+    contention_cost: int = 0
+    id: str = ""  # the same for the same samples, however well they were named
 
 
 class Naming(Struct):
@@ -143,6 +169,17 @@ class Naming(Struct):
     by_symbol: float  # no more than a symbol and an offset; also among `unnamed`
     unnamed: dict[str, float]  # by reason
     blind: float = 0  # with no address, whether named or not: sharing could hide among these
+
+
+class Recorded(Struct):
+    """One of the recordings in a merged profile."""
+
+    id: str
+    source: str
+    status: Status
+    architecture: str
+    line_size: int
+    samples: int
 
 
 class Profile(Struct):
@@ -159,3 +196,13 @@ class Profile(Struct):
     types: list[TypeLayout]
     objects: list[ObjectProfile] = []
     latent: list[Latent] = []
+    merged: list[Recorded] = []
+
+    def line_size_of(self, finding: Finding) -> int:
+        """Of the line that it draws."""
+        return finding.seen.line_size if finding.seen else self.line_size
+
+
+def fingerprint(*facts: object) -> str:
+    """A short id, from which the facts cannot be read."""
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:12]
