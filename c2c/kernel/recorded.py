@@ -39,6 +39,23 @@ class RecordedKernel:
         }
         self._programs: dict[str, KernelProgram | None] = {}
         self._images: dict[str, KernelProgram | None] = {}
+        self._is_live = False
+
+    def take_over(self, earlier: "RecordedKernel") -> None:
+        """For one in a series of recordings of the running kernel: keep what has been read.
+
+        A recording has only the code that it sampled, so a series reads the kernel itself.
+        """
+        self._running, self._is_live = earlier._running, True
+        if not earlier._is_live:
+            return
+        for module, mapping in self.mappings.items():
+            old = earlier.mappings.get(module)
+            if old and (old.start, old.build_id) == (mapping.start, mapping.build_id):
+                if module in earlier._programs:
+                    self._programs[module] = earlier._programs[module]
+                if module in earlier._images:
+                    self._images[module] = earlier._images[module]
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -145,13 +162,13 @@ class RecordedKernel:
 
     def _images_of(self, module: str, build_id: bytes) -> Iterator[ElfFile]:
         name = module or "the kernel"
-        if data := self.snapshot.images.get(module):
+        if not self._is_live and (data := self.snapshot.images.get(module)):
             try:
                 yield ElfFile(memoryview(data), f"the recording's image of {name}")
             except BadFileError as error:
                 warn(f"skipped {error}")
         extras = self._recording.extras
-        if extras and extras.finished and not self.snapshot.images:
+        if extras and extras.finished and not self.snapshot.images and not self._is_live:
             return  # our recorder met no kernel access
         yield from open_each(self._search.cached(build_id, cache.KERNEL_IMAGE))
         is_running = same_build(self._running.build_id(module), build_id)
