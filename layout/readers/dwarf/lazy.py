@@ -8,6 +8,7 @@ from structprof.layout.readers.dwarf import sources
 from structprof.layout.readers.dwarf._die import Die
 from structprof.layout.readers.dwarf.constants import LANGUAGE_RUST, At
 from structprof.layout.readers.dwarf.errors import DwarfError
+from structprof.layout.standards import standard_of
 
 if TYPE_CHECKING:
     from structprof.layout.readers.dwarf.catalog import DwarfTypes
@@ -69,6 +70,11 @@ class DieType(Type):
     @lazy(None)
     def origin(self) -> tuple[str, int] | None:
         return self.die.unit.root.name, self.die.offset
+
+    @lazy(None)
+    def standard(self) -> str | None:
+        unit = self.die.unit
+        return standard_of(unit.root.text(At.PRODUCER), unit.language)
 
 
 _SCOPED = frozenset({Kind.STRUCT, Kind.CLASS, Kind.UNION, Kind.ENUM, Kind.TYPEDEF, Kind.FUNCTION})
