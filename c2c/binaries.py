@@ -47,8 +47,12 @@ class Binaries:
         recording: Recording,
         search: DebugSearch | None = None,
         extra_paths: Iterable[str] = (),
+        earlier: "Binaries | None" = None,
     ) -> None:
-        """`extra_paths` are binaries and debug files that the user named, in any order."""
+        """`extra_paths` are binaries and debug files that the user named, in any order.
+
+        `earlier` is of this machine a moment ago, and lends what it has read.
+        """
         self._recording = recording
         self._named = [ElfFile.open(path) for path in extra_paths]
         self.search = (search or DebugSearch())._replace(
@@ -61,7 +65,10 @@ class Binaries:
                 self._code[mapping.path].append(mapping)
         self._identities: dict[Mapping, _Identity | None] = {}
         self._found: dict[_Identity, Program | str] = {}
+        self._lent: dict[_Identity, Program | str] = earlier._found if earlier else {}
         self.kernel = RecordedKernel(recording, self.search, self._named)
+        if earlier:
+            self.kernel.take_over(earlier.kernel)
         self._warn_of_strangers()
 
     def program(self, mapping: Mapping) -> Program | None:
@@ -101,7 +108,9 @@ class Binaries:
         identity = self._identify(mapping)
         if identity is None:
             return NOT_A_BINARY
-        if identity not in self._found:
+        if isinstance(self._lent.get(identity), Program):
+            self._found[identity] = self._lent[identity]
+        elif identity not in self._found:
             elf = self._find(identity)
             self._found[identity] = Program(elf, self.search) if elf else self._explain(identity)
         return self._found[identity]

@@ -69,16 +69,19 @@ def windows(target: Target, sampling: Sampling, seconds: float) -> Iterator[Prof
     for note in plan.notes:
         warn(note)
     allow_all_descriptors()
-    is_alive = True
+    binaries, is_alive = None, True
     while is_alive:
         with open(os.memfd_create("structprof-top"), "rb") as memory:
-            is_alive = _record(target, plan, machine, memory.fileno(), seconds)
+            try:
+                is_alive = _record(target, plan, machine, memory.fileno(), seconds)
+            except StructprofError:
+                if binaries is None or not _has_ended(target):
+                    raise
+                return
             with Recording.open(f"/proc/self/fd/{memory.fileno()}") as recording:
-                profile = analyse(Resolver(recording, Binaries(recording)))
+                binaries = Binaries(recording, earlier=binaries)
+                profile = analyse(Resolver(recording, binaries))
         yield profile
-        tasks = (*target.pids, *target.tids)
-        if tasks and not any(map(_is_running, tasks)):
-            return
 
 
 def _record(target: Target, plan: Plan, machine: Machine, descriptor: int, seconds: float) -> bool:
@@ -105,6 +108,11 @@ def _record(target: Target, plan: Plan, machine: Machine, descriptor: int, secon
         if store.write_error:
             raise StructprofError(f"no memory for the samples: {store.write_error.strerror}")
         return collector.has_targets or not target.attaches
+
+
+def _has_ended(target: Target) -> bool:
+    tasks = (*target.pids, *target.tids)
+    return bool(tasks) and not any(map(_is_running, tasks))
 
 
 def _is_running(task: int) -> bool:
