@@ -2,12 +2,14 @@
 
 import codecs
 import os
+import re
 import tomllib
 from collections.abc import Collection
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
+from structprof import limits
 from structprof.c2c.check.duties import Rule
 from structprof.errors import StructprofError
 from structprof.layout.binaries.files import map_file
@@ -17,6 +19,13 @@ FILE_NAME = "structprof.toml"
 
 _Count = Annotated[int, msgspec.Meta(ge=1, lt=1 << 62)]
 _Fields = Annotated[list[str], msgspec.Meta(min_length=2)]
+_Alignment = Literal[1, 2, 4, 8, 16, 32, 64, 128, 256]
+_LineSize = Literal[32, 64, 128, 256]
+_CHOICES = {"align": get_args(_Alignment), "cacheline_size": get_args(_LineSize)}
+
+# tomllib recurses into brackets, and takes memory by the square of the parts of a dotted key.
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"\.(?:{_KEY_PART}\.){{{limits.RULES_DEPTH - 1}}}")
 
 
 class RulesError(StructprofError):
@@ -27,7 +36,7 @@ class RulesError(StructprofError):
 class TypeRules(msgspec.Struct):
     max_size: _Count | None = None
     max_cachelines: _Count | None = None
-    align: Literal[1, 2, 4, 8, 16, 32, 64, 128, 256] = 1
+    align: _Alignment = 1
     apart: list[_Fields] = []
     together: list[_Fields] = []
     frozen: bool = False
@@ -44,7 +53,7 @@ class Waiver(msgspec.Struct):
 class Settings(msgspec.Struct):
     profile: str | None = None
     snapshot: str | None = None
-    cacheline_size: Literal[32, 64, 128, 256] | None = None
+    cacheline_size: _LineSize | None = None
     types: dict[str, TypeRules] = {}
     exceptions: list[Waiver] = []
 
@@ -58,10 +67,7 @@ class Rules(Settings):
 
 
 def read_rules(path: str) -> Rules:
-    try:
-        content = tomllib.loads(_text(path) + "\n")  # so that an error on the last line names it
-    except (ValueError, RecursionError) as error:
-        raise RulesError(path, f"not valid TOML: {error}") from None
+    content = _parse(path)
     _check_keys(path, content, Settings.__struct_fields__, "")
     types, exceptions = content.get("types"), content.get("exceptions")
     for name, table in types.items() if isinstance(types, dict) else ():
@@ -70,14 +76,32 @@ def read_rules(path: str) -> Rules:
     for number, table in enumerate(exceptions if isinstance(exceptions, list) else (), 1):
         _check_waiver(path, table, f"in exception {number}, ")
     rules: Rules = _convert(path, content | {"path": path}, Rules, "")
-    if "\0" in f"{rules.profile}{rules.snapshot}":
-        raise RulesError(path, "a path holds a NUL; remove it")
+    for named in filter(None, map(rules.beside, (rules.profile, rules.snapshot))):
+        if "\0" in named:
+            raise RulesError(path, "a path holds a NUL; remove it")
+        if os.path.exists(named) and not (os.path.isfile(named) or os.path.isdir(named)):
+            raise RulesError(path, f"{named} is a pipe or a device; name a file")
     return rules
+
+
+def _parse(path: str) -> dict[str, Any]:
+    text = _text(path) + "\n"  # so that an error on the last line names it
+    try:
+        if not _DEEP_KEY.search(text):
+            return tomllib.loads(text)
+    except ValueError as error:
+        raise RulesError(path, f"not valid TOML: {error}") from None
+    except RecursionError:
+        pass
+    raise RulesError(path, "it nests far deeper than any rule; see 'structprof check --init'")
 
 
 def _text(path: str) -> str:
     """Editors on Windows add a byte order mark, and PowerShell writes UTF-16."""
-    data = bytes(map_file(path))
+    data = bytes(map_file(path)[: limits.RULES_SIZE + 1])
+    if len(data) > limits.RULES_SIZE:
+        size = limits.RULES_SIZE // limits.MIB
+        raise RulesError(path, f"it is larger than {size} MiB, so it is no file of rules")
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return data.decode("utf-16" if is_wide else "utf-8-sig")
@@ -99,9 +123,12 @@ def _check_waiver(path: str, table: object, where: str) -> None:
 
 
 def _check_keys(path: str, table: object, known: Collection[str], where: str) -> None:
-    for key in table if isinstance(table, dict) else ():
+    for key, value in table.items() if isinstance(table, dict) else ():
         if key not in known:
             raise RulesError(path, where + with_choices("key", key, known))
+        if key in _CHOICES and type(value) is int and value not in _CHOICES[key]:
+            choices = ", ".join(map(str, _CHOICES[key]))
+            raise RulesError(path, f"{where}{key} must be one of {choices}")
 
 
 def with_choices(what: str, name: str, known: Collection[str]) -> str:

@@ -5,6 +5,7 @@ import struct
 from dataclasses import dataclass, field
 from typing import IO
 
+from structprof import limits
 from structprof.c2c.perfdata import blobs, extras
 from structprof.c2c.perfdata.abi import (
     FILE_HEADER_SIZE,
@@ -16,8 +17,7 @@ from structprof.c2c.perfdata.abi import (
 from structprof.c2c.perfdata.attr import FIRST_SIZE, Attr
 from structprof.errors import StructprofError
 
-MAX_EVENTS = 1 << 14
-MAX_SECTION = 1 << 26  # bytes
+MAX_EVENTS = limits.EVENTS
 
 _FEATURELESS_HEADER_SIZE = 72
 _WANTED_FEATURES = {*Feature, extras.FEATURE, blobs.FEATURE} - {Feature.TRACING_DATA}
@@ -86,7 +86,7 @@ def _read_file_header(file: IO[bytes], order: ByteOrder, start: bytes) -> Header
     header = Header(order, min(data_at, file_size), data_end)
 
     entries = _section(file, attrs_at, attrs_size)
-    room = MAX_SECTION
+    room = limits.FEATURE_SIZE
     for end in range(entry_size, attrs_size + 1, entry_size):
         ids_at, ids_size = struct.unpack_from(order + "2Q", entries, end - 16)
         room -= ids_size
@@ -94,7 +94,7 @@ def _read_file_header(file: IO[bytes], order: ByteOrder, start: bytes) -> Header
             raise ValueError("too many ids")
         header.add_event(entries[end - entry_size : end - 16], _section(file, ids_at, ids_size))
     gap = header.data_start - attrs_at - attrs_size
-    header.after_attrs = read_at(file, attrs_at + attrs_size, min(max(gap, 0), MAX_SECTION))
+    header.after_attrs = read_at(file, attrs_at + attrs_size, min(max(gap, 0), limits.FEATURE_SIZE))
 
     header.is_whole = 0 < data_size <= file_size - data_at
     if header.is_whole:
@@ -130,6 +130,6 @@ def _read_features(file: IO[bytes], header: Header, numbers: list[int]) -> None:
 
 
 def _section(file: IO[bytes], offset: int, size: int) -> bytes:
-    if size > MAX_SECTION or offset + size > size_of(file):
+    if size > limits.FEATURE_SIZE or offset + size > size_of(file):
         raise ValueError("a section lies outside the file")
     return read_at(file, offset, size)

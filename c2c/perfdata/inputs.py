@@ -9,15 +9,13 @@ import tempfile
 from contextlib import ExitStack
 from typing import IO
 
+from structprof import limits
 from structprof.c2c.perfdata.abi import MAGIC
 from structprof.c2c.perfdata.header import byte_order
 from structprof.errors import StructprofError
 
 STDIN = "standard input"
 
-# Real recordings shrink some 5 to 50 times; those with copies of stacks, a few hundred.
-MAX_EXPANSION = 2000
-_ALWAYS_ALLOWED = 1 << 26  # bytes
 _SLICE = 256  # bytes of input, which zstd can turn into 8 MB at most
 
 
@@ -83,17 +81,17 @@ class Inflater:
         self._name = name
         self._error = zstandard.ZstdError
         self._stream = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
-        self._room = _ALWAYS_ALLOWED
+        self._room = limits.UNPACKED_ANYWAY
 
     def add(self, packed: bytes) -> None:
-        self._room += MAX_EXPANSION * len(packed)
+        self._room += limits.RECORDING_GROWTH * len(packed)
         try:
             for at in range(0, 0 if self.is_damaged else len(packed), _SLICE):
                 self._room -= self.file.write(self._stream.decompress(packed[at : at + _SLICE]))
                 if self._room < 0:
                     raise StructprofError(
-                        f"{self._name} unpacks to over {MAX_EXPANSION} times its size, which no "
-                        "real recording does; record it again"
+                        f"{self._name} unpacks to over {limits.RECORDING_GROWTH} times its size, "
+                        "which no real recording does; record it again"
                     )
             self.file.flush()
         except self._error:

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from structprof import limits
 from structprof.c2c.perfdata.abi import Feature
 from structprof.c2c.perfdata.features import Cursor, read_feature
 from structprof.c2c.perfdata.header import Header
-
-MAX_CPUS = 1 << 16
 
 _USUAL_LINE_SIZE = 64
 _OTHER_LINE_SIZES = {"ppc64": 128, "ppc64le": 128, "s390x": 256}
@@ -85,12 +84,12 @@ def _table(values: dict[int, int]) -> Table:
 def _groups(lists: list[str]) -> dict[int, int]:
     """For each CPU, the index of the list such as `0-3,8` that holds it."""
     groups: dict[int, int] = {}
-    room = MAX_CPUS
+    room = limits.CPUS
     for index, text in enumerate(lists):
         for span in filter(None, text.strip().split(",")):
             first, _, last = span.partition("-")
             cpus = range(int(first), int(last or first) + 1)
-            if cpus.stop > MAX_CPUS or len(cpus) > room:
+            if cpus.stop > limits.CPUS or len(cpus) > room:
                 raise ValueError("too many CPUs")
             room -= len(cpus)
             groups.update(dict.fromkeys(cpus, index))
@@ -98,6 +97,8 @@ def _groups(lists: list[str]) -> dict[int, int]:
 
 
 def _topology(cursor: Cursor, cpu_count: int) -> tuple[Table, Table]:
+    if cpu_count > limits.CPUS:
+        raise ValueError("too many CPUs")
     sockets = _groups(cursor.strings())
     siblings = _groups(cursor.strings())
     if 0 < cpu_count * 8 <= cursor.left:  # newer versions of perf add the sockets' own numbers
@@ -125,12 +126,14 @@ def _line_size(cursor: Cursor) -> int | None:
 
 def _memory_blocks(cursor: Cursor) -> tuple[int, Table]:
     block_size, count = cursor.numbers("8xQQ")
-    nodes: dict[int, int] = {}
+    bitmaps = []
     for _ in range(count):
         node, bits = cursor.numbers("Q8xQ")
-        if node >= MAX_CPUS or bits > 1 << 24:
+        if max(node, count) > limits.CPUS or bits > limits.MEMORY_BLOCKS:
             raise ValueError("impossible memory layout")
-        words = np.array(cursor.numbers(f"{-(-bits // 64)}Q"), "<u8")
-        blocks = np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
-        nodes.update(dict.fromkeys(blocks.tolist(), node))
-    return (block_size, _table(nodes)) if block_size else (1, _table({}))
+        bitmaps.append((node, np.array(cursor.numbers(f"{-(-bits // 64)}Q"), "<u8")))
+    table = np.full(64 * max((len(words) for _, words in bitmaps), default=0) + 1, -1, np.int32)
+    for node, words in bitmaps:
+        is_its = np.unpackbits(words.view(np.uint8), bitorder="little").view(np.bool_)
+        table[: len(is_its)][is_its] = node
+    return (block_size, table) if block_size else (1, _table({}))

@@ -3,12 +3,13 @@
 import codecs
 import json
 import os
-from pathlib import Path
 
 import msgspec
 
 from structprof.c2c.profile.model import VERSION, Profile
 from structprof.errors import StructprofError
+from structprof.layout.binaries.files import map_file
+from structprof.layout.json_input import load_json
 from structprof.saving import save_text
 
 _REMEDY = "make one with 'structprof c2c report -o FILE'"
@@ -35,7 +36,7 @@ def to_json(profile: Profile) -> str:
 
 def read_profile(path: str) -> Profile:
     try:
-        data = json.loads(Path(path).read_bytes())
+        data = load_json(map_file(path))
         version = msgspec.convert(data, _Head).version
         if version > VERSION:
             raise StructprofError(
@@ -43,7 +44,7 @@ def read_profile(path: str) -> Profile:
                 f"version {VERSION}; upgrade structprof"
             )
         return msgspec.convert(data, Profile)
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+    except (ValueError, msgspec.ValidationError) as error:
         raise StructprofError(f"{path} is not a profile ({error}); {_REMEDY}") from None
 
 

@@ -1,10 +1,12 @@
 """Parse perf's syntax for events: `cpu/mem-loads,ldlat=30/P`, `r1cd:pp`, `{a,b}:u`."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cache
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
+from structprof import limits
 from structprof.errors import StructprofError
 
 _GRAMMAR = r"""
@@ -23,6 +25,8 @@ NUMBER: /0[xX][0-9a-fA-F]{1,16}|[0-9]{1,20}/
 QUOTED: /'[^']{1,200}'/
 %ignore /\s+/
 """
+# A name is looked up as that of a file.
+_OVERLONG_NAME = re.compile(rf"[\w.-]{{{limits.EVENT_NAME_LENGTH + 1}}}")
 
 Term = tuple[str, int | str | None]  # None for a name that stands alone
 
@@ -44,6 +48,11 @@ class Spec:
 
 def parse(text: str) -> list[list[Spec]]:
     """The groups, a lone event being one. A group's modifiers are added to its members'."""
+    if len(text) > limits.EVENT_LENGTH or _OVERLONG_NAME.search(text):
+        raise StructprofError(
+            f"the event '{text[:40]}...' is too long; keep it within {limits.EVENT_LENGTH} "
+            f"characters, and each name in it within {limits.EVENT_NAME_LENGTH}"
+        )
     try:
         return _Builder().transform(_parser().parse(text))
     except UnexpectedInput as error:

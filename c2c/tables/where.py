@@ -5,12 +5,13 @@ import operator
 import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
+from structprof import limits
 from structprof.c2c.perfdata.data_source import Mask
 from structprof.c2c.tables.columns import FLAGS, NUMBERS, TEXTS, Columns
 from structprof.errors import StructprofError
@@ -56,9 +57,12 @@ class Filter:
         self.has_matched = False
         # Children come before their parents, so no depth of nesting makes this recurse.
         self._nodes = list(_parse(text).iter_subtrees())
-        self._tests = {
-            id(node): _test(node) for node in self._nodes if isinstance(node.children[0], Token)
-        }
+        leaves = [node for node in self._nodes if isinstance(node.children[0], Token)]
+        if len(leaves) > limits.FILTER_TESTS:  # each keeps a mask of the whole batch
+            raise StructprofError(
+                f"--where has over {limits.FILTER_TESTS} tests; list values as in: cpu in (1, 2)"
+            )
+        self._tests = {id(node): _test(node) for node in leaves}
 
     def keeps(self, columns: Columns) -> Mask:
         masks: dict[int, Mask] = {}
@@ -74,9 +78,16 @@ class Filter:
         return kept
 
 
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, start="any", parser="lalr", lexer="basic")
+
+
 def _parse(text: str) -> Tree[Token]:
+    if len(text) > limits.FILTER_LENGTH:
+        raise StructprofError(f"--where is over {limits.FILTER_LENGTH} characters long; shorten it")
     try:
-        return Lark(_GRAMMAR, start="any", parser="lalr", lexer="basic").parse(text)
+        return _parser().parse(text)
     except UnexpectedInput as error:
         if isinstance(error, UnexpectedToken) and error.token.type == "$END":
             problem = "ends too soon"

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from structprof.errors import warn
 from structprof.layout.binaries import headers
 from structprof.layout.binaries.elf import ElfFile
-from structprof.layout.binaries.files import BadFileError, map_file
+from structprof.layout.binaries.files import BadFileError, allowance_of, map_file
 
 _FULL, _THIN = b"!<arch>\n", b"!<thin>\n"
 _HEADER_SIZE = 60
 _SYMBOL_INDEXES = (b"/", b"/SYM64/")
 _LONG_NAMES = b"//"
+_LONGEST_PATH = 4096
 
 
 def is_archive(data: memoryview) -> bool:
@@ -20,15 +21,19 @@ def is_archive(data: memoryview) -> bool:
 
 def archive_members(data: memoryview, path: str) -> Iterator[ElfFile]:
     """Each ELF member, with the path `library.a(member.o)`. A bad one only gets a warning."""
+    allowance, seen = allowance_of(path), set()
     for name, contents in _entries(data, path):
         try:
             if contents is None:
                 member = os.path.join(os.path.dirname(path), name)
-                contents = map_file(member)
+                contents, allowance = map_file(member), allowance_of(member)
+                if (real := os.path.realpath(member)) in seen:
+                    continue
+                seen.add(real)
             else:
                 member = f"{path}({name})"
             if bytes(contents[:4]) == headers.MAGIC:
-                yield ElfFile(contents, member)
+                yield ElfFile(contents, member, allowance)
         except BadFileError as error:
             warn(f"skipped a member of {path}: {error}")
 
@@ -63,5 +68,5 @@ def _entries(data: memoryview, path: str) -> Iterator[tuple[str, memoryview | No
 def _gnu_name(field: bytes, long_names: bytes) -> str:
     digits = field[1:].rstrip(b" /")
     if field.startswith(b"/") and digits.isdigit():
-        field = long_names[int(digits) : long_names.find(b"\n", int(digits))]
+        field = long_names[int(digits) : int(digits) + _LONGEST_PATH].partition(b"\n")[0]
     return os.fsdecode(field.removesuffix(b"/"))

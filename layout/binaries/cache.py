@@ -17,7 +17,8 @@ def own_cache() -> str:
 
 
 def entry_path(build_id: bytes) -> str:
-    return f".build-id/{build_id[:1].hex()}/{build_id[1:].hex()}"
+    """Always two levels deep, even for an id of one byte: an archive's links count on that."""
+    return f".build-id/{build_id[:1].hex() or '_'}/{build_id[1:].hex() or '_'}"
 
 
 def split_name(name: str, comp_dir: str) -> str:

@@ -8,20 +8,16 @@ import struct
 from functools import cached_property
 
 from structprof.layout.binaries import headers
-from structprof.layout.binaries.files import (
-    BadFileError,
-    StrPath,
-    read_file,
-    unpack_zlib,
-    unpack_zstd,
-)
+from structprof.layout.binaries.files import BadFileError, StrPath, allowance_of, read_file
 from structprof.layout.binaries.headers import Section, Segment
 from structprof.layout.binaries.intervals import Coverage, Intervals
 from structprof.layout.binaries.linking import Linker, place_sections
 from structprof.layout.binaries.machines import architecture_name
 from structprof.layout.binaries.notes import find_build_id
+from structprof.layout.binaries.unpacking import Allowance, unpack_zlib_section, unpack_zstd
 
-_SECTION_PACKERS = {1: unpack_zlib, 2: unpack_zstd}
+_SECTION_PACKERS = {1: unpack_zlib_section, 2: unpack_zstd}
+_MOST_NOTE_SEGMENTS = 16  # a linker makes one for each alignment
 
 
 class ElfFile:
@@ -30,8 +26,10 @@ class ElfFile:
     An object file or kernel module has no addresses of its own, so its sections are given some.
     """
 
-    def __init__(self, data: memoryview, path: str) -> None:
+    def __init__(self, data: memoryview, path: str, allowance: Allowance | None = None) -> None:
+        """`allowance` is that of the file from which `data` came."""
         self.data = data
+        self.allowance = allowance or Allowance(len(data))
         self.path = path
         try:
             found = headers.read_headers(data)
@@ -53,10 +51,11 @@ class ElfFile:
                 name = section.name.replace(".zdebug_", ".debug_", 1)
                 self._named.setdefault(name, []).append(section)
         self._contents: dict[str, memoryview] = {}
+        self._paid_for: set[int] = set()
 
     @classmethod
     def open(cls, path: StrPath) -> "ElfFile":
-        return cls(read_file(path), os.fspath(path))
+        return cls(read_file(path), os.fspath(path), allowance_of(path))
 
     def __repr__(self) -> str:
         return f"<ElfFile {self.path}>"
@@ -90,9 +89,12 @@ class ElfFile:
         try:
             if packing not in _SECTION_PACKERS:
                 raise ValueError(f"method {packing} is unknown")
-            data = _SECTION_PACKERS[packing](data)
+            if section.number not in self._paid_for:
+                self.allowance.spend(size)
+                self._paid_for.add(section.number)
+            data = _SECTION_PACKERS[packing](data, size)
             if len(data) != size:
-                raise ValueError(f"it yields {len(data)} bytes, not {size}")
+                raise ValueError(f"it does not yield the {size} bytes that it states")
         except ValueError as error:
             problem = f"corrupt: section {section.name} cannot be decompressed: {error}"
             raise BadFileError(self.path, problem) from None
@@ -164,11 +166,14 @@ class ElfFile:
     @cached_property
     def build_id(self) -> bytes | None:
         areas = [(s.offset, s.size, s.align) for s in self.sections if s.type == headers.SHT_NOTE]
-        areas = areas or [
-            (segment.offset, segment.file_size, segment.align)
-            for segment in self.program_headers
-            if segment.type == headers.PT_NOTE
-        ]
+        areas = (
+            areas
+            or [
+                (segment.offset, segment.file_size, segment.align)
+                for segment in self.program_headers
+                if segment.type == headers.PT_NOTE
+            ][:_MOST_NOTE_SEGMENTS]
+        )
         for offset, size, align in areas:
             if found := find_build_id(self.data[offset : offset + size], self.byte_order, align):
                 return found

@@ -3,6 +3,8 @@
 import struct
 from typing import NamedTuple
 
+from structprof import limits
+
 MAGIC = b"\x7fELF"
 
 ET_REL = 1
@@ -102,7 +104,16 @@ def _sections(data: memoryview, rows: list[tuple[int, ...]], names_index: int) -
         raise ValueError("corrupt ELF header: the table of section names is missing")
     offset, size = rows[names_index][4:6]
     names = bytes(_cut(data, offset, size, "section names")) if names_index else b""
-    return [Section(number, c_string(names, row[0]), *row[1:9]) for number, row in enumerate(rows)]
+    # Sections that share their bytes could make a small file fill all memory.
+    sections, room = [], limits.OVERLAP * len(data)
+    for number, row in enumerate(rows):
+        section = Section(number, c_string(names, row[0]), *row[1:9])
+        is_stored = section.type != SHT_NOBITS and section.offset + section.size <= len(data)
+        room -= len(section.name) + section.size * is_stored
+        if room < 0:
+            raise ValueError("corrupt: its sections overlap; copy or build it again")
+        sections.append(section)
+    return sections
 
 
 def c_string(table: bytes, offset: int = 0) -> str:

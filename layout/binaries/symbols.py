@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from structprof.errors import warn
 from structprof.layout.binaries import headers
 from structprof.layout.binaries.elf import ElfFile
-from structprof.layout.binaries.files import BadFileError, unpack_xz
+from structprof.layout.binaries.files import BadFileError
 from structprof.layout.binaries.headers import Section
+from structprof.layout.binaries.unpacking import unpack_xz
 
 _STT_NOTYPE, _STT_OBJECT, _STT_FUNC, _STT_GNU_IFUNC = 0, 1, 2, 10
 _STB_LOCAL = 0
@@ -210,7 +211,7 @@ def _tables(elf: ElfFile) -> Iterator[tuple[NDArray[np.void], bytes]]:
             inner = unpack_xz(packed)
         except ValueError as error:
             raise BadFileError(elf.path, f"corrupt section .gnu_debugdata: {error}") from None
-        yield from _own_tables(ElfFile(inner, elf.path))
+        yield from _own_tables(ElfFile(inner, elf.path, elf.allowance))
 
 
 def _own_tables(elf: ElfFile) -> Iterator[tuple[NDArray[np.void], bytes]]:

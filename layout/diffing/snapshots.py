@@ -17,6 +17,7 @@ from structprof.errors import StructprofError
 from structprof.layout.binaries.files import read_file
 from structprof.layout.diffing.fields import element_of, is_written_inline, read_spelling
 from structprof.layout.diffing.paths import Repository
+from structprof.layout.json_input import load_json
 from structprof.layout.limits import Budget
 from structprof.layout.model import RECORDS, VOID, Kind, Member, Role, SourceLine, Type, Types
 from structprof.layout.readers import open_types
@@ -71,7 +72,7 @@ def open_layouts(path: str, symfs: str | None = None) -> Types:
     if start.decode(json.detect_encoding(start), "ignore").lstrip()[:1] != "{":
         return open_types(path, symfs=symfs)
     try:
-        content = json.loads(bytes(data))
+        content = load_json(data)
         head = msgspec.convert(content, _Head)
         if head.findings is not None:
             raise StructprofError(f"{path} is a profile or a report, not a snapshot; {_REMEDY}")
@@ -80,7 +81,7 @@ def open_layouts(path: str, symfs: str | None = None) -> Types:
                 f"{path} is a version {head.version} snapshot; upgrade structprof"
             )
         return _Snapshot(msgspec.convert(content, _Document).types)
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+    except (ValueError, msgspec.ValidationError) as error:
         raise StructprofError(f"{path} is not a snapshot ({error}); {_REMEDY}") from None
 
 

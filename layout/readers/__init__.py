@@ -11,7 +11,7 @@ from structprof.btf.header import KERNEL_BTF, is_btf
 from structprof.errors import StructprofError
 from structprof.layout.binaries.archives import archive_members, is_archive
 from structprof.layout.binaries.elf import ElfFile
-from structprof.layout.binaries.files import BadFileError, StrPath, read_file
+from structprof.layout.binaries.files import BadFileError, StrPath, allowance_of, read_file
 from structprof.layout.binaries.notes import running_build_id
 from structprof.layout.binaries.search import DebugSearch, how_to_get_debug_info
 from structprof.layout.model import Types
@@ -46,7 +46,7 @@ def open_types(
         return _open_btf(path, None, base)
     if is_archive(data):
         return _open_archive(path, list(archive_members(data, path)), formats, search)
-    return _open_elf(ElfFile(data, path), formats, search, base)
+    return _open_elf(ElfFile(data, path, allowance_of(path)), formats, search, base)
 
 
 def _open_elf(elf: ElfFile, formats: Sequence[str], search: DebugSearch, base: str | None) -> Types:

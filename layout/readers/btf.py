@@ -11,7 +11,7 @@ from structprof.btf.kinds import BtfKind
 from structprof.btf.table import Btf, MissingBaseError
 from structprof.errors import warn
 from structprof.layout.binaries.elf import ElfFile
-from structprof.layout.binaries.files import BadFileError, read_file
+from structprof.layout.binaries.files import BadFileError, allowance_of, read_file
 from structprof.layout.model import Type
 from structprof.layout.readers.alignment import abi_of
 from structprof.layout.readers.btf_types import Decoder
@@ -125,7 +125,7 @@ def _is_loaded_module(path: str) -> bool:
 def _read_base(path: str) -> Btf:
     data = read_file(path)
     if bytes(data[:4]) == b"\x7fELF":
-        data = _section(ElfFile(data, path))
+        data = _section(ElfFile(data, path, allowance_of(path)))
     return _parse(path, data)
 
 

@@ -4,6 +4,7 @@
 from collections.abc import Sequence
 from functools import cache
 
+from structprof import limits
 from structprof.btf.kinds import BtfKind
 from structprof.btf.table import Btf
 from structprof.layout.model import MAX_DEPTH, VOID, Kind, Member, Parameter, Role, Type
@@ -11,7 +12,7 @@ from structprof.layout.readers.alignment import Abi, record_align
 
 _USUAL_CACHELINE = 64
 _WIDEST_SCALAR = 16
-_LARGEST_OBJECT = 1 << 56
+_LARGEST_OBJECT = limits.TYPE_SIZE
 _FIELD, _UNION = Role.FIELD, Kind.UNION
 _STRUCT, _TYPE_TAG = BtfKind.STRUCT.value, BtfKind.TYPE_TAG.value
 _new_tuple = tuple.__new__  # thrice as fast as a named tuple's own constructor

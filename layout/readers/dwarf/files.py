@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
+from structprof import limits
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.binaries.files import BadFileError
 from structprof.layout.binaries.search import DebugSearch
@@ -15,9 +16,6 @@ from structprof.layout.readers.dwarf.constants import At
 from structprof.layout.readers.dwarf.errors import DwarfError
 
 _EMPTY = memoryview(b"")
-
-# A table is parsed once for each DWARF version that shares it.
-_MAX_PARSES = 8
 
 
 class DebugFile:
@@ -50,7 +48,7 @@ class DebugFile:
     def table_at(self, section: str, offset: int) -> memoryview:
         """Crafted tables could overlap, so that a small file fills all memory once parsed."""
         data = self.section(section)
-        if self._parsed[section] > _MAX_PARSES * len(data):
+        if self._parsed[section] > limits.OVERLAP * len(data):
             raise DwarfError(f"{self.elf.path}: corrupt: the tables in {section} overlap")
         return data[offset:]
 
