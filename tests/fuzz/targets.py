@@ -1,0 +1,16 @@
+"""Every parser that is fuzzed."""
+
+from tests.fuzz import binaries, recordings, texts
+
+TARGETS = {
+    "dwarf-types": binaries.DWARF_TYPES,
+    "dwarf-code": binaries.DWARF_CODE,
+    "btf": binaries.BTF,
+    "perf-data": recordings.PERF_DATA,
+    "spe": recordings.SPE,
+    "events": texts.EVENTS,
+    "filters": texts.FILTERS,
+    "profiles": texts.PROFILES,
+    "snapshots": texts.SNAPSHOTS,
+    "rules": texts.RULES,
+}
