@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 from structprof.errors import StructprofError, warn
 
-VERSION = 1
+VERSION = 1  # it also covers the ticks' raw data, and blobs that have no version of their own
 FEATURE = 250  # far above perf's own bits and those of simpleperf, which start at 128
 
 _MAGIC = b"STRUCTPF"
@@ -41,6 +41,8 @@ class Extras:
     binaries: dict[str, Stamp] = field(default_factory=dict)  # by the path in the mapping
     journal: int = 0  # tells the file in which allocations are logged until the recording closes
     unlogged_because: str = ""  # or why there is none
+    missed_threads: int = 0  # for which there were no descriptors
+    missed_cpus: int = 0  # that came online meanwhile
 
     def pack(self) -> bytes:
         text = json.dumps(vars(self), separators=(",", ":")).encode()
@@ -54,10 +56,14 @@ def read_extras(after_attrs: bytes, feature: bytes | None) -> Extras | None:
     `after_attrs` holds the bytes from the end of the attribute section to the start of the data;
     `feature` is the section numbered FEATURE, if the file has it.
     """
-    first = _unpack(after_attrs)
-    if first is None or feature is None:
-        return first
-    return _unpack(feature) or first
+    found = _unpack(after_attrs)
+    if found and feature is not None:
+        found = _unpack(feature) or found
+    if found and found.missed_threads:
+        warn(f"threads that were not sampled, for lack of descriptors: {found.missed_threads:,}")
+    if found and found.missed_cpus:
+        warn(f"CPUs that came online meanwhile, and were not sampled: {found.missed_cpus}")
+    return found
 
 
 def _unpack(data: bytes) -> Extras | None:
@@ -75,7 +81,8 @@ def _unpack(data: bytes) -> Extras | None:
             path: Stamp(int(size), int(mtime)) for path, (size, mtime) in stored["binaries"].items()
         }
         log = int(stored.get("journal", 0)), str(stored.get("unlogged_because", ""))
-        return Extras(str(stored["backend"]), bool(stored["finished"]), binaries, *log)
+        missed = int(stored.get("missed_threads", 0)), int(stored.get("missed_cpus", 0))
+        return Extras(str(stored["backend"]), bool(stored["finished"]), binaries, *log, *missed)
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
         warn("structprof's own section of the recording is damaged, and is ignored")
         return None

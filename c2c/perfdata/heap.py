@@ -110,8 +110,10 @@ def _checked(read: Callable[[], HeapLog]) -> HeapLog | None:
 
 def _read_journal(path: str) -> HeapLog:
     journal = map_file(path)
-    if len(journal) != JOURNAL_SIZE or JOURNAL_HEADER.unpack_from(journal)[1] != VERSION:
-        raise ValueError(f"{path} is damaged, or of another version")
+    if len(journal) >= JOURNAL_HEADER.size:
+        _check_version(JOURNAL_HEADER.unpack_from(journal)[1])
+    if len(journal) != JOURNAL_SIZE:
+        raise ValueError(f"{path} is damaged")
     return fold(journal)
 
 
@@ -119,13 +121,17 @@ def _unpack(blob: bytes) -> HeapLog:
     import zstandard
 
     version, *counts = _BLOB_HEADER.unpack_from(blob)
-    if version != VERSION:
-        raise ValueError(f"it has version {version}; upgrade structprof")
+    _check_version(version)
     try:
         with zstandard.ZstdDecompressor().stream_reader(blob[_BLOB_HEADER.size :]) as stream:
             return HeapLog(*_tables(memoryview(stream.read(JOURNAL_SIZE)), counts))
     except (zstandard.ZstdError, ValueError):
         raise ValueError("it is damaged") from None
+
+
+def _check_version(version: int) -> None:
+    if version != VERSION:
+        raise ValueError(f"it has version {version}; upgrade structprof")
 
 
 def _tables(data: memoryview, counts: list[int]) -> list[NDArray[np.void]]:

@@ -107,6 +107,8 @@ def test_the_journal_serves_a_recording_whose_recorder_was_killed(built, tmp_pat
     assert holders(path, [pid], [time], [address])[0][0] == size
     (journal,) = tmp_path.glob("*.heap")
     assert journal.stat().st_mode & 0o777 == 0o600
+    journal.write_bytes(heap.JOURNAL_HEADER.pack(1, 2, 0, 0, 0))
+    assert "version 2; upgrade" in structprof("c2c", "report", "-i", path).stderr
     journal.write_bytes(b"something else")
     assert "allocation log is ignored" in structprof("c2c", "report", "-i", path).stderr
 
