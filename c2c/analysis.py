@@ -65,7 +65,7 @@ class Analysis:
             recording.machine.architecture,
             contention.line_size,
             totals,
-            self._activity.run(recording.lost),
+            self._activity.run(recording.lost, wholes[0]),
             replace(self._usage.naming(), blind=self._activity.blind),
             findings,
             inventory.fields(*wholes),

@@ -18,6 +18,13 @@ _MOST_REASONS = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser, *more_formats: str) -> None:
+    add_selection_arguments(parser)
+    add = parser.add_argument
+    add("--format", choices=("text", "json", *more_formats), default="text")
+    add("--stdio", action="store_true", help=argparse.SUPPRESS)  # perf needs it; we always print
+
+
+def add_selection_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "-i",
@@ -26,8 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser, *more_formats: str) -> None:
         metavar="FILE",
         help="the recording, or - for standard input (default: %(default)s)",
     )
-    add("--format", choices=("text", "json", *more_formats), default="text")
     add("--where", metavar="FILTER", help='only such samples: type == "sock" and latency > 100')
+    add_binary_arguments(parser)
+
+
+def add_binary_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--symfs", metavar="DIR", help="look for binaries under DIR first")
     add(
         "--binary",
@@ -36,7 +47,6 @@ def add_arguments(parser: argparse.ArgumentParser, *more_formats: str) -> None:
         metavar="FILE",
         help="a copy of a recorded binary, or its debug file; may be repeated",
     )
-    add("--stdio", action="store_true", help=argparse.SUPPRESS)  # perf needs it; we always print
 
 
 def refuse_profile(path: str, asker: str) -> None:

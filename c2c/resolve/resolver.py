@@ -19,6 +19,7 @@ from structprof.c2c.resolve.by_neighbour import ByNeighbour
 from structprof.c2c.resolve.by_symbol import BySymbol
 from structprof.c2c.resolve.catalog import Fields, Roots
 from structprof.c2c.resolve.images import Images
+from structprof.c2c.resolve.instructions import Instructions
 from structprof.c2c.resolve.sites import Sites
 from structprof.c2c.resolve.stacks import Stacks
 
@@ -36,12 +37,19 @@ class Resolver:
     """Its tables grow from batch to batch, and their numbers stay valid."""
 
     def __init__(
-        self, recording: Recording, binaries: Binaries, without: Collection[Evidence] = ()
+        self,
+        recording: Recording,
+        binaries: Binaries,
+        without: Collection[Evidence] = (),
+        instructions: Instructions | None = None,
     ) -> None:
-        """Evidence that it goes `without` can serve to check its names."""
+        """Evidence that it goes `without` can serve to check its names.
+
+        Resolvers of the same programs can share `instructions`, and so the analysis of their code.
+        """
         self.recording = recording
         self.images = Images(recording.spaces, binaries)
-        self.sites = Sites(recording.spaces, self.images)
+        self.sites = Sites(recording.spaces, self.images, instructions or Instructions())
         self.roots = Roots()
         self.fields = Fields(self.roots)
         self.stacks = Stacks(recording.spaces)

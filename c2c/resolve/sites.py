@@ -41,10 +41,10 @@ class Site(NamedTuple):
 class Sites(list[Site]):
     """Each site is worked out once, however many samples it has."""
 
-    def __init__(self, spaces: AddressSpaces, images: Images) -> None:
+    def __init__(self, spaces: AddressSpaces, images: Images, instructions: Instructions) -> None:
         self._spaces = spaces
         self._images = images
-        self._instructions = Instructions()
+        self._instructions = instructions
         self._numbers: dict[tuple[object, ...], int] = {}
 
     def number(self, samples: Samples, accesses: Accesses) -> Ints:

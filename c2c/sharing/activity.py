@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from structprof.c2c.profile.model import Run, Status
+from structprof.c2c.profile.model import Run, Status, fingerprint
 from structprof.c2c.sharing.batch import Batch
 
 # With fewer, even a line that bounced all the time might show too few handovers.
@@ -57,11 +57,13 @@ class Activity:
         """The part of the sampled accesses that have no address."""
         return round(self._blind / max(self._accesses, 1), 6)
 
-    def run(self, lost: int) -> Run:
+    def run(self, lost: int, contention_cost: float) -> Run:
         seconds = (self._times[1] - self._times[0]) / 1e9 if self._times else 0.0
         parallel = round(self._parallel / self._busy, 4) if self._busy else None
         threads, cores = len(self._threads), len(self._cores)
-        return Run(self._samples, lost, round(seconds, 3), threads, cores, parallel)
+        costs = round(self.cost), round(contention_cost)
+        id_ = fingerprint(*self._times, self._samples, costs[0])
+        return Run(self._samples, lost, round(seconds, 3), threads, cores, parallel, *costs, id_)
 
     def status_without_findings(self) -> Status:
         if self._busy < ENOUGH_SAMPLES:
