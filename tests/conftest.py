@@ -25,6 +25,14 @@ def pytest_collection_modifyitems(items):
             item.add_marker("sampling")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _own_build_id_cache(tmp_path_factory):
+    """A recorder keeps binaries in the user's cache, where later tests would find them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PERF_BUILDID_DIR", str(tmp_path_factory.mktemp("build-ids")))
+        yield
+
+
 class Recorded(NamedTuple):
     program: object
     recording: object
