@@ -55,7 +55,7 @@ class CodePage(Page):
     def detail(self, value: object) -> Text:
         assert isinstance(value, Instruction)
         names = ", ".join(field.name for field in value.fields)
-        inlined = " < ".join(shorten(frame.function, 40) for frame in value.frames)
+        inlined = ", inlined in ".join(shorten(frame.function, 40) for frame in value.frames)
         return Text("\n").join(filter(None, [label(names, "bold"), label(inlined, "dim")]))
 
     def open(self, value: object) -> None:

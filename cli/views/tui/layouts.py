@@ -113,7 +113,8 @@ class LayoutPage(Page):
         for piece in pieces:
             if piece.offset // self._line_size > line:
                 line = piece.offset // self._line_size
-                rule = f"── cacheline {line}, at {line * self._line_size} ".ljust(48, "─")
+                rule = f"── cacheline {line}, at {line * self._line_size} "
+                rule = rule.ljust(self.app.size.width - 3, "─")
                 rows.append(fixed(label(rule, "dim"), is_stop=False))
             rows.append(Row(partial(self._draw, piece), f"{piece.name} {piece.type}", piece))
         return rows

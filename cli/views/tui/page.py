@@ -28,7 +28,7 @@ STYLES = {
 _EVERYWHERE = {
     "↑ ↓ j k": "move; also PgUp, PgDn, Space, Home and End",
     "< >": "scroll sideways",
-    "Enter →": "open",
+    "→": "as Enter",
     "q Esc ←": "go back; q leaves from the first screen",
     "/": "search, as you type",
     "n": "go to the next match",
@@ -160,7 +160,7 @@ class Page(Screen[None]):
         self._seek(self.listing.cursor + 1)
 
     def action_help(self) -> None:
-        self.app.push_screen(_Help({**self.KEYS, **_EVERYWHERE, **self.KEYS}))
+        self.app.push_screen(_Help(self.KEYS | _EVERYWHERE))
 
     @property
     def _is_inner(self) -> bool:
