@@ -26,6 +26,8 @@ _LEAST_REMOTE_LOADS = 5
 _LEAST_REPEATS = 3
 # Bytes are truly shared if at least this part of their reuses takes them from another core.
 _SHARED_PART = 0.1
+# Data beside a lock is taken to be under it, if it costs at most this part of what the lock does.
+_GUARDED_PART = 0.5
 # A pair of fields with less of its finding's samples than this is noise.
 _NOISE = 0.005
 _ONE_OBJECT = (Relation.FIELDS, Relation.UNKNOWN)
@@ -122,16 +124,30 @@ def _join_lock_words(uses: dict[int, _Use], locks: set[int], edges: list[Edge]) 
 
 
 def _join_guarded_data(uses: dict[int, _Use], locks: set[int], edges: list[Edge]) -> None:
-    """A thread that has just taken a lock owns its line, and writes the rest of it at no cost."""
+    """A thread that has just taken a lock owns its line, and writes the rest of it at no cost.
+
+    Data that costs about as much as the lock is thus used without it, as per-thread slots are.
+    """
     writers: dict[int, set[int]] = defaultdict(set)
+    costs: dict[int, float] = defaultdict(float)
     for edge in edges:
+        costs[edge.field] += edge.cost
         if edge.writes:
             writers[edge.field].add(edge.tid)
-    for edge in edges:
-        is_beside_lock = edge.other in locks and edge.relation == Relation.FIELDS
-        by_takers = writers[edge.field] and writers[edge.field] <= writers[edge.other]
-        if is_beside_lock and by_takers and uses.get(edge.other) is _Use.SHARED:
-            uses[edge.field] = _Use.SHARED
+    beside = [
+        edge
+        for edge in edges
+        if edge.other in locks
+        and edge.relation == Relation.FIELDS
+        and uses.get(edge.other) is _Use.SHARED
+        and writers[edge.field]
+        and writers[edge.field] <= writers[edge.other]
+    ]
+    for group in _connected(beside, beside):
+        words = {edge.other for edge in group}
+        data = {edge.field for edge in group if uses[edge.field] is not _Use.SHARED}
+        if sum(costs[one] for one in data) <= _GUARDED_PART * sum(costs[one] for one in words):
+            uses.update(dict.fromkeys(data, _Use.SHARED))
 
 
 def _verdict(edge: Edge, use: _Use) -> Verdict:

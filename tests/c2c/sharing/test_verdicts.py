@@ -92,6 +92,18 @@ def test_lock_and_its_data_are_true_sharing(tmp_path):
     assert "ledger.lock" in fields
 
 
+def test_slots_used_without_the_lock_beside_them_are_false_sharing(tmp_path):
+    declarations = """
+        static struct tally { atomic_long slots[2]; pthread_spinlock_t lock; } tally ALONE;"""
+    add = """REPEAT(rounds / 8) {{
+        for (int j = 0; j < 8; j++) tally.slots[{}]++;
+        pthread_spin_lock(&tally.lock); pthread_spin_unlock(&tally.lock); }}"""
+    before = "pthread_spin_init(&tally.lock, 0);"
+    found = findings(tmp_path, declarations, add.format(0), add.format(1), before)
+    assert ("false-sharing", "elements", {"tally.slots[i]"}) in found
+    assert ("true-sharing", "lock", {"tally.lock"}) in found
+
+
 def test_one_line_holds_true_and_false_sharing(tmp_path):
     declarations = """
         static struct file { volatile long mode; atomic_long users; } file ALONE;
