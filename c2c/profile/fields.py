@@ -69,6 +69,7 @@ class TypeLayout(Struct):
     line: int | None
     members: list[MemberLayout]
     is_library: bool = False  # of the language or the system, so not the user's to change
+    standard: str | None = None  # such as "c++17", where the debug info tells
     recordings: _Amount = 1  # how many of those merged have it
 
 

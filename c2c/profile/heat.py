@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from structprof.c2c.profile.keys import declaring_file, member_key, record_key
 from structprof.c2c.profile.model import FieldProfile, Profile, Verdict
+from structprof.c2c.profile.restored import id_of
 from structprof.layout.model import Member, Type
 
 # A record's key, the name of the file that declares it, and a member's key.
@@ -22,18 +23,22 @@ class MemberHeat:
 
 
 class Heat:
-    """Matches by name, so the profile may come from another build."""
+    """Matches by name, so the profile may come from another build.
+
+    Where the profile has a record's very layout, other layouts of that name do not count.
+    """
 
     def __init__(self, profile: Profile) -> None:
         layouts = {
             one.id: (one.name, one.file and os.path.basename(one.file)) for one in profile.types
         }
-        # By a record's key: each field that lies in it, and the way there from that record.
+        # By a record's key, and by its id: each field in it, and the way there from that record.
         self._fields: dict[str, list[tuple[list[_Step], FieldProfile]]] = defaultdict(list)
         for field in sorted(profile.fields, key=lambda field: -field.contention):
             steps = [(*layouts.get(type_id, ("", None)), member) for type_id, member in field.path]
             for depth, step in enumerate(steps):
-                self._fields[step[0]].append((steps[depth:], field))
+                for key in step[0], field.path[depth][0]:
+                    self._fields[key].append((steps[depth:], field))
 
     def covers(self, record: Type) -> bool:
         file = declaring_file(record)
@@ -46,9 +51,9 @@ class Heat:
         wanted = [
             (record_key(one), declaring_file(one), member_key(member)) for one, member in path
         ]
-        found = [
-            field for way, field in self._fields.get(wanted[0][0], ()) if _starts_with(way, wanted)
-        ]
+        namesakes = self._fields.get(wanted[0][0], [])
+        candidates = namesakes and self._fields.get(id_of(path[0][0]), namesakes)
+        found = [field for way, field in candidates if _starts_with(way, wanted)]
         if not found:
             return None
         return MemberHeat(

@@ -1,13 +1,14 @@
 """How a profile refers to types and members, so that a rebuild keeps the references."""
 
-import hashlib
 import os
 from functools import lru_cache
 
-from structprof.layout.model import Member, Type, underlying
+from structprof.c2c.profile.model import fingerprint
+from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, Member, Type, underlying
 from structprof.layout.records import known_name
 
 _DEEPEST_ANONYMOUS = 8
+_DEEPEST_HELD = 16
 
 
 def record_key(record: Type, depth: int = 0) -> str:
@@ -29,6 +30,23 @@ def declaring_file(record: Type) -> str | None:
 
 @lru_cache(4096)
 def layout_id(record: Type) -> str:
+    """It differs if the alignment does, or the layout of a record within."""
+    return _layout_id(record, 0)
+
+
+def element_type(type_: Type) -> tuple[Type, list[int]]:
+    """The type behind any arrays, and their dimensions."""
+    type_, dimensions = underlying(type_), list[int]()
+    while type_.kind is Kind.ARRAY and len(dimensions) < MAX_DEPTH:
+        dimensions.append(type_.count or 0)
+        type_ = underlying(type_.target)
+    return type_, dimensions
+
+
+@lru_cache(16384)
+def _layout_id(record: Type, depth: int) -> str:
     members = [(member_key(one), one.bit_offset, one.bit_size) for one in record.members]
-    identity = (record_key(record), declaring_file(record), record.size, members)
-    return hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
+    held = (element_type(one.type)[0] for one in record.members if depth < _DEEPEST_HELD)
+    within = [_layout_id(one, depth + 1) for one in held if one.kind in RECORDS]
+    name, file = record_key(record), declaring_file(record)
+    return fingerprint(name, file, record.size, record.align, members, within)

@@ -1,9 +1,9 @@
 """A record's layout as a profile holds it."""
 
 from structprof.c2c.profile.fields import MemberLayout, TypeLayout
-from structprof.c2c.profile.keys import layout_id, member_key, record_key
+from structprof.c2c.profile.keys import element_type, layout_id, member_key, record_key
 from structprof.layout.arranging.slots import slot_of
-from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, Member, Type, underlying
+from structprof.layout.model import RECORDS, Member, Type
 from structprof.layout.spelling import type_name
 
 
@@ -18,15 +18,13 @@ def layout_of(record: Type, file: str | None, *, is_library: bool) -> TypeLayout
         record.declared.line if record.declared else None,
         [_member(member) for member in record.members],
         is_library,
+        record.standard,
     )
 
 
 def record_within(type_: Type) -> tuple[str | None, list[int]]:
     """The id of the record that a type is, or is an array of; and the array's dimensions."""
-    type_, dimensions = underlying(type_), list[int]()
-    while type_.kind is Kind.ARRAY and len(dimensions) < MAX_DEPTH:
-        dimensions.append(type_.count or 0)
-        type_ = underlying(type_.target)
+    type_, dimensions = element_type(type_)
     return layout_id(type_) if type_.kind in RECORDS else None, dimensions
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from structprof.c2c.profile.fields import MemberLayout, TypeLayout
+from structprof.c2c.profile.keys import layout_id
 from structprof.layout.model import RECORDS, Kind, Member, SourceLine, Type
 
 
@@ -12,6 +13,11 @@ def restore(layouts: Sequence[TypeLayout]) -> dict[str, Type]:
     types: dict[str, Type] = {}
     types.update({layout.id: _Record(layout, types) for layout in layouts})
     return types
+
+
+def id_of(record: Type) -> str:
+    """A restored record lacks the unsampled records in it, so its id cannot be worked out anew."""
+    return record.id if isinstance(record, _Record) else layout_id(record)
 
 
 class _Spelt(Type):
@@ -25,6 +31,7 @@ class _Spelt(Type):
 
 class _Record(Type):
     def __init__(self, layout: TypeLayout, types: Mapping[str, Type]) -> None:
+        self.id = layout.id
         self._layout = layout
         self._types = types
         self.kind = next((kind for kind in RECORDS if kind == layout.kind), Kind.STRUCT)
