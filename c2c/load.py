@@ -1,10 +1,16 @@
-"""A profile, from a saved one or from a recording."""
+"""Opening what the user named: a profile, or a recording's samples."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from structprof.c2c.profile.files import is_profile, read_profile
 from structprof.c2c.profile.model import Profile
+from structprof.errors import warn
 from structprof.layout.binaries.search import DebugSearch
+
+if TYPE_CHECKING:
+    from structprof.c2c.tables.selection import Selection
 
 
 def load_profile(
@@ -13,12 +19,30 @@ def load_profile(
     """`binaries` are files to name accesses by, where the recorded paths no longer hold them."""
     if is_profile(path):
         return read_profile(path)
-    # A saved profile needs none of these, nor the time that NumPy takes to load.
     from structprof.c2c.analysis import analyse
+
+    with open_selection(path, None, binaries, search) as chosen:
+        return analyse(chosen.resolver)
+
+
+@contextmanager
+def open_selection(
+    path: str, where: str | None, binaries: Iterable[str], search: DebugSearch | None
+) -> Iterator["Selection"]:
+    """A recording, and the samples in it that pass the filter `where`."""
+    # A saved profile needs none of these, nor the time that NumPy takes to load.
     from structprof.c2c.binaries import Binaries
     from structprof.c2c.perfdata.recording import Recording
     from structprof.c2c.resolve.resolver import Resolver
+    from structprof.c2c.tables.selection import Selection
 
+    wanted = None
+    if where is not None:
+        from structprof.c2c.tables.where import Filter
+
+        wanted = Filter(where)
     with Recording.open(path) as recording:
         recording.require_memory_samples()
-        return analyse(Resolver(recording, Binaries(recording, search, binaries)))
+        yield Selection(Resolver(recording, Binaries(recording, search, binaries)), wanted)
+    if wanted and not wanted.has_matched:
+        warn("no sample passes --where; 'structprof mem report --sort KEY' lists a key's values")

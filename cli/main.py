@@ -34,6 +34,8 @@ COMMANDS = {
     "check": "hold a build to a profile and to rules, and bring the fix",
     "mem record": "sample loads or stores with their latency",
     "mem report": "sum memory accesses by level, symbol, type or field",
+    "merge": "combine the recordings and profiles of many machines and builds",
+    "export": "write the named samples as Parquet or CSV",
     "archive": "bundle the binaries that a recording needs",
     "doctor": "show what this machine can record, and how to mend what it cannot",
     "completion": "print a script that completes these commands in a shell",

@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from structprof.c2c.export.as_arrow import read_samples
     from structprof.cli.views.layout.text import format_type
     from structprof.errors import StructprofError, StructprofWarning
     from structprof.layout.holes import holes, padding
@@ -32,12 +33,14 @@ __all__ = [
     "holes",
     "open_types",
     "padding",
+    "read_samples",
     "reorganize",
     "type_name",
     "underlying",
 ]
 
 _HOMES = {
+    "c2c.export.as_arrow": ("read_samples",),
     "cli.views.layout.text": ("format_type",),
     "errors": ("StructprofError", "StructprofWarning"),
     "layout.holes": ("holes", "padding"),

@@ -2,21 +2,50 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from structprof.errors import StructprofError
 
 
-def save_text(path: str, text: str) -> None:
-    """Replace the file in one step, so that a failure leaves the old one whole."""
+def check_place(path: str) -> None:
+    """For a command that works long before it writes."""
+    folder = os.path.dirname(os.path.realpath(path))
+    if os.path.isdir(path or "."):
+        raise StructprofError(f"cannot write '{path}': it is a folder; name a file")
+    if not _is_special(path) and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
+        why = "is not writable" if os.path.isdir(folder) else "does not exist"
+        raise StructprofError(f"cannot write {path}: its folder {why}; choose another")
+
+
+@contextmanager
+def replacing(path: str, mode: int | None = None) -> Iterator[BinaryIO]:
+    """Replace the file in one step at the end, so that a failure leaves the old one whole."""
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout
-            Path(path).write_text(text, encoding="utf-8")
+        if _is_special(path):
+            with open(path, "wb") as file:
+                yield file
             return
         target = Path(path).resolve()
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".structprof-") as folder:
             draft = Path(folder, target.name)
-            draft.write_text(text, encoding="utf-8")
+            with draft.open("wb") as file:
+                yield file
+            if mode is not None:
+                draft.chmod(mode)
             draft.replace(target)
     except OSError as error:
-        raise StructprofError(f"cannot write {path}: {error.strerror}; choose another") from None
+        cause = error.strerror or error
+        raise StructprofError(f"cannot write {path}: {cause}; choose another") from None
+
+
+def save_text(path: str, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def _is_special(path: str) -> bool:
+    """Such as /dev/stdout."""
+    return os.path.exists(path) and not os.path.isfile(path)

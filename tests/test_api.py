@@ -10,6 +10,7 @@ from tests.layout.building import compiled
 from tests.support import ROOT, run
 
 PAGE = (ROOT / "docs/python.md").read_text()
+EXAMPLES = re.findall(r"```\w+\n(.*?)```", PAGE, re.S)
 
 
 def test_each_name_exists_and_is_documented():
@@ -20,7 +21,7 @@ def test_each_name_exists_and_is_documented():
 
 
 def test_the_example_prints_what_it_says(tmp_path):
-    source, code, output = re.findall(r"```\w+\n(.*?)```", PAGE, re.S)
+    source, code, output = EXAMPLES[:3]
     compiled(tmp_path / "conn.c", source)
     assert run(sys.executable, "-c", code, cwd=tmp_path).stdout == output
 

@@ -6,13 +6,13 @@ from string import ascii_letters
 
 from structprof.c2c.profile.model import Finding, Party, Profile, Span, Status, Verdict
 from structprof.cli.terminal import paint, plain
-from structprof.cli.views.report import wording
+from structprof.cli.views.report import merged, wording
 from structprof.cli.views.report.wording import counted, percent
 
 _BOLD, _DIM, _RED, _GREEN = "1", "2", "1;31", "32"
 _VERDICT_COLORS = {Verdict.FALSE_SHARING: _RED, Verdict.TRUE_SHARING: "1;35"}
 _BYTES_A_ROW = 64
-_MOST_LATENT = 3
+_MOST_LATENT, _MOST_LAYOUTS = 3, 8
 _WORTH_A_HINT = 0.1
 _MOST_FINDINGS, _MOST_FIELDS, _MOST_ACCESSORS, _MOST_REASONS = 5, 6, 2, 3
 
@@ -45,6 +45,13 @@ class Report:
                 yield f"   {plain(wording.latent(latent, profile.line_size))}"
             if not self._show_all and len(profile.latent) > _MOST_LATENT:
                 yield f"   ... and {len(profile.latent) - _MOST_LATENT} more: --show-all"
+        if variants := merged.variants(profile):
+            yield ""
+            yield self._paint("Types with several layouts, which are kept apart:", _BOLD)
+            listed = variants[: self._most(_MOST_LAYOUTS)]
+            yield from (f"   {plain(variant)}" for variant in listed)
+            if len(listed) < len(variants):
+                yield f"   ... and {len(variants) - len(listed)} more: --show-all"
 
     def _most(self, limit: int) -> int | None:
         return None if self._show_all else limit
@@ -56,6 +63,7 @@ class Report:
         profile = self._profile
         naming = profile.naming
         yield plain(wording.sampled(profile))
+        yield from map(plain, merged.heading(profile))
         if profile.source != "timer" and profile.totals.get("shared_lines") is None:
             yield "This CPU does not report contended loads, so sharing is inferred from addresses."
         if not naming.samples:
@@ -75,6 +83,7 @@ class Report:
         color = _VERDICT_COLORS.get(finding.verdict, _BOLD)
         yield f"{self._paint(title, color)} {self._paint(wording.verdict(finding), _BOLD)}"
         yield f"   {wording.cost(self._profile, finding)}"
+        yield from (f"   {plain(line)}" for line in merged.origin(self._profile, finding))
         yield f"   {wording.remedy(finding)}"
         if finding.caveat:
             yield f"   Note: {plain(finding.caveat)}"
@@ -104,7 +113,8 @@ class Report:
     def _line(self, finding: Finding) -> Iterator[str]:
         spans = _merge_quiet(finding.line)
         marks = {id(span): letter for span, letter in zip(spans, ascii_letters, strict=False)}
-        cells = [self._paint(".", _DIM)] * min(self._profile.line_size, 4 * _BYTES_A_ROW)
+        size = min(self._profile.line_size_of(finding), 4 * _BYTES_A_ROW)
+        cells = [self._paint(".", _DIM)] * size
         for span in spans:
             mark = self._paint(marks.get(id(span), "?"), _span_color(span))
             for at in range(max(span.offset, 0), min(span.offset + span.size, len(cells))):

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from structprof.c2c.profile.model import (
+    MIXED,
     Accessor,
     AllocationSite,
     Code,
@@ -21,7 +22,8 @@ from structprof.cli.views.tables.grid import ranges
 _MOST_LISTED = 3
 _MUCH_UNSEEN = 0.2
 _ENOUGH_FOR_TABLES = 2000  # samples
-_SOURCES = {"pebs": "Intel PEBS", "ibs": "AMD IBS", "spe": "Arm SPE", "timer": "timer"}
+_WHOLES = {"timer": "time", MIXED: "cost"}
+SOURCES = {"pebs": "Intel PEBS", "ibs": "AMD IBS", "spe": "Arm SPE", "timer": "timer"}
 
 TITLES = {
     Verdict.FALSE_SHARING: "False sharing",
@@ -63,10 +65,11 @@ def numbered(noun: str, numbers: Collection[int]) -> str:
 
 
 def sampled(profile: Profile) -> str:
-    run, source = profile.run, _SOURCES.get(profile.source, profile.source)
+    run, source = profile.run, SOURCES.get(profile.source, profile.source)
+    noun = "sample" if source == MIXED else f"{source} sample"
     lost = f"; {run.lost:,} more were lost" if run.lost else ""
     return (
-        f"{counted(run.samples, f'{source} sample')} in {run.seconds:.2f} s, "
+        f"{counted(run.samples, noun)} in {run.seconds:.2f} s, "
         f"from {counted(run.threads, 'thread')} on {counted(run.cores, 'core')}{lost}."
     )
 
@@ -79,7 +82,7 @@ def named(profile: Profile) -> str:
 
 
 def cost(profile: Profile, finding: Finding) -> str:
-    whole = "time" if profile.source == "timer" else "memory latency"
+    whole = _WHOLES.get(profile.source, "memory latency")
     counts = {"HITM load": finding.hitm, "peer load": finding.peer}
     proofs = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
     watched = "; watchpoints saw both sides" if finding.confirmed else ""
@@ -139,6 +142,8 @@ def allocation(site: AllocationSite) -> str:
 
 
 def accessor(one: Accessor) -> str:
+    if not one.threads:  # it is from another recording than a merged finding's example
+        return place(one.code)
     names = sorted({thread.name for thread in one.threads})
     threads = f"{numbered('thread', [thread.tid for thread in one.threads])} ({listed(names)})"
     cpus = f" on {numbered('CPU', one.cpus)}" if one.cpus else ""
@@ -149,7 +154,8 @@ def latent(one: Latent, line_size: int) -> str:
     first, second = one.fields
     names = f"{first} in two places" if first == second else f"{first} and {second}"
     if one.cause is LatentCause.WIDER_LINES:
-        return f"{names} would share a line on a CPU whose lines are {2 * line_size} bytes."
+        wider = 2 * (one.line_size or line_size)
+        return f"{names} would share a line on a CPU whose lines are {wider} bytes."
     return f"{names} would share a line at another base address, which their types allow."
 
 

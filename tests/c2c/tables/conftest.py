@@ -22,10 +22,11 @@ REMOTE_DRAM = Bit.LOAD | Bit.HIT | Bit.REMOTE_RAM1
 
 
 class App:
-    def __init__(self, folder):
-        self.path = folder / "app"
-        (folder / "app.c").write_text(SOURCE)
-        run(tool("gcc"), "-g", "-no-pie", "-Wl,--build-id=0x1234", "-o", "app", "app.c", cwd=folder)
+    def __init__(self, folder, source=SOURCE, build_id=b"\x12\x34"):
+        self.path, self._build_id = folder / "app", build_id
+        (folder / "app.c").write_text(source)
+        flags = "-g", "-no-pie", f"-Wl,--build-id=0x{build_id.hex()}"
+        run(tool("gcc"), *flags, "-o", "app", "app.c", cwd=folder)
         symbols = map(str.split, run(tool("nm"), "--defined-only", self.path).stdout.splitlines())
         self.at = {name: int(address, 16) for address, _, name in symbols}
 
@@ -39,7 +40,8 @@ class App:
                 made.mmap(0, 10, start, size, str(self.path), offset=segment["p_offset"], misc=misc)
         path = padded(str(self.path))
         header = made.pack("IHHi", 0, Misc.USER | Misc.BUILD_ID_SIZE, 36 + len(path), -1)
-        made.features[Feature.BUILD_ID] = header + made.pack("20sB3x", b"\x12\x34", 2) + path
+        build_id = made.pack("20sB3x", self._build_id, len(self._build_id))
+        made.features[Feature.BUILD_ID] = header + build_id + path
         made.features[Feature.NUMA_TOPOLOGY] = made.pack("I", 2) + b"".join(
             made.pack("IQQ", node, 1, 1) + made.string(cpus)
             for node, cpus in enumerate(["0-1", "2-3"])

@@ -1,0 +1,1 @@
+"""The named samples as one table, for other tools."""

@@ -1,0 +1,1 @@
+"""Many recordings and profiles, merged into one profile."""

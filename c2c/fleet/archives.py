@@ -1,0 +1,64 @@
+"""Unpacks what `structprof archive` or `perf archive` wrote, into one build-id cache."""
+
+import lzma
+import os
+import re
+import shutil
+import tarfile
+import tempfile
+import threading
+import zlib
+from typing import IO
+
+from structprof import limits
+from structprof.layout.binaries import cache
+
+_NAMES = "|".join([cache.BINARY, cache.DEBUG, cache.KERNEL_IMAGE, cache.VDSO, cache.PACKAGE])
+_ENTRY = re.compile(rf".*?/((?:[0-9a-f]{{2}}){{2,64}})/({_NAMES}|dwo/.+)")
+
+
+class Cache:
+    """Threads may fill it together. No path or link in an archive is followed."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._lock = threading.Lock()
+
+    def unpack(self, archive: str) -> str | None:
+        """Returns why it could not, or not wholly."""
+        found = False
+        try:
+            room = limits.UNPACKED_ANYWAY + limits.BINARY_GROWTH * os.path.getsize(archive)
+            with tarfile.open(archive, "r:*") as tar:
+                for member in tar:
+                    if (room := room - member.size - tarfile.BLOCKSIZE) < 0:
+                        return f"it unpacks to over {limits.BINARY_GROWTH} times its size"
+                    entry = _ENTRY.fullmatch("/" + cache.confined(member.name))
+                    if entry and member.isfile() and (data := tar.extractfile(member)):
+                        found = True
+                        place = f"{cache.entry_path(bytes.fromhex(entry[1]))}/{entry[2]}"
+                        self._keep(os.path.join(self.folder, place), data, member.size)
+        except (tarfile.TarError, EOFError, ValueError, lzma.LZMAError, zlib.error):
+            return "it is damaged, or no tar file"
+        except OSError as error:
+            return f"it cannot be unpacked into {self.folder}: {error.strerror or error}"
+        return (
+            None if found else "it is not from 'structprof archive'; unpack it, and name its files"
+        )
+
+    def _keep(self, path: str, data: IO[bytes], size: int) -> None:
+        """Of two copies of a build, the larger: the other is stripped."""
+
+        def is_wanted() -> bool:
+            return not os.path.exists(path) or os.path.getsize(path) < size
+
+        if not is_wanted():
+            return
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as draft:
+            shutil.copyfileobj(data, draft)
+        with self._lock:
+            if is_wanted():
+                os.replace(draft.name, path)
+            else:
+                os.remove(draft.name)

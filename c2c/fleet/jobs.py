@@ -1,0 +1,87 @@
+"""One recording's analysis, in a process of its own: whatever befalls that, it costs one file."""
+
+import hashlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import NamedTuple
+
+import msgspec
+
+from structprof import __version__
+from structprof.c2c.fleet.inputs import header_file
+from structprof.c2c.profile.model import Profile
+
+_WORKER = "structprof.c2c.fleet.worker"
+_START = 1 << 16
+
+
+class Job(NamedTuple):
+    path: str
+    mark: str  # another machine may have another file at that path
+    folder: str  # the user's, from which paths count
+    binaries: Sequence[str]
+    roots: Sequence[str]
+    version: str = __version__
+
+
+class Answer(msgspec.Struct):
+    result: Profile | str  # or why there is none
+    warnings: list[str] = []
+
+
+def mark_of(recording: str) -> str:
+    with open(header_file(recording), "rb") as file:
+        return f"{os.fstat(file.fileno()).st_size} {hashlib.sha256(file.read(_START)).hexdigest()}"
+
+
+def start(job: Job) -> subprocess.Popen[bytes]:
+    # -P: the current folder holds the user's files, not modules.
+    command = [sys.executable, "-P", "-m", _WORKER, json.dumps(job)]
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
+
+
+def finish(process: subprocess.Popen[bytes]) -> Answer:
+    output, errors = process.communicate()
+    if process.returncode < 0:
+        cause = signal.strsignal(-process.returncode)
+        hint = "; if memory ran out, use fewer workers" * (process.returncode == -signal.SIGKILL)
+        return Answer(f"its analysis was ended by a signal ({cause}){hint}")
+    if process.returncode:
+        last = errors.decode(errors="replace").strip().rpartition("\n")[2]
+        return Answer(f"its analysis failed: {last or f'exit status {process.returncode}'}")
+    return msgspec.convert(json.loads(output), Answer)
+
+
+def run_locally(jobs: Sequence[Job], workers: int) -> Generator[tuple[Job, Answer], None, None]:
+    """In the order in which they end. Closing it ends those that still run."""
+    running: set[subprocess.Popen[bytes]] = set()
+    lock = threading.Lock()
+    is_closed = False
+
+    def run(job: Job) -> Answer:
+        with lock:
+            if is_closed:
+                return Answer("it was interrupted")
+            running.add(process := start(job))
+        answer = finish(process)
+        with lock:
+            running.remove(process)
+        return answer
+
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            futures = {pool.submit(run, job): job for job in jobs}
+            for future in as_completed(futures):
+                yield futures.pop(future), future.result()
+        finally:
+            with lock:
+                is_closed = True
+                for process in running:
+                    process.kill()

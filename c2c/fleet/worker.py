@@ -1,0 +1,47 @@
+"""The program that does a job. It is given that as JSON, and prints the answer."""
+
+import contextlib
+import json
+import os
+import sys
+import warnings
+
+import msgspec
+
+from structprof import __version__
+from structprof.c2c.fleet.jobs import Answer, Job, mark_of
+from structprof.c2c.load import load_profile
+from structprof.c2c.profile.model import Profile
+from structprof.errors import StructprofError, StructprofWarning
+from structprof.layout.binaries.search import DebugSearch
+
+_SHARE = "workers read files at the same paths, so put it on a file system that they share"
+
+
+def _profile(job: Job) -> Profile | str:
+    if job.version != __version__:
+        return f"its worker has structprof {__version__}; install {job.version} there"
+    with contextlib.suppress(OSError):  # absolute paths can do without
+        os.chdir(job.folder)
+    for path in job.path, *job.binaries, *job.roots:
+        if not os.path.exists(path):
+            return f"its worker cannot see {os.path.join(job.folder, path)}; {_SHARE}"
+    try:
+        if mark_of(job.path) != job.mark:
+            return f"it is still being written, or its worker has another file there; {_SHARE}"
+        return load_profile(job.path, job.binaries, DebugSearch(tuple(job.roots)))
+    except StructprofError as error:
+        return str(error)
+    except OSError as error:
+        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+
+
+def main() -> None:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default", StructprofWarning)
+        result = _profile(Job(*json.loads(sys.argv[1])))
+    print(json.dumps(msgspec.to_builtins(Answer(result, [str(one.message) for one in caught]))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""`structprof export`"""
+
+import argparse
+import contextlib
+import os
+import sys
+from typing import BinaryIO
+
+from structprof.c2c.export.as_arrow import need_arrow, write_parquet
+from structprof.c2c.export.as_csv import csv_pieces
+from structprof.c2c.export.table import Table
+from structprof.c2c.fleet.inputs import is_recording
+from structprof.c2c.profile.files import is_profile
+from structprof.cli import reporting
+from structprof.cli.terminal import note
+from structprof.cli.views.report.wording import counted
+from structprof.errors import StructprofError
+from structprof.saving import check_place, replacing
+
+EXAMPLES = """\
+examples:
+  structprof export -o samples.parquet
+  structprof export -i run.data --where 'type == "sock"' > sock.csv
+  duckdb -c "select field, count(*) from 'samples.parquet' group by all order by 2 desc"
+"""
+
+_SUFFIXES = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
+_PRIVATE = 0o600  # as the recording is: both hold addresses
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    reporting.add_selection_arguments(parser)
+    add = parser.add_argument
+    add("-o", "--output", default="-", metavar="FILE", help="default: standard output")
+    add("--format", choices=("csv", "parquet"), help="default: by the name of -o, else csv")
+
+
+def run(args: argparse.Namespace) -> int:
+    reporting.refuse_profile(args.input, "export")
+    is_parquet = _format(args) == "parquet"
+    if args.output != "-":
+        _check_output(args.output)
+    elif is_parquet and sys.stdout.isatty():
+        raise StructprofError("Parquet is not for a terminal; give -o FILE.parquet")
+    if is_parquet:
+        need_arrow("Parquet")
+    with reporting.selection(args) as chosen, _opened(args.output) as file:
+        table = Table(chosen)
+        if is_parquet:
+            write_parquet(table, file)
+        else:
+            file.writelines(csv_pieces(table))
+    reporting.warn_of_missing_binaries(table.missing_binaries)
+    if args.output != "-":
+        note(f"wrote {args.output}, with {counted(table.rows, 'sample')}")
+    return 0
+
+
+def _format(args: argparse.Namespace) -> str:
+    named = _SUFFIXES.get(os.path.splitext(args.output)[1].lower())
+    if args.format and named and args.format != named:
+        raise StructprofError(f"--format {args.format} does not go with {args.output}; change one")
+    if not (args.format or named or args.output == "-"):
+        raise StructprofError(
+            f"'{args.output}' tells no format; end it in .csv or .parquet, or give --format"
+        )
+    return args.format or named or "csv"
+
+
+def _check_output(path: str) -> None:
+    check_place(path)
+    if is_recording(path) or is_profile(path):
+        raise StructprofError(
+            f"{path} is a recording or a profile, so it is not replaced; choose another -o"
+        )
+
+
+def _opened(path: str) -> contextlib.AbstractContextManager[BinaryIO]:
+    return contextlib.nullcontext(sys.stdout.buffer) if path == "-" else replacing(path, _PRIVATE)

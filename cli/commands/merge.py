@@ -1,0 +1,129 @@
+"""`structprof merge`"""
+
+import argparse
+import contextlib
+import functools
+import math
+import os
+
+from structprof.c2c.fleet.gathering import Gathering, Runner
+from structprof.c2c.fleet.inputs import find_inputs
+from structprof.c2c.fleet.jobs import run_locally
+from structprof.c2c.fleet.merging import Choice, add_up, choose
+from structprof.c2c.profile.files import is_profile, write_profile
+from structprof.cli import reporting
+from structprof.cli.terminal import note, plain
+from structprof.cli.views.report.wording import counted
+from structprof.errors import StructprofError
+from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.binaries.search import DebugSearch
+from structprof.saving import check_place
+
+EXAMPLES = """\
+examples:
+  structprof merge recordings/ -o fleet.json           # recordings, profiles and archives
+  structprof merge fleet.json today/ -o fleet.json     # no recording counts twice
+  structprof merge /nfs/runs --scheduler tcp://head:8786
+  structprof c2c report -i fleet.json
+
+exit status: 0 if it wrote a profile; 1 if --strict and a file was left out; 2 if it could not run
+"""
+
+FAILED = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="a recording, a profile, an archive or a folder")
+    add("-o", "--output", default="merged.json", metavar="FILE", help="default: %(default)s")
+    add("--strict", action="store_true", help="write nothing if a file has to be left out")
+    reporting.add_binary_arguments(parser)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("-j", "--jobs", type=_jobs, metavar="N", help="local processes (default: one for each CPU)")
+    add("--scheduler", metavar="ADDRESS", help="analyse on this Dask cluster, which sees the files")
+    parser.add_argument(
+        "--timeout",
+        type=_seconds,
+        default=10,
+        metavar="SECONDS",
+        help="how long to wait for the scheduler, or for it to have a worker (default: 10)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    _check_output(args.output)
+    roots = DebugSearch.under(args.symfs).roots
+    for path in args.binary:
+        ElfFile.open(path)  # a mistake here is no fault of each recording
+    with contextlib.ExitStack() as stack:
+        runner, scratch = _runner(args, stack)
+        gathering = Gathering(find_inputs(args.files, args.output))
+        gathering.read_profiles()
+        gathering.analyse_recordings(runner, args.binary, roots, scratch)
+    choice = choose(gathering.parts)
+    for path, other in choice.overlapping.items():
+        reason = f"some of its recordings are in {other} too, and cannot be taken out again"
+        gathering.leave_out(path, f"{reason}; merge the files that it was made from")
+    left_out = counted(len(gathering.left_out), "file")
+    if not choice.used:
+        raise StructprofError("there is nothing to merge; name recordings or profiles")
+    if os.path.realpath(args.output) in map(os.path.realpath, gathering.left_out):
+        raise StructprofError(
+            f"{args.output} is left out, so it is not replaced; choose another -o"
+        )
+    if args.strict and gathering.left_out:
+        note(f"{left_out} left out, so --strict writes nothing")
+        return FAILED
+    profile = add_up(choice.used)
+    write_profile(profile, args.output)
+    _list(choice)
+    but = f"; {left_out} left out" if gathering.left_out else ""
+    note(f"wrote {args.output}, of {counted(len(profile.merged), 'recording')}{but}")
+    return 0
+
+
+def _check_output(path: str) -> None:
+    check_place(path)
+    if os.path.isfile(path) and os.path.getsize(path) and not is_profile(path):
+        raise StructprofError(
+            f"{path} exists and is no profile, so it is not replaced; choose another -o"
+        )
+
+
+def _runner(args: argparse.Namespace, stack: contextlib.ExitStack) -> tuple[Runner, str | None]:
+    """Also a folder that its workers can see, unless any will do."""
+    if args.scheduler is None:
+        workers = args.jobs or len(os.sched_getaffinity(0))
+        return functools.partial(run_locally, workers=workers), None
+    from structprof.c2c.fleet.cluster import Cluster
+
+    cluster = stack.enter_context(contextlib.closing(Cluster(args.scheduler, args.timeout)))
+    return cluster.run, os.path.dirname(os.path.abspath(args.output))
+
+
+def _list(choice: Choice) -> None:
+    """A profile holds no file names, so this is where to look up a recording's id."""
+    rows = {}
+    for path, recordings, *_ in choice.used:
+        first = recordings[0]
+        id_, source = (first.id, first.source) if len(recordings) == 1 else ("(merged)", "")
+        samples = sum(one.samples for one in recordings)
+        rows[path] = f"{id_:<12}  {source:<6}  {samples:>11,}  {path}"
+    for path, other in choice.repeated.items():
+        rows[path] = f"{'(repeated)':<33}  {path}, as in {other}"
+    print(f"{'Recording':<12}  Source  {'Samples':>11}  File")
+    for path in sorted(rows):
+        print(plain(rows[path]))
+
+
+def _jobs(text: str) -> int:
+    if text.isdecimal() and int(text):
+        return int(text)
+    raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds above 0")
