@@ -9,6 +9,7 @@ from structprof import progress
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.profile.model import VERSION, Profile, Status
 from structprof.c2c.resolve.accesses import Accesses, Mask
+from structprof.c2c.resolve.occurrences import Occurrences, occurrences_of
 from structprof.c2c.resolve.resolver import Resolver
 from structprof.c2c.sharing.activity import Activity
 from structprof.c2c.sharing.batch import batch_of
@@ -35,9 +36,10 @@ class Analysis:
         self._usage = Usage(resolver)
         self._contention = Contention(resolver, line_size, inferred=not recording.sees_contention)
 
-    def add(self, samples: Samples, accesses: Accesses) -> None:
-        batch = batch_of(self._recording, samples, accesses)
-        self._counters.add(samples)
+    def add(self, samples: Samples, occurrences: Occurrences) -> None:
+        batch = batch_of(self._recording, samples, occurrences)
+        rows = np.flatnonzero(batch.accesses.primary & batch.counted)
+        self._counters.add_repeated(samples, batch.accesses.sample[rows], batch.count[rows])
         self._activity.add(batch)
         self._usage.add(batch)
         self._contention.add(batch)
@@ -87,12 +89,12 @@ def analyse(
     for samples in resolver.recording.batches():
         progress.report(f"naming {total:,} samples, {done / total:.0%} done")
         done += len(samples)
-        accesses = resolver.resolve(samples)
+        occurrences = occurrences_of(resolver.recording, samples)
+        resolver.name(samples, occurrences)
         if keep is not None:
-            kept = keep(samples, accesses)
-            samples, accesses = samples[kept], accesses[kept[accesses.sample]]
-            accesses.sample = (np.cumsum(kept) - 1)[accesses.sample]
-        analysis.add(samples, accesses)
+            kept = keep(samples, occurrences.spelled_out())
+            samples, occurrences = samples[kept], occurrences.of_samples(kept)
+        analysis.add(samples, occurrences)
         if also is not None:
-            also(samples, accesses)
+            also(samples, occurrences.spelled_out())
     return analysis.profile()

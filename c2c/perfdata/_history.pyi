@@ -21,5 +21,9 @@ class RangeMaps:
 
     def get(self, version: int, address: int) -> int: ...
     def get_many(
-        self, versions: NDArray[np.int32], addresses: NDArray[np.uint64]
-    ) -> NDArray[np.int32]: ...
+        self,
+        versions: NDArray[np.int32],
+        fallbacks: NDArray[np.int32],
+        addresses: NDArray[np.uint64],
+    ) -> NDArray[np.int32]:
+        """What a version lacks is looked up in its fallback. No thread may assign meanwhile."""

@@ -3,10 +3,17 @@
 
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.string cimport memset
 
 import random
 
 import numpy as np
+
+# How many earlier answers a look-up remembers: most questions are much like an earlier one.
+cdef enum:
+    MEMORY = 1024
+
+cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15
 
 
 def latest(
@@ -16,34 +23,38 @@ def latest(
     const int32_t[::1] wanted_keys,
     const uint64_t[::1] wanted_times,
 ):
-    cdef Py_ssize_t count = keys.shape[0], i, low = 0, high, middle
+    cdef Py_ssize_t count = keys.shape[0], i, low, high, middle
     if not count == times.shape[0] == values.shape[0] or len(wanted_keys) != len(wanted_times):
         raise ValueError("the arrays do not match")
     result = np.empty(wanted_keys.shape[0], np.int32)
     cdef int32_t[::1] out = result
     cdef int32_t key
     cdef uint64_t time
-    for i in range(wanted_keys.shape[0]):
-        key, time = wanted_keys[i], wanted_times[i]
-        # `low` counts the entries up to the wanted one. Mostly the last answer still holds.
-        if (low > 0 and is_after(keys[low - 1], times[low - 1], key, time)) or (
-            low < count and not is_after(keys[low], times[low], key, time)
-        ):
-            low, high = 0, count
-            while low < high:
-                middle = (low + high) >> 1
-                if is_after(keys[middle], times[middle], key, time):
-                    high = middle
-                else:
-                    low = middle + 1
-        out[i] = values[low - 1] if low > 0 and keys[low - 1] == key else -1
+    cdef Py_ssize_t lows[MEMORY]  # by key
+    memset(lows, 0, sizeof(lows))
+    with nogil:
+        for i in range(wanted_keys.shape[0]):
+            key, time = wanted_keys[i], wanted_times[i]
+            low = lows[key & (MEMORY - 1)]  # it counts the entries up to the wanted one
+            if (low > 0 and is_after(keys[low - 1], times[low - 1], key, time)) or (
+                low < count and not is_after(keys[low], times[low], key, time)
+            ):
+                low, high = 0, count
+                while low < high:
+                    middle = (low + high) >> 1
+                    if is_after(keys[middle], times[middle], key, time):
+                        high = middle
+                    else:
+                        low = middle + 1
+                lows[key & (MEMORY - 1)] = low
+            out[i] = values[low - 1] if low > 0 and keys[low - 1] == key else -1
     return result
 
 
 cdef inline bint is_after(
     int32_t key, uint64_t time, int32_t other_key, uint64_t other_time
 ) noexcept nogil:
-    return key > other_key or (key == other_key and time > other_time)
+    return (key > other_key) | (key == other_key) & (time > other_time)
 
 
 # From `start` up to the next node's, addresses have `value`. Node 0 is the empty tree.
@@ -53,6 +64,15 @@ cdef struct Node:
     uint32_t priority
     int32_t left
     int32_t right
+
+
+# The addresses from `first` to `last` have one value, in a version and its fallback.
+cdef struct Span:
+    uint64_t first
+    uint64_t last
+    int32_t version
+    int32_t fallback
+    int32_t value
 
 
 cdef class RangeMaps:
@@ -76,16 +96,36 @@ cdef class RangeMaps:
         )
 
     cpdef int32_t get(self, int32_t version, uint64_t address) noexcept:
-        return descend(self.nodes, self.count, version, address)
+        cdef Span span = Span(0, <uint64_t>-1, version, 0, -1)
+        return descend(self.nodes, self.count, version, address, &span)
 
-    def get_many(self, const int32_t[::1] versions, const uint64_t[::1] addresses):
-        if versions.shape[0] != addresses.shape[0]:
+    def get_many(
+        self, const int32_t[::1] versions, const int32_t[::1] fallbacks, const uint64_t[::1] addresses
+    ):
+        if not versions.shape[0] == fallbacks.shape[0] == addresses.shape[0]:
             raise ValueError("the arrays do not match")
         result = np.empty(versions.shape[0], np.int32)
         cdef int32_t[::1] out = result
         cdef Py_ssize_t i
-        for i in range(versions.shape[0]):
-            out[i] = descend(self.nodes, self.count, versions[i], addresses[i])
+        cdef uint64_t address
+        cdef Span *span
+        cdef Span spans[MEMORY]  # by version and page
+        for i in range(MEMORY):
+            spans[i] = Span(1, 0, 0, 0, -1)
+        with nogil:
+            for i in range(versions.shape[0]):
+                address = addresses[i]
+                span = &spans[((address >> 12) + versions[i]) * GOLDEN >> 32 & (MEMORY - 1)]
+                if not (
+                    span.first <= address <= span.last
+                    and span.version == versions[i]
+                    and span.fallback == fallbacks[i]
+                ):
+                    span[0] = Span(0, <uint64_t>-1, versions[i], fallbacks[i], -1)
+                    span.value = descend(self.nodes, self.count, span.version, address, span)
+                    if span.value < 0:
+                        span.value = descend(self.nodes, self.count, span.fallback, address, span)
+                out[i] = span.value
         return result
 
     cdef int32_t add(self, Node node) except -1:
@@ -136,14 +176,17 @@ cdef class RangeMaps:
 
 
 cdef inline int32_t descend(
-    const Node *nodes, int32_t count, int32_t tree, uint64_t address
+    const Node *nodes, int32_t count, int32_t tree, uint64_t address, Span *span
 ) noexcept nogil:
+    """The address's value. The span is narrowed to those that share it."""
     cdef int32_t value = -1
     if not 0 <= tree < count:
         return -1
     while tree:
         if nodes[tree].start <= address:
+            span.first = max(span.first, nodes[tree].start)
             value, tree = nodes[tree].value, nodes[tree].right
         else:
+            span.last = min(span.last, nodes[tree].start - 1)
             tree = nodes[tree].left
     return value

@@ -61,6 +61,8 @@ class Recording:
         self.events = read_events(
             header, scan, self.machine, spe.events if spe else (), self.extras is not None
         )
+        is_hardware = [event.source not in (None, "timer") for event in self.events]
+        self.hardware_events = np.array(is_hardware, np.bool_)  # by index
         self._chunks = scan.chunks + (spe.chunks if spe else [])
         traced = spe.count if spe else 0
         self.sample_count = traced + scan.sample_counts.total()  # of all events
@@ -89,8 +91,7 @@ class Recording:
 
     def from_hardware(self, samples: Samples) -> NDArray[np.bool_]:
         """Which samples a PMU took. A timer may have run beside it."""
-        is_hardware = [event.source not in (None, "timer") for event in self.events]
-        return np.array(is_hardware, np.bool_)[samples.event]
+        return self.hardware_events.take(samples.event)
 
     def batches(
         self, events: Collection[int] | None = None, size: int = BATCH_SIZE

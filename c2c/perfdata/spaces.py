@@ -2,12 +2,14 @@
 
 import os
 import struct
+import threading
 from array import array
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from structprof.c2c.grouping import values_of
 from structprof.c2c.perfdata._history import RangeMaps
 from structprof.c2c.perfdata.abi import ByteOrder, Misc, Record
 from structprof.c2c.perfdata.timeline import Timeline
@@ -56,7 +58,9 @@ class AddressSpaces:
         self._map_now: list[int] = []  # by space
         self._space_then = Timeline()
         self._map_then = Timeline()
+        self._era_then = Timeline()  # by pid
         self._process_then = Timeline()
+        self._adding_spaces = threading.Lock()
         self._names: dict[int, str] = {}
 
     def add(self, record: bytes, time: int = 0) -> None:
@@ -91,41 +95,50 @@ class AddressSpaces:
 
     def space_of(self, pid: NDArray[np.int32], time: NDArray[np.uint64]) -> NDArray[np.int32]:
         """A small number for each sample's space. A process that no record tells of has its own."""
-        spaces = self._space_then.at(pid, time)
-        unknown = np.unique(pid[spaces < 0]).tolist()
-        for process in unknown:
-            self._space_now.setdefault(process, len(self._map_now))
-            self._space_then.set(process, 0, len(self._map_now))
-            self._map_now.append(_EMPTY)
-        return self._space_then.at(pid, time) if unknown else spaces
+        with self._adding_spaces:
+            spaces = self._space_then.at(pid, time)
+            unknown = sorted(values_of(pid[spaces < 0]))
+            for process in unknown:
+                self._space_now.setdefault(process, len(self._map_now))
+                self._space_then.set(process, 0, len(self._map_now))
+                self._map_now.append(_EMPTY)
+            return self._space_then.at(pid, time) if unknown else spaces
+
+    def eras(self, pid: NDArray[np.int32], time: NDArray[np.uint64]) -> list[NDArray[np.int32]]:
+        """Columns in which two samples of a process agree only if their mappings do."""
+        process, kernel = self._era_then.at(pid, time), self._kernel_at(time)
+        return [process, kernel] if (kernel != kernel[:1]).any() else [process]
 
     def find(
         self, space: NDArray[np.int32], address: NDArray[np.uint64], time: NDArray[np.uint64]
     ) -> NDArray[np.int32]:
         """Indexes into `mappings`, or -1. The kernel's are found from any space."""
-        address = np.ascontiguousarray(address, np.uint64)
-        found = self._maps.get_many(self._map_then.at(space, time), address)
-        missing = np.flatnonzero(found < 0)
-        kernel = self._map_then.at(np.full(len(missing), _KERNEL, np.int32), time[missing])
-        found[missing] = self._maps.get_many(kernel, address[missing])
-        return found
+        versions = self._map_then.at(space, time), self._kernel_at(time)
+        return self._maps.get_many(*versions, np.ascontiguousarray(address, np.uint64))
 
     def locate(
-        self, space: NDArray[np.int32], address: NDArray[np.uint64], time: NDArray[np.uint64]
+        self,
+        space: NDArray[np.int32],
+        address: NDArray[np.uint64],
+        time: NDArray[np.uint64],
+        found: NDArray[np.int32] | None = None,
     ) -> tuple[NDArray[np.int32], NDArray[np.uint64]]:
         """An owner and a position, which are equal exactly for accesses to the same byte.
 
         Private memory is owned by its space and the kernel's by -1, at its address. A shared
         file has a lower number, and the position is in the file, wherever it is mapped.
+        `found` is what `find` gave, if that is at hand.
         """
-        owner = np.where(address.view(np.int64) < 0, np.int32(_KERNEL), space)
+        owner = space | (address.view(np.int64) >> 63).astype(np.int32)  # or all ones: _KERNEL
         if not self._shared_files:
             return owner, address
-        found = self.find(space, address, time)
-        file = np.array(self._file_of, np.int32)[found]
-        is_shared = (found >= 0) & (file < 0)
-        in_file = address + np.array(self._shift_of, np.uint64)[found]
-        return np.where(is_shared, file, owner), np.where(is_shared, in_file, address)
+        found = self.find(space, address, time) if found is None else found
+        files = np.append(self._file_of, np.int32(0))
+        rows = np.flatnonzero((files < 0).take(found))
+        position = address.copy()
+        owner[rows] = files[found[rows]]
+        position[rows] += np.array(self._shift_of, np.uint64)[found[rows]]
+        return owner, position
 
     def process_of(self, tid: NDArray[np.int32], time: NDArray[np.uint64]) -> NDArray[np.int32]:
         """Each thread's pid. One that no record tells of is taken for a process."""
@@ -139,11 +152,25 @@ class AddressSpaces:
         """The thread's last name, or perf's stand-in for none."""
         return self._names.get(tid, "swapper" if tid == 0 else f":{tid}")
 
+    def _kernel_at(self, time: NDArray[np.uint64]) -> NDArray[np.int32]:
+        """The versions of the kernel's map, which seldom changes within a batch."""
+        ends = np.array([time.min(initial=_LAST_ADDRESS), time.max(initial=0)], np.uint64)
+        first, last = self._map_then.at(np.full(2, _KERNEL, np.int32), ends)
+        if first == last:
+            return np.full(len(time), first)
+        return self._map_then.at(np.full(len(time), _KERNEL, np.int32), time)
+
     def _begin(self, pid: int, time: int, version: int) -> None:
         space = self._space_now[pid] = len(self._map_now)
         self._map_now.append(version)
         self._space_then.set(pid, time, space)
+        self._change(pid, time, version)
+
+    def _change(self, pid: int, time: int, version: int) -> None:
+        space = self._space_now[pid]
+        self._map_now[space] = version
         self._map_then.set(space, time, version)
+        self._era_then.set(pid, time, len(self._era_then))
 
     def _fork(self, record: bytes, misc: int, time: int) -> None:
         pid, parent, tid, parent_tid = struct.unpack_from(self._order + "4i", record, 8)
@@ -169,8 +196,7 @@ class AddressSpaces:
         else:
             space = self.current_space(pid)
             version = self._maps.assign(self._map_now[space], mapping.start, mapping.end, index)
-            self._map_now[space] = version
-            self._map_then.set(space, time, version)
+            self._change(pid, time, version)
 
     def _index_of(self, mapping: Mapping) -> int:
         index = self._indexes.setdefault(mapping, len(self.mappings))

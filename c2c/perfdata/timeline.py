@@ -15,6 +15,9 @@ class Timeline:
         self._keys, self._times, self._values = array("i"), array("Q"), array("i")
         self._sorted: tuple[NDArray[np.int32], NDArray[np.uint64], NDArray[np.int32]] | None = None
 
+    def __len__(self) -> int:
+        return len(self._keys)
+
     def set(self, key: int, time: int, value: int) -> None:
         """Of two changes at one time, the one set last holds."""
         self._keys.append(key)

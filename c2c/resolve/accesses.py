@@ -1,15 +1,15 @@
 """Memory accesses as NumPy columns, and the names found for them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from structprof.c2c.grouping import Groups
-from structprof.c2c.perfdata import ticks
-from structprof.c2c.perfdata.data_source import DataSources
+from structprof.c2c.perfdata.data_source import Bit, DataSources
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.perfdata.samples import Rows, Samples
 from structprof.c2c.perfdata.ticks import Flag, Outcome
@@ -57,6 +57,7 @@ class Accesses:
     owner: NDArray[np.int32]
     position: NDArray[np.uint64]
     location: Ints
+    mapping: NDArray[np.int32]  # index into AddressSpaces.mappings, or NONE
 
     site: Ints  # index into Resolver.sites
     evidence: NDArray[np.uint8]
@@ -79,11 +80,10 @@ class Accesses:
             rows = slice(None) if rows.all() else np.flatnonzero(rows)
         return type(self)(**{name: column[rows] for name, column in vars(self).items()})
 
-    def joined(self, other: Self) -> Self:
-        """With further rows of the same samples, still in time order."""
-        columns = vars(self).items()
-        both = {name: np.concatenate([mine, getattr(other, name)]) for name, mine in columns}
-        return type(self)(**both)[np.argsort(both["sample"], kind="stable")]
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        names = vars(parts[0])
+        return cls(**{it: np.concatenate([getattr(part, it) for part in parts]) for it in names})
 
     @property
     def object_start(self) -> Ints:
@@ -91,68 +91,63 @@ class Accesses:
         return self.location - self.offset
 
 
-def accesses_of(recording: Recording, samples: Samples) -> Accesses:
-    """What the samples themselves say: nothing is named yet."""
-    from_timer = ~recording.from_hardware(samples)
-    sources = DataSources(samples.data_src)
-    count = len(samples)
-    columns: dict[str, NDArray[Any]] = {
-        "sample": np.arange(count),
-        "primary": np.ones(count, np.bool_),
-        "outcome": np.where(from_timer, Outcome.NO_ACCESS, Outcome.DECODED).astype(np.uint8),
-        "ip": samples.ip,
-        "address": np.where(sources.load | sources.store, samples.address, np.uint64(0)),
-        "base": np.zeros(count, np.uint64),
-        "width": np.zeros(count, np.int64),
-        "writes": sources.writes,
-        "locked": sources.locked,
-        "own_stack": np.zeros(count, np.bool_),
-    }
-    if from_timer.any():
-        columns = _with_ticks(columns, samples, np.flatnonzero(from_timer))
-    sample = columns["sample"]
+class Ticked(NamedTuple):
+    """What the timer decoded. `found` holds zeros for an access that is no tick's."""
+
+    is_tick: Mask
+    primary: Mask
+    found: NDArray[np.void]  # each a ticks.ACCESS
+
+
+def accesses_of(
+    recording: Recording, samples: Samples, sample: Ints, ticked: Ticked | None = None
+) -> Accesses:
+    """An unnamed access for each index in `sample`."""
+    count, spaces = len(sample), recording.spaces
+    from_timer = ~recording.hardware_events[samples.event[sample]]
+    sources = DataSources(samples.data_src[sample])
     time = samples.time[sample]
-    space = recording.spaces.space_of(samples.pid, samples.time)[sample]
-    owner, position = recording.spaces.locate(space, columns["address"], time)
+    ip, address = samples.ip[sample], samples.address[sample] * sources.has(Bit.LOAD | Bit.STORE)
+    outcome = from_timer.view(np.uint8) * np.uint8(Outcome.NO_ACCESS)  # else DECODED
+    writes, locked, own_stack = sources.writes, sources.locked, np.zeros(count, np.bool_)
+    primary, base, width = ~own_stack, np.zeros(count, np.uint64), np.zeros(count, np.int64)
+    if ticked:
+        is_tick, primary, found = ticked
+        ip += found["ip_offset"].astype(np.int64).view(np.uint64)
+        address = np.where(is_tick, found["address"], address)
+        outcome = np.where(is_tick, found["outcome"], outcome)
+        writes = np.where(is_tick, found["flags"] & Flag.WRITES.value != 0, writes)
+        locked = np.where(is_tick, found["flags"] & Flag.LOCKED.value != 0, locked)
+        own_stack = found["flags"] & Flag.OWN_STACK.value != 0
+        base, width = found["base"].copy(), found["width"].astype(np.int64)
+    space = spaces.space_of(samples.pid[sample], time)
+    mapping = spaces.find(space, address, time)
+    owner, position = spaces.locate(space, address, time, mapping)
     unknown = ("site", "root", "symbol", "allocation", "field", "array_start", "element_start")
     return Accesses(
-        **columns,
-        **{name: np.full(len(sample), NONE) for name in unknown},
-        from_timer=from_timer[sample],
-        time=time,
-        space=space,
-        owner=owner,
-        position=position.copy(),
-        location=_pack(owner, position),
-        evidence=np.zeros(len(sample), np.uint8),
-        offset=np.zeros(len(sample), np.int64),
-        is_exact=np.ones(len(sample), np.bool_),
-        field_start=np.zeros(len(sample), np.int64),
+        sample,
+        primary,
+        from_timer,
+        outcome,
+        time,
+        space,
+        ip,
+        address,
+        base,
+        width,
+        writes,
+        locked,
+        own_stack,
+        owner,
+        position.copy(),
+        _pack(owner, position),
+        mapping,
+        **{name: np.full(count, NONE) for name in unknown},
+        evidence=np.zeros(count, np.uint8),
+        offset=np.zeros(count, np.int64),
+        is_exact=np.ones(count, np.bool_),
+        field_start=np.zeros(count, np.int64),
     )
-
-
-def _with_ticks(
-    columns: dict[str, NDArray[Any]], samples: Samples, timed: Ints
-) -> dict[str, NDArray[Any]]:
-    found, number, primary = ticks.unpack(samples.raw[timed])
-    sample, flags = timed[number], found["flags"]
-    decoded = {
-        "sample": sample,
-        "primary": primary,
-        "outcome": found["outcome"],
-        "ip": samples.ip[sample] + found["ip_offset"].astype(np.int64).view(np.uint64),
-        "address": found["address"],
-        "base": found["base"],
-        "width": found["width"].astype(np.int64),
-        "writes": flags & Flag.WRITES.value != 0,
-        "locked": flags & Flag.LOCKED.value != 0,
-        "own_stack": flags & Flag.OWN_STACK.value != 0,
-    }
-    rest = np.ones(len(samples), np.bool_)
-    rest[sample] = False
-    both = {name: np.concatenate([columns[name][rest], decoded[name]]) for name in columns}
-    order = np.argsort(both["sample"], kind="stable")
-    return {name: column[order] for name, column in both.items()}
 
 
 def _pack(owner: NDArray[np.int32], position: NDArray[np.uint64]) -> Ints:

@@ -8,6 +8,7 @@ from structprof.c2c.perfdata.spaces import AddressSpaces
 from structprof.c2c.perfdata.timeline import Timeline
 from structprof.c2c.resolve.accesses import NONE, Accesses, Ints, Mask
 from structprof.c2c.resolve.lifetimes import ADDRESS_BITS, Lifetimes, Words, key_of
+from structprof.c2c.resolve.occurrences import Occurrences
 
 _MOST_ANCESTORS = 32
 _NO_LOG = HeapLog(np.zeros(1, IMAGE), np.zeros(1, STACK), np.zeros(0, ENTRY))
@@ -64,17 +65,25 @@ class Allocations:
         found: Mask = addresses - self.objects["address"][numbers] < self.objects["size"][numbers]
         return found
 
+    def assign(self, occurrences: Occurrences) -> None:
+        """Fill in `allocation`. Accesses to one address are not alike once it is used again."""
+        if self:
+            found = self.find(occurrences.spelled_out())
+            first = occurrences.split(found)
+            occurrences.distinct.allocation = found[first]
+
     def find(self, accesses: Accesses) -> Ints:
         found = np.full(len(accesses), NONE)
-        if self:
-            is_low = accesses.address >> np.uint64(ADDRESS_BITS) == 0
-            rows = np.flatnonzero(is_low & (accesses.address != 0) & ~accesses.own_stack)
-            time = accesses.time[rows]
-            image = self.image_at(accesses.space[rows], time)
-            found[rows] = self._find(image, accesses.address[rows], time, _MOST_ANCESTORS)
+        is_low = accesses.address >> np.uint64(ADDRESS_BITS) == 0
+        rows = np.flatnonzero(is_low & (accesses.address != 0) & ~accesses.own_stack)
+        time = accesses.time[rows]
+        image = self.image_at(accesses.space[rows], time)
+        found[rows] = self._find(image, accesses.address[rows], time, _MOST_ANCESTORS)
         return found
 
-    def coexist(self, accesses: Accesses, rows: Ints, partners: Ints) -> Mask:
+    def coexist(
+        self, accesses: Accesses, rows: NDArray[np.int32], partners: NDArray[np.int32]
+    ) -> Mask:
         """False for two accesses that share a line only because its memory was used again."""
         one, other = accesses.allocation[rows], accesses.allocation[partners]
         born, died = self.objects["born"], self.objects["died"]

@@ -9,8 +9,9 @@ from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints, Mask
 from structprof.c2c.resolve.allocations import Allocations
 from structprof.c2c.resolve.by_instruction import fits_field
 from structprof.c2c.resolve.catalog import Fields, Roots
+from structprof.c2c.resolve.occurrences import Occurrences
 from structprof.c2c.resolve.paths import walk
-from structprof.c2c.resolve.roots import Fit, fit
+from structprof.c2c.resolve.roots import Fit, Root, fit
 
 # Memory is reused, so an object is trusted only this long before and after it was seen.
 _LINGER_NANOSECONDS = 50_000_000
@@ -24,28 +25,33 @@ class ByNeighbour:
         self._fields = fields
         self._nests = cache(self._is_member)
 
-    def name(self, accesses: Accesses) -> None:
-        is_record = np.array([*(root.is_record for root in self._roots), False])[accesses.root]
-        typed = (accesses.evidence == Evidence.INSTRUCTION) & is_record
+    def name(self, occurrences: Occurrences) -> None:
+        accesses = occurrences.distinct
+        typed = (accesses.evidence == Evidence.INSTRUCTION) & self._roots.is_record[accesses.root]
         seen = np.flatnonzero(typed & accesses.is_exact)
         if not len(seen):
             return
-        locations = self._locations(accesses)
-        root, start, end, first, last = self._outermost(accesses, locations, seen)
+        locations, until = self._locations(accesses), occurrences.last_times().view(np.int64)
+        root, start, end, first, last = self._outermost(accesses, locations, until, seen)
         if not len(root):
             return
         open_ = (accesses.evidence == Evidence.INSTRUCTION) | (accesses.root == NONE)
-        rows = np.flatnonzero(open_ & (accesses.address != 0))
-        location, time = locations[rows], accesses.time[rows].view(np.int64)
-        at = np.searchsorted(start, location, "right") - 1
-        inside = (at >= 0) & (location < end[at])
-        inside &= (first[at] - _LINGER_NANOSECONDS <= time) & (
-            time <= last[at] + _LINGER_NANOSECONDS
-        )
+        at = np.searchsorted(start, locations, "right") - 1
+        inside = open_ & (accesses.address != 0) & (at >= 0) & (locations < end[at])
         # A record that lacks an index took no part in the check that objects nest.
-        same_root, exact = accesses.root[rows] == root[at], accesses.is_exact[rows]
-        inside &= np.where(same_root, ~exact, exact | ~typed[rows])
-        rows, at = rows[inside], at[inside]
+        same_root, exact = accesses.root == root[at], accesses.is_exact
+        inside &= same_root & ~exact | ~same_root & (exact | ~typed)
+
+        first, last = first[at] - _LINGER_NANOSECONDS, last[at] + _LINGER_NANOSECONDS
+        if (inside & ((accesses.time.view(np.int64) < first) | (last < until))).any():
+            # Only some of an access's occurrences may be in time.
+            which, time = occurrences.which, occurrences.time.view(np.int64)
+            in_time = inside[which] & (first[which] <= time) & (time <= last[which])
+            kinds = occurrences.split(in_time)
+            accesses, inside = occurrences.distinct, in_time[kinds]
+            at, locations = at[which[kinds]], locations[which[kinds]]
+        rows = np.flatnonzero(inside)
+        at = at[rows]
         offset = locations[rows] - start[at]
         sound = fits_field(self._fields, root[at], offset, accesses.width[rows])
         rows = rows[sound]
@@ -60,18 +66,21 @@ class ByNeighbour:
         locations[rows] = offset - (number + 1 << _BLOCK_BITS)
         return locations
 
-    def _outermost(self, accesses: Accesses, locations: Ints, seen: Ints) -> list[Ints]:
+    def _outermost(
+        self, accesses: Accesses, locations: Ints, until: Ints, seen: Ints
+    ) -> list[Ints]:
         """The objects that lie in no other and clash with none, in order of address."""
-        sizes = np.array([root.type.size or 0 for root in self._roots], np.int64)
         # Of two objects of one size, a wrapper has the longer paths; it must come first.
-        depths = np.array([len(walk(root.type, 0)) for root in self._roots], np.int64)
+        sizes, depths = self._roots.sizes, self._roots.column(_depth, np.int64)
         roots, starts = accesses.root[seen], locations[seen] - accesses.offset[seen]
-        groups = Groups(roots, -depths[roots], -sizes[roots], starts)
+        groups = Groups(roots, starts, ordered=False)
         root, start = roots[groups.first], starts[groups.first]
+        first = accesses.time[seen[groups.first]].view(np.int64)
+        last = np.zeros(len(groups), np.int64)
+        np.maximum.at(last, groups.of_row, until[seen])
+        order = np.lexsort((root, -depths[root], -sizes[root], start))
+        root, start, first, last = (column[order] for column in (root, start, first, last))
         end = start + sizes[root]
-        time = accesses.time[seen].view(np.int64)
-        first, last = time[groups.first], np.zeros(len(groups), np.int64)
-        np.maximum.at(last, groups.of_row, time)
 
         is_outer = np.ones(len(groups), np.bool_)
         is_outer[1:] = start[1:] >= np.maximum.accumulate(end)[:-1]
@@ -88,3 +97,7 @@ class ByNeighbour:
 
     def _is_member(self, outer: int, inner: int, offset: int) -> bool:
         return fit(self._roots[outer].type, self._roots[inner].type, offset) is Fit.MEMBER
+
+
+def _depth(root: Root) -> int:
+    return len(walk(root.type, 0))

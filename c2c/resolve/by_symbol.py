@@ -1,5 +1,7 @@
 """Evidence from symbols: the variable that an address lies in, or at least the mapping."""
 
+from collections import defaultdict
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,12 +9,12 @@ from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata.spaces import AddressSpaces
 from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints
 from structprof.c2c.resolve.catalog import Fields, Roots
-from structprof.c2c.resolve.images import Images, mapping_name, offset_in
+from structprof.c2c.resolve.images import Image, Images, mapping_name, offset_in
 from structprof.c2c.resolve.roots import Root
 from structprof.layout.binaries.names import demangle
 from structprof.layout.code.program import Program
 
-_PAGE = np.uint64(4096)
+_IN_PAGE, _WHOLE = np.uint64(4095), np.uint64(2**64 - 1)
 
 
 class BySymbol:
@@ -22,25 +24,53 @@ class BySymbol:
         self._roots = roots
         self._fields = fields
         self._symbols: dict[tuple[Program, int], tuple[int, int, int, int]] = {}
+        self._regions: dict[tuple[int, bool], tuple[int, int]] = {}
 
     def name(self, accesses: Accesses) -> None:
         """Also gives every access with an address a region, for want of a better name."""
-        known = np.flatnonzero(accesses.address)
-        address, space, time = accesses.address[known], accesses.space[known], accesses.time[known]
-        mapping = self._spaces.find(space, address, time)
-        in_kernel = address.view(np.int64) < 0
-        groups = Groups((mapping.astype(np.int64) << 32 | space) * 2 + in_kernel)
-        order = np.argsort(groups.of_row, kind="stable")
-        for members in np.split(order, np.cumsum(groups.sums()))[:-1]:
-            rows, first = known[members], members[0]
-            self._by_mapping(accesses, rows, int(mapping[first]))
-            if mapping[first] >= 0 and not in_kernel[first]:
-                image = self._images.data(int(mapping[first]), int(space[first]), int(time[first]))
-                if image:
-                    linked = accesses.address[rows] - np.uint64(image.bias % (1 << 64))
-                    self._by_symbol(accesses, rows, image.program, linked)
+        address, mapping, space = accesses.address, accesses.mapping, accesses.space
+        is_known, in_kernel = address != 0, address.view(np.int64) < 0
+        groups = Groups(in_kernel, space, mapping, is_known)
+        regions, shifts = np.full(len(groups), NONE), np.zeros(len(groups), np.uint64)
+        images = {}
+        for group, first in enumerate(groups.first.tolist()):
+            if is_known[first]:
+                index = int(mapping[first])
+                regions[group], shifts[group] = self._region(index, bool(in_kernel[first]))
+                if index >= 0 and not in_kernel[first]:
+                    images[group] = self._images.data(
+                        index, int(space[first]), int(accesses.time[first])
+                    )
+        # Outside all mappings only the place in the page is kept: a profile holds no address.
+        masks = np.where(mapping[groups.first] < 0, _IN_PAGE, _WHOLE) * is_known[groups.first]
+        accesses.field = regions[groups.of_row]
+        accesses.offset = (address + shifts[groups.of_row] & masks[groups.of_row]).view(np.int64)
+        self._in_images(accesses, groups, {at: image for at, image in images.items() if image})
         if in_kernel.any():
-            self._in_kernel(accesses, known[in_kernel])
+            self._in_kernel(accesses, np.flatnonzero(in_kernel))
+
+    def _region(self, index: int, in_kernel: bool) -> tuple[int, int]:
+        """A mapping's region, and what takes an address to its offset there."""
+        if (index, in_kernel) not in self._regions:
+            name, shift = "[kernel page]" if in_kernel else "[unmapped page]", 0
+            if index >= 0:
+                mapping = self._spaces.mappings[index]
+                name, shift = mapping_name(mapping), offset_in(mapping, 0) % (1 << 64)
+            self._regions[index, in_kernel] = self._fields.region(name, is_symbol=False), shift
+        return self._regions[index, in_kernel]
+
+    def _in_images(self, accesses: Accesses, groups: Groups, images: dict[int, Image]) -> None:
+        by_program: dict[Program, list[int]] = defaultdict(list)
+        biases = np.zeros(len(groups), np.uint64)
+        for group, image in images.items():
+            by_program[image.program].append(group)
+            biases[group] = image.bias % (1 << 64)
+        for program, some in by_program.items():
+            is_its = np.zeros(len(groups), np.bool_)
+            is_its[some] = True
+            rows = np.flatnonzero(is_its[groups.of_row])
+            linked = accesses.address[rows] - biases[groups.of_row[rows]]
+            self._by_symbol(accesses, rows, program, linked)
 
     def _in_kernel(self, accesses: Accesses, rows: Ints) -> None:
         """Its mappings cover neither per-CPU variables nor, in newer kernels, those of modules."""
@@ -51,20 +81,6 @@ class BySymbol:
         for program, inside, linked in self._images.kernel.variables(addresses):
             self._by_symbol(accesses, rows[inside], program, linked)
 
-    def _by_mapping(self, accesses: Accesses, rows: Ints, index: int) -> None:
-        address = accesses.address[rows]
-        if index < 0:  # a profile must not hold the address itself
-            name = "[kernel page]" if address[0] >> np.uint64(63) else "[unmapped page]"
-            offset = address % _PAGE
-        else:
-            mapping = self._spaces.mappings[index]
-            name = mapping_name(mapping)
-            offset = (
-                address - np.uint64(mapping.start) + np.uint64(offset_in(mapping, mapping.start))
-            )
-        accesses.field[rows] = self._fields.region(name, is_symbol=False)
-        accesses.offset[rows] = offset.view(np.int64)
-
     def _by_symbol(
         self, accesses: Accesses, rows: Ints, program: Program, linked: NDArray[np.uint64]
     ) -> None:
@@ -74,9 +90,9 @@ class BySymbol:
         if not len(inside):
             return
         rows = rows[inside]
-        distinct, which = np.unique(place[inside], return_inverse=True)
-        found = np.array([self._symbol(program, at) for at in distinct.tolist()])
-        symbol, root, region, skipped = found[which].T
+        symbols = Groups(place[inside])
+        found = [self._symbol(program, at) for at in place[inside[symbols.first]].tolist()]
+        symbol, root, region, skipped = (column[symbols.of_row] for column in np.array(found).T)
         accesses.symbol[rows], accesses.root[rows], accesses.field[rows] = symbol, root, region
         accesses.offset[rows] = (linked[inside] - starts[place[inside]]).view(np.int64) + skipped
         accesses.evidence[rows] = Evidence.SYMBOL

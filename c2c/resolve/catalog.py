@@ -1,6 +1,7 @@
 """The kinds of object and the fields met so far, by number."""
 
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +10,39 @@ from structprof.c2c.grouping import Groups
 from structprof.c2c.profile.keys import layout_id
 from structprof.c2c.resolve.accesses import NONE, Ints, Mask
 from structprof.c2c.resolve.fields import Field, cut, field_of
+from structprof.c2c.resolve.numbered import Numbered
 from structprof.c2c.resolve.paths import Part, walk
 from structprof.c2c.resolve.roots import Root
 from structprof.layout.model import RECORDS, Kind, Type, underlying
 from structprof.layout.records import known_name
 from structprof.layout.spelling import type_name
 
+_IS_RECORD, _IS_USERS, _IS_GLOBAL = map(attrgetter, ("is_record", "is_users", "is_global"))
+_IS_PADDING, _IS_LOCK = map(attrgetter, ("is_padding", "is_lock"))
 
-class Roots(list[Root]):
+
+class Roots(Numbered[Root]):
+    """Its columns are by number, with a last 0 for NONE."""
+
     def __init__(self) -> None:
+        super().__init__()
         self._numbers: dict[Root | tuple[object, ...], int] = {}
+
+    @property
+    def sizes(self) -> Ints:
+        return self.column(_size_of_root, np.int64)
+
+    @property
+    def is_record(self) -> Mask:
+        return self.column(_IS_RECORD)
+
+    @property
+    def is_users(self) -> Mask:
+        return self.column(_IS_USERS)
+
+    @property
+    def is_global(self) -> Mask:
+        return self.column(_IS_GLOBAL)
 
     def number(self, root: Root) -> int:
         """The same for the copies of a type that several units or binaries hold."""
@@ -42,12 +66,15 @@ class Placed(NamedTuple):
     element_start: Ints
 
 
-class Fields(list[Field]):
+class Fields(Numbered[Field]):
+    """Its columns are by number, with a last 0 for NONE."""
+
     def __init__(self, roots: Roots) -> None:
+        super().__init__()
         self._roots = roots
         self._numbers: dict[tuple[object, ...], int] = {}
         self._walks: dict[tuple[int, int], tuple[int, list[Part]]] = {}
-        self._sizes = np.zeros(0, np.int64)
+        self._within: dict[tuple[int, int], int] = {}
 
     def name(self, number: int, offset: int) -> str:
         """The name of an access, given its `field` and `offset` columns."""
@@ -60,15 +87,24 @@ class Fields(list[Field]):
 
     def within(self, region: int, offset: int) -> int:
         """A field of its own for one offset in a symbol or mapping."""
-        field = self[region]._replace(has_offsets=False, offset=offset)
-        return self._number(field._replace(name=self.name(region, offset)))
+        if (region, offset) not in self._within:
+            name = self.name(region, offset)
+            field = self[region]._replace(name=name, has_offsets=False, offset=offset)
+            self._within[region, offset] = self._number(field)
+        return self._within[region, offset]
 
     @property
     def sizes(self) -> Ints:
-        """By number, 0 if unknown; and a last 0 for NONE."""
-        if len(self._sizes) != len(self) + 1:
-            self._sizes = np.array([*(field.size or 0 for field in self), 0], np.int64)
-        return self._sizes
+        """0 if unknown."""
+        return self.column(_size_of_field, np.int64)
+
+    @property
+    def is_padding(self) -> Mask:
+        return self.column(_IS_PADDING)
+
+    @property
+    def is_lock(self) -> Mask:
+        return self.column(_IS_LOCK)
 
     def place(self, roots: Ints, offsets: Ints) -> Placed:
         groups = Groups(offsets, roots)
@@ -79,7 +115,7 @@ class Fields(list[Field]):
                 found, same = self._place_first(int(roots[pending[0]]), offsets[pending])
                 placed[:, pending[same]] = found[:, same]
                 pending = pending[~same]
-        return Placed(*placed[:, groups.of_row])
+        return Placed(*(column[groups.of_row] for column in placed))
 
     def _place_first(self, root: int, offsets: Ints) -> tuple[Ints, Mask]:
         """Place the first offset, and all that are the same field of other array elements."""
@@ -117,6 +153,14 @@ class Fields(list[Field]):
         if number == len(self):
             self.append(field)
         return number
+
+
+def _size_of_root(root: Root) -> int:
+    return root.type.size or 0
+
+
+def _size_of_field(field: Field) -> int:
+    return field.size or 0
 
 
 def _identity(type_: Type) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata.timeline import Timeline
 from structprof.c2c.resolve.accesses import NONE, Ints
 
@@ -52,7 +53,8 @@ class Lifetimes:
     def find(self, keys: Words, times: Words) -> Ints:
         """Indexes, or NONE. Of two objects the younger counts: it lies in the other."""
         found = np.full(len(keys), NONE)
-        distinct, which = np.unique(keys, return_inverse=True)
+        groups = Groups(keys)
+        distinct, which = keys[groups.first], groups.of_row
         for step, anchors, holders in self._levels:
             below = distinct // step * step
             for wanted in (below, below + step):

@@ -10,7 +10,7 @@ from structprof.c2c.perfdata.heap import LIBRARY, read_heap_log
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.perfdata.ticks import Outcome
-from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints, accesses_of
+from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints
 from structprof.c2c.resolve.allocation_sites import AllocationSites
 from structprof.c2c.resolve.allocations import Allocations
 from structprof.c2c.resolve.by_allocation import ByAllocation
@@ -18,9 +18,11 @@ from structprof.c2c.resolve.by_instruction import ByInstruction
 from structprof.c2c.resolve.by_neighbour import ByNeighbour
 from structprof.c2c.resolve.by_symbol import BySymbol
 from structprof.c2c.resolve.catalog import Fields, Roots
+from structprof.c2c.resolve.fields import Field
 from structprof.c2c.resolve.images import Images
 from structprof.c2c.resolve.instructions import Instructions
-from structprof.c2c.resolve.sites import Sites
+from structprof.c2c.resolve.occurrences import Occurrences, occurrences_of
+from structprof.c2c.resolve.sites import Site, Sites
 from structprof.c2c.resolve.stacks import Stacks
 
 # A vector of 64 bytes may cover more fields, but these show whose line it is.
@@ -28,7 +30,10 @@ _MOST_FIELDS_AN_ACCESS = 8
 
 
 class Source(Protocol):
-    """One source of evidence. It fills `root` and `offset` where it knows better."""
+    """One source of evidence. It fills `root` and `offset` where it knows better.
+
+    It is given the distinct accesses of a batch, so a row stands for any number of samples.
+    """
 
     def name(self, accesses: Accesses) -> None: ...
 
@@ -62,50 +67,56 @@ class Resolver:
         sources: dict[Evidence, Source] = {
             Evidence.INSTRUCTION: ByInstruction(self.sites, *tables),
             Evidence.ALLOCATION: ByAllocation(self.allocations, self.allocation_sites, *tables),
-            Evidence.NEIGHBOUR: ByNeighbour(self.allocations, *tables),
         }
         self._sources = [source for kind, source in sources.items() if kind not in without]
+        self._by_neighbour = ByNeighbour(self.allocations, *tables)
+        self._hides_neighbours = Evidence.NEIGHBOUR in without
 
     def resolve(self, samples: Samples) -> Accesses:
-        accesses = accesses_of(self.recording, samples)
+        occurrences = occurrences_of(self.recording, samples)
+        self.name(samples, occurrences)
+        return occurrences.spelled_out()
+
+    def name(self, samples: Samples, occurrences: Occurrences) -> None:
+        """Fill in the names, and add the further fields that wide accesses cover."""
+        accesses = occurrences.distinct
         accesses.site = self.sites.number(samples, accesses)
         self._drop_our_own(accesses)
-        accesses.allocation = self.allocations.find(accesses)
+        self.allocations.assign(occurrences)
+        accesses = occurrences.distinct
         self._by_symbol.name(accesses)  # which also gives each access its region
         if self._hides_symbols:
             accesses.symbol[:], accesses.root[:], accesses.evidence[:] = NONE, NONE, Evidence.NONE
         for source in self._sources:
             source.name(accesses)
-        self._place(accesses, np.flatnonzero(accesses.root != NONE))
+        if not self._hides_neighbours:
+            self._by_neighbour.name(occurrences)
+        accesses = occurrences.distinct
         self.stacks.learn(accesses)
-        self._narrow_bit_fields(accesses)
-        rest = accesses
-        for _ in range(_MOST_FIELDS_AN_ACCESS - 1):
-            rest = self._beyond_field(rest)
-            if not len(rest):
-                break
-            is_real = np.array([not field.is_padding for field in self.fields])[rest.field]
-            accesses = accesses.joined(rest[is_real])
-        return accesses
+        typed = np.flatnonzero(accesses.root != NONE)
+        if len(typed):
+            self._place(accesses, typed)
+            self._narrow_bit_fields(accesses)
+            self._add_further_fields(occurrences)
 
     def _drop_our_own(self, accesses: Accesses) -> None:
         """What the preloaded library shares between threads is no finding about the program."""
         if self.recording.extras:
-            is_ours = np.array([site.code.binary.startswith(LIBRARY) for site in self.sites], bool)
-            rows = is_ours[accesses.site]
+            rows = self.sites.column(_is_ours)[accesses.site]
             accesses.address[rows], accesses.outcome[rows] = 0, Outcome.NO_ACCESS
+            accesses.mapping[rows] = NONE
 
     def _place(self, accesses: Accesses, rows: Ints) -> None:
         placed = self.fields.place(accesses.root[rows], accesses.offset[rows])
         outside = placed.field == NONE  # past the end of its type: the region's name stands
         accesses.root[rows[outside]] = NONE
+        inside = np.flatnonzero(~outside) if outside.any() else slice(None)
         for name, column in placed._asdict().items():
-            getattr(accesses, name)[rows[~outside]] = column[~outside]
+            getattr(accesses, name)[rows[inside]] = column[inside]
 
     def _narrow_bit_fields(self, accesses: Accesses) -> None:
         """To read one, compilers load the whole word around it and discard the rest."""
-        last = (field.path[-1][1].is_bitfield if field.path else False for field in self.fields)
-        is_bit_field = np.array([*last, False])[accesses.field]
+        is_bit_field = self.fields.column(_is_bit_field)[accesses.field]
         rows = np.flatnonzero(is_bit_field & ~accesses.writes & (accesses.root != NONE))
         accesses.width[rows] = np.minimum(accesses.width[rows], self._left(accesses[rows]))
 
@@ -113,7 +124,19 @@ class Resolver:
         """The bytes from each access's start to the end of its field."""
         return accesses.field_start + self.fields.sizes[accesses.field] - accesses.offset
 
-    def _beyond_field(self, accesses: Accesses) -> Accesses:
+    def _add_further_fields(self, occurrences: Occurrences) -> None:
+        rest, origins = occurrences.distinct, np.arange(len(occurrences.distinct))
+        further = []
+        for _ in range(_MOST_FIELDS_AN_ACCESS - 1):
+            rest, rows = self._beyond_field(rest)
+            if not len(rest):
+                break
+            origins, is_real = origins[rows], ~self.fields.is_padding[rest.field]
+            further.append((rest[is_real], origins[is_real]))
+        if further:
+            occurrences.add(further)
+
+    def _beyond_field(self, accesses: Accesses) -> tuple[Accesses, Ints]:
         """The rest of each access that goes on into another member, as merged stores do."""
         used = self._left(accesses)
         in_array = accesses.field_start == accesses.element_start
@@ -127,4 +150,12 @@ class Resolver:
         rest.address += step.view(np.uint64)
         rest.position += step.view(np.uint64)
         self._place(rest, np.arange(len(rest)))
-        return rest[rest.root != NONE]
+        return rest[rest.root != NONE], rows[rest.root != NONE]
+
+
+def _is_ours(site: Site) -> bool:
+    return site.code.binary.startswith(LIBRARY)
+
+
+def _is_bit_field(field: Field) -> bool:
+    return bool(field.path) and field.path[-1][1].is_bitfield

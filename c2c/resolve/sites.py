@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from structprof.c2c._index import Index
 from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.perfdata.spaces import AddressSpaces
@@ -12,9 +13,10 @@ from structprof.c2c.resolve import libraries
 from structprof.c2c.resolve.accesses import Accesses, Ints
 from structprof.c2c.resolve.images import CodeAddress, Images
 from structprof.c2c.resolve.instructions import Instructions, Typing
+from structprof.c2c.resolve.numbered import Numbered
 from structprof.layout.code.functions import Frame
 
-_MOST_CALLERS = 6
+MOST_CALLERS = 6
 _SKID = Typing(why_not="the sample does not say exactly which instruction made the access")
 
 
@@ -38,34 +40,40 @@ class Site(NamedTuple):
         return any(map(libraries.is_locking_function, names))
 
 
-class Sites(list[Site]):
+class Sites(Numbered[Site]):
     """Each site is worked out once, however many samples it has."""
 
     def __init__(self, spaces: AddressSpaces, images: Images, instructions: Instructions) -> None:
+        super().__init__()
         self._spaces = spaces
         self._images = images
         self._instructions = instructions
         self._numbers: dict[tuple[object, ...], int] = {}
+        self._places = Index()  # of runtime addresses
+        self._at_place = np.empty(0, np.int64)
 
     def number(self, samples: Samples, accesses: Accesses) -> Ints:
         """Each access's index in this list."""
         mapping = self._spaces.find(accesses.space, accesses.ip, accesses.time)
         is_precise = samples.exact_ip[accesses.sample] & (accesses.address != 0)
-        exact = np.where(accesses.from_timer, accesses.width > 0, is_precise)
-        groups = Groups(accesses.ip, mapping * 2 + exact)
-        first = groups.first
-        found = zip(mapping[first].tolist(), accesses.ip[first].tolist(), exact[first], strict=True)
-        numbers = [self._number(self._images.code(at, ip), bool(sure)) for at, ip, sure in found]
-        wants = np.array([self[n].typing.from_argument or not self[n].user for n in numbers], bool)
-        sites = np.array(numbers, np.int64)[groups.of_row]
+        exact = accesses.from_timer & (accesses.width > 0) | ~accesses.from_timer & is_precise
+        place, new = self._places.number(accesses.ip, mapping, exact)
+        numbers = np.empty(len(new), np.int64)
+        order = np.lexsort((accesses.ip[new], exact[new], mapping[new]))
+        found = zip(*(it[new[order]].tolist() for it in (mapping, accesses.ip, exact)), strict=True)
+        numbers[order] = [self._number(self._images.code(at, ip), sure) for at, ip, sure in found]
+        self._at_place = np.concatenate([self._at_place, numbers])
+        sites = self._at_place[place]
+        if not len(samples.callers.values):
+            return sites
         has_callers = samples.callers.lengths[accesses.sample] > 0
-        rows = np.flatnonzero(wants[groups.of_row] & has_callers & exact)
+        rows = np.flatnonzero(self.column(_wants_callers)[sites] & has_callers & exact)
         if len(rows):
             sites[rows] = self._with_callers(samples, accesses[rows], sites[rows])
         return sites
 
     def _with_callers(self, samples: Samples, accesses: Accesses, sites: Ints) -> Ints:
-        chains = samples.callers[accesses.sample].padded(_MOST_CALLERS)
+        chains = samples.callers[accesses.sample].padded(MOST_CALLERS)
         groups = Groups(sites, accesses.space, *chains)
         chains, first = chains[:, groups.first], accesses[groups.first]
         mappings = np.array([self._spaces.find(first.space, ips, first.time) for ips in chains])
@@ -83,6 +91,10 @@ class Sites(list[Site]):
             typing = self._instructions.typing(code, callers) if typed else _SKID
             self.append(Site(code, frames_of(code), *_user_frame(code, callers), typing))
         return number
+
+
+def _wants_callers(site: Site) -> bool:
+    return site.typing.from_argument or not site.user
 
 
 def frames_of(code: CodeAddress, *, is_return: bool = False) -> list[Frame]:

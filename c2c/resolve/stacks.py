@@ -3,12 +3,11 @@
 import numpy as np
 
 from structprof.c2c.perfdata.spaces import AddressSpaces
-from structprof.c2c.resolve.accesses import NONE, Accesses, Ints, Mask
+from structprof.c2c.resolve.accesses import NONE, Accesses, Mask
 
 
 class Stacks:
     def __init__(self, spaces: AddressSpaces) -> None:
-        self._spaces = spaces
         paths = [mapping.path for mapping in spaces.mappings]
         # By mapping, and last for none. A coroutine's stack may lie among the heap's objects.
         self._is_stack = np.array([*(path.startswith("[stack") for path in paths), False])
@@ -16,14 +15,10 @@ class Stacks:
 
     def learn(self, accesses: Accesses) -> None:
         """Other threads' stacks have no name, but show by what their owners do there."""
-        mappings = self._mappings(accesses, np.flatnonzero(accesses.own_stack))
+        mappings = accesses.mapping[accesses.own_stack]
         self._is_stack[mappings] |= self._may_be_stack[mappings]
 
     def hold(self, accesses: Accesses) -> Mask:
-        in_stack = self._is_stack[self._mappings(accesses, np.arange(len(accesses)))]
+        in_stack = self._is_stack[accesses.mapping]
         found: Mask = accesses.own_stack | in_stack & (accesses.allocation == NONE)
         return found
-
-    def _mappings(self, accesses: Accesses, rows: Ints) -> Ints:
-        where = accesses.space[rows], accesses.address[rows], accesses.time[rows]
-        return self._spaces.find(*where).astype(np.int64)

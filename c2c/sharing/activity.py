@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from structprof.c2c.grouping import values_of
 from structprof.c2c.profile.model import Run, Status, fingerprint
+from structprof.c2c.sharing._streams import count_parallel
 from structprof.c2c.sharing.batch import Batch
 
 # With fewer, even a line that bounced all the time might show too few handovers.
@@ -17,7 +19,7 @@ class Activity:
     def __init__(self) -> None:
         self.cost = 0.0
         self._samples = 0
-        self._with_address = 0
+        self._with_address = 0  # samples, until there are enough
         self._accesses = self._blind = 0
         self._busy = 0
         self._parallel = 0
@@ -26,31 +28,26 @@ class Activity:
         self._cores: set[int] = set()
 
     def add(self, batch: Batch) -> None:
-        accesses = batch.accesses
-        self._samples += int((accesses.primary & batch.counted).sum())
-        self._with_address += len(
-            np.unique(accesses.sample[(accesses.address != 0) & batch.counted])
-        )
+        accesses, count, stream = batch.accesses, batch.count, batch.stream
+        self._samples += int(count @ (accesses.primary & batch.counted))
+        if self._with_address < ENOUGH_SAMPLES:
+            has_address = (accesses.address != 0) & batch.counted
+            self._with_address += len(values_of(stream.sample[has_address[stream.which]]))
         charged = accesses.primary & batch.counted & batch.is_access
-        self._accesses += int(charged.sum())
-        self._blind += int((charged & (accesses.address == 0)).sum())
-        rows = np.flatnonzero(accesses.primary & (batch.tid != 0))  # 0 is an idle CPU
-        if not len(rows):
+        self._accesses += int(count @ charged)
+        self._blind += int(count @ (charged & (accesses.address == 0)))
+        is_busy = accesses.primary & (batch.tid != 0)  # 0 is an idle CPU
+        if not is_busy.any():
             return
-        self.cost += float(batch.cost[rows].sum())
-        time, core, tid = accesses.time[rows].view(np.int64), batch.core[rows], batch.tid[rows]
-        self._times = [min([int(time[0]), *self._times]), max([int(time[-1]), *self._times])]
-        self._threads.update(np.unique(tid).tolist())
-        self._cores.update(np.unique(core).tolist())
-        # The last sample before each core's present run of samples is another core's.
-        changes = np.flatnonzero(np.diff(core, prepend=core[0]))
-        before = np.zeros(len(rows), np.int64)
-        before[changes] = changes - 1
-        before = np.maximum.accumulate(before)
-        close = batch.close[rows] * np.where(accesses.from_timer[rows], 1, _HARDWARE_SLACK)
-        beside = (core != core[before]) & (tid != tid[before]) & (time - time[before] <= close)
-        self._busy += len(rows)
-        self._parallel += int(beside.sum())
+        self.cost += float(batch.cost.sum(where=is_busy))
+        self._threads.update(values_of(batch.tid[is_busy]))
+        self._cores.update(values_of(batch.core[is_busy]))
+        slack = np.where(accesses.from_timer, np.uint8(1), np.uint8(_HARDWARE_SLACK)) * is_busy
+        parallel, first, last = count_parallel(batch, slack)
+        times = [*self._times, int(stream.time[first]), int(stream.time[last])]
+        self._times = [min(times), max(times)]
+        self._busy += int(count @ is_busy)
+        self._parallel += parallel
 
     @property
     def blind(self) -> float:

@@ -1,16 +1,18 @@
 """A batch of accesses, with who made each and what it cost."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata.data_source import DataSources
 from structprof.c2c.perfdata.recording import Recording
-from structprof.c2c.perfdata.samples import Rows, Samples
+from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.perfdata.ticks import Outcome
 from structprof.c2c.resolve.accesses import Accesses, Ints, Mask
+from structprof.c2c.resolve.occurrences import Occurrences
+from structprof.c2c.sharing._streams import charge
 
 # Most CPUs give stores no latency. One that misses L1 waits about as long as a load from another
 # core's cache.
@@ -18,16 +20,30 @@ _STORE_MISS_CYCLES = 70
 _CLOSE_NANOSECONDS = 2_000_000
 
 
-@dataclass
-class Batch:
-    accesses: Accesses
-    tid: Ints
-    cpu: Ints
-    core: Ints  # where the CPU was not recorded, each thread counts as a core
-    is_access: Mask  # False for a sample that hit no load or store
-    counted: Mask  # not from a timer that ran beside the hardware
-    cost: NDArray[np.float64]  # nanoseconds for the timer, else cycles; of the primary rows
+@dataclass(frozen=True)
+class Stream:
+    """A row for each occurrence of an access, in time order."""
+
+    which: Ints  # the row in the batch
+    sample: Ints
+    time: Ints
+    cost: NDArray[np.float64]  # nanoseconds for the timer, else cycles; of the primary accesses
     close: Ints  # nanoseconds within which two samples count as simultaneous
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A row for each distinct access."""
+
+    accesses: Accesses
+    stream: Stream
+    count: Ints  # of its occurrences
+    cost: NDArray[np.float64]  # of them all
+    tid: NDArray[np.int32]
+    cpu: NDArray[np.int32]
+    core: NDArray[np.int32]  # where the CPU was not recorded, each thread counts as a core
+    is_access: Mask
+    counted: Mask  # not from a timer that ran beside the hardware
     hitm: Mask
     peer: Mask
     store_miss: Mask
@@ -36,36 +52,62 @@ class Batch:
     def __len__(self) -> int:
         return len(self.tid)
 
-    def __getitem__(self, rows: Rows) -> Self:
-        if isinstance(rows, np.ndarray) and rows.dtype == np.bool_:
-            rows = slice(None) if rows.all() else np.flatnonzero(rows)
-        return type(self)(**{name: column[rows] for name, column in vars(self).items()})
+
+def is_access(samples: Samples, accesses: Accesses) -> Mask:
+    """False for a sample that hit no load or store."""
+    sources, timed = DataSources(samples.data_src[accesses.sample]), accesses.from_timer
+    found = (sources.load | sources.store) & ~timed
+    if timed.any():
+        # An idle CPU's ticks are in the kernel too, but wait for no memory.
+        is_busy = (samples.pid[accesses.sample] != 0) | (accesses.address != 0)
+        found |= timed & is_busy & (accesses.outcome != Outcome.NO_ACCESS)
+    return found
 
 
-def batch_of(recording: Recording, samples: Samples, accesses: Accesses) -> Batch:
+def batch_of(recording: Recording, samples: Samples, occurrences: Occurrences) -> Batch:
+    if isinstance(occurrences, Accesses):  # type: ignore[unreachable,unused-ignore]
+        each = occurrences
+        occurrences = Occurrences(each, np.arange(len(each)), each.sample, each.time)
+    accesses, which = occurrences.distinct, occurrences.which
     sample, primary, timed = accesses.sample, accesses.primary, accesses.from_timer
-    sources = DataSources(samples.data_src)
-    period = np.maximum(samples.period, 1).astype(np.float64)[sample]
-    unmeasured = np.where(sources.store_l1_miss, _STORE_MISS_CYCLES, 1)
-    latency = np.where(samples.latency > 0, samples.latency, unmeasured)[sample]
+    words = samples.data_src[sample]
+    kinds = Groups(words, ordered=False)
+    sources = DataSources(words[kinds.first])
+    hitm, peer, store_miss, remote_dram = (
+        mask[kinds.of_row] & primary
+        for mask in (sources.hitm, sources.peer, sources.store_l1_miss, sources.remote_dram)
+    )
     counted = timed == (recording.source == "timer")
-    core = np.where(samples.cpu < 0, samples.tid, recording.machine.core_of(samples.cpu))
-    ticks = np.where(timed, np.minimum(2 * period, 1e12), 0).astype(np.int64)
-    # An idle CPU's ticks are in the kernel too, but wait for no memory.
-    hit_access = (accesses.outcome != Outcome.NO_ACCESS) & (
-        (samples.pid[sample] != 0) | (accesses.address != 0)
+    tid, cpu = samples.tid[sample], samples.cpu[sample]
+
+    unmeasured = np.where(store_miss & ~timed, _STORE_MISS_CYCLES, 1).astype(np.uint8)
+    stream = Stream(
+        which,
+        occurrences.sample,
+        occurrences.time.view(np.int64),
+        np.empty(len(which)),
+        np.empty(len(which), np.int64),
+    )
+    count, cost = charge(
+        stream,
+        samples.period,
+        samples.latency,
+        timed.view(np.uint8),
+        unmeasured * (primary & counted),
+        _CLOSE_NANOSECONDS,
     )
     return Batch(
         accesses,
-        tid=samples.tid[sample].astype(np.int64),
-        cpu=samples.cpu[sample].astype(np.int64),
-        core=core[sample].astype(np.int64),
-        is_access=np.where(timed, hit_access, (sources.load | sources.store)[sample]),
-        counted=counted,
-        cost=np.where(timed, period, period * latency) * (primary & counted),
-        close=np.maximum(ticks, _CLOSE_NANOSECONDS),
-        hitm=sources.hitm[sample] & primary,
-        peer=sources.peer[sample] & primary,
-        store_miss=sources.store_l1_miss[sample] & primary,
-        remote_dram=sources.remote_dram[sample] & primary,
+        stream,
+        count,
+        cost,
+        tid,
+        cpu,
+        np.where(cpu < 0, tid, recording.machine.core_of(cpu)),
+        is_access(samples, accesses),
+        counted,
+        hitm,
+        peer,
+        store_miss,
+        remote_dram,
     )

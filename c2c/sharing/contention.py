@@ -3,19 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from structprof.c2c.grouping import Groups
-from structprof.c2c.resolve.accesses import NONE
+from structprof.c2c.grouping import Groups, values_of
+from structprof.c2c.resolve.accesses import NONE, Accesses, Ints, Mask
 from structprof.c2c.resolve.resolver import Resolver
 from structprof.c2c.sharing._partners import Seen
 from structprof.c2c.sharing.batch import Batch
 from structprof.c2c.sharing.origins import Origins
-from structprof.c2c.sharing.pairing import (
-    INFERRED_WINDOW,
-    MEASURED_WINDOW,
-    Pairing,
-    fields_by_offset,
-)
+from structprof.c2c.sharing.pairing import INFERRED_WINDOW, MEASURED_WINDOW, Lines, Pairing
 from structprof.c2c.sharing.relations import relate
 from structprof.c2c.sharing.tally import Tally
 from structprof.c2c.sharing.timeline import Timeline
@@ -74,6 +70,21 @@ class Cell(NamedTuple):
     cost: float
 
 
+class _Met(NamedTuple):
+    """Meetings, as columns."""
+
+    access: Ints  # row of the batch
+    field: Ints
+    count: Ints
+    cost: NDArray[np.float64]
+
+    def by_access(self, rows: Ints) -> "_Met":
+        """Some of them, summed over their partners."""
+        groups = Groups(self.access[rows], self.field[rows], ordered=False)
+        first, cost = rows[groups.first], np.bincount(groups.of_row, self.cost[rows])
+        return _Met(self.access[first], self.field[first], groups.sums(self.count[rows]), cost)
+
+
 class Contention:
     def __init__(self, resolver: Resolver, line_size: int, *, inferred: bool) -> None:
         self.resolver = resolver
@@ -87,73 +98,123 @@ class Contention:
         self.on_several_cores: set[int] = set()  # fields
 
     def add(self, batch: Batch) -> None:
-        self.timeline.extend(batch.accesses.time)
+        accesses, stream = batch.accesses, batch.stream
+        self.timeline.extend(stream.time.view(np.uint64))
+        pairs = self._pair(batch)
+        own = pairs.own
+        self.on_several_cores.update(values_of(accesses.field[own[pairs.has(Seen.ELSEWHERE)]]))
+
+        paired = pairs.has_same | (pairs.other != NONE)
+        slow = paired
+        if not self.inferred:
+            slow = (batch.hitm | batch.peer)[own] | (batch.store_miss[own] & paired)
+        remote = batch.remote_dram[own] & ~slow
+        costs = slow | remote
+        if not costs.any():
+            return
+        is_hot = np.zeros(pairs.line.max() + 2, np.bool_)
+        is_hot[pairs.line[own[costs]]] = True
+        on_hot_line = is_hot[pairs.line[own]]
+        field, other = self._fields(accesses, pairs, on_hot_line, remote)
+
+        rows = np.flatnonzero(costs[pairs.meeting])
+        meeting, rows = pairs.meeting[rows], pairs.order[rows]
+        cost = stream.cost[rows]
+        self.timeline.add(field[meeting], stream.time[rows].view(np.uint64), cost)
+        met = _Met(own, field, pairs.count, np.bincount(meeting, cost, len(own)))
+        rows = np.flatnonzero(on_hot_line & (paired | costs))
+        self._add_edges(batch, pairs, rows, met, other, slow, remote)
+        self._add_hands(batch, met.by_access(rows))
+        self._add_cells(batch, pairs, met.by_access(np.flatnonzero(on_hot_line)))
+
+    def _pair(self, batch: Batch) -> Pairing:
+        lines = Lines(batch, np.ones(len(batch), np.bool_), self.line_size)
+        is_slow = batch.hitm | batch.peer | batch.remote_dram
+        wanted = lines.is_shared | lines.any(is_slow[lines.rows])
         # A timer beside the hardware sees what a latency filter hides, so it can name a partner.
         window = INFERRED_WINDOW if self.inferred else MEASURED_WINDOW
-        pairs = Pairing(batch, self.resolver, self.line_size, window)
-        batch, accesses = pairs.batch, pairs.batch.accesses
-        self.on_several_cores.update(np.unique(accesses.field[pairs.has(Seen.ELSEWHERE)]).tolist())
+        return Pairing(batch, self.resolver, lines, wanted, window)
 
-        paired = (pairs.same != NONE) | (pairs.other != NONE)
-        slow = paired if self.inferred else batch.hitm | batch.peer | (batch.store_miss & paired)
-        remote = batch.remote_dram & ~slow
-        on_hot_line = np.isin(pairs.line, pairs.line[slow | remote])
-        rows = np.flatnonzero(on_hot_line & (paired | slow | remote))
-        if not len(rows):
-            return
-        field = fields_by_offset(accesses, self.resolver.fields, on_hot_line & ~remote)
-        cost = batch.cost * (slow | remote)
-        relation = np.zeros(len(batch), np.int64)
+    def _fields(
+        self, accesses: Accesses, pairs: Pairing, on_hot_line: Mask, remote: Mask
+    ) -> tuple[Ints, Ints]:
+        """Each meeting's field and its partner's. With no type, each offset is a field."""
+        is_wanted = np.zeros(len(accesses) + 1, np.bool_)
+        is_wanted[pairs.own[on_hot_line & ~remote]] = True
+        rows = np.flatnonzero(is_wanted[:-1] & (accesses.root == NONE))
+        groups = Groups(accesses.offset[rows], accesses.field[rows])
+        first = rows[groups.first]
+        places = zip(accesses.field[first].tolist(), accesses.offset[first].tolist(), strict=True)
+        within = np.array([self.resolver.fields.within(*place) for place in places], np.int64)
+        field = np.append(accesses.field, NONE)
+        field[rows] = within[groups.of_row]
+        return np.where(remote, accesses.field[pairs.own], field[pairs.own]), field[pairs.other]
+
+    def _add_edges(
+        self,
+        batch: Batch,
+        pairs: Pairing,
+        rows: Ints,
+        met: _Met,
+        other: Ints,
+        slow: Mask,
+        remote: Mask,
+    ) -> None:
+        own, count = pairs.own, pairs.count
+        relation = np.zeros(len(own), np.int64)
         beside = rows[pairs.other[rows] != NONE]
-        relation[beside] = relate(self.resolver, accesses[beside], accesses[pairs.other[beside]])
+        relation[beside] = relate(self.resolver, batch.accesses, own[beside], pairs.other[beside])
         self.edges.add(
             rows,
-            field=field,
-            tid=batch.tid,
-            other=np.where(pairs.other != NONE, field[pairs.other], NONE),
+            field=met.field,
+            tid=batch.tid[own],
+            other=other,
             relation=relation,
-            on_same_bytes=pairs.same != NONE,
+            on_same_bytes=pairs.has_same,
             remote=remote,
             returning=pairs.has(Seen.RETURNS),
-            samples=(slow | remote) & batch.counted,
-            cost=cost,
-            hitm=batch.hitm,
-            peer=batch.peer,
-            writes=accesses.writes,
-            rivalled=pairs.has(Seen.RIVALLED),
-            repeats=pairs.has(Seen.REPEATS),
-            retakes=pairs.has(Seen.RETAKES),
-            own_handovers=pairs.handovers(Seen.RETAKES) & slow,
-            other_handovers=pairs.handovers(Seen.INTERRUPTED) & slow,
+            samples=count * ((slow | remote) & batch.counted[own]),
+            cost=met.cost,
+            hitm=count * batch.hitm[own],
+            peer=count * batch.peer[own],
+            writes=count * batch.accesses.writes[own],
+            rivalled=count * pairs.has(Seen.RIVALLED),
+            repeats=count * pairs.has(Seen.REPEATS),
+            retakes=count * pairs.has(Seen.RETAKES),
+            own_handovers=count * (pairs.has(Seen.OWN_HANDOVER) & slow),
+            other_handovers=count * (pairs.has(Seen.OTHER_HANDOVER) & slow),
         )
+
+    def _add_hands(self, batch: Batch, met: _Met) -> None:
+        accesses = batch.accesses[met.access]
         self.hands.add(
-            rows,
-            field=field,
+            field=met.field,
             site=accesses.site,
             evidence=accesses.evidence,
             writes=accesses.writes,
             locked=accesses.locked,
-            tid=batch.tid,
-            cpu=batch.cpu,
-            samples=batch.counted,
+            tid=batch.tid[met.access],
+            cpu=batch.cpu[met.access],
+            samples=met.count * batch.counted[met.access],
         )
-        self.timeline.add(field[rows], accesses.time[rows], cost[rows])
-        self.origins.add(accesses[rows], field[rows])
-        in_line = accesses.location % self.line_size
+        self.origins.add(accesses, met.field, met.count)
+
+    def _add_cells(self, batch: Batch, pairs: Pairing, met: _Met) -> None:
+        accesses, rows = batch.accesses, met.access
+        in_line = accesses.location[rows] % self.line_size
         self.cells.add(
-            np.flatnonzero(on_hot_line),
-            owner=accesses.owner,
-            line=accesses.position.view(np.int64) - in_line,
-            start=pairs.start,
-            size=pairs.end - pairs.start,
-            field=field,
-            root=accesses.root,
-            object_start=in_line - accesses.offset,
-            is_exact=accesses.is_exact,
-            writes=accesses.writes,
-            tid=batch.tid,
-            samples=batch.counted,
-            cost=cost,
+            owner=accesses.owner[rows],
+            line=accesses.position[rows].view(np.int64) - in_line,
+            start=pairs.start[rows],
+            size=pairs.end[rows] - pairs.start[rows],
+            field=met.field,
+            root=accesses.root[rows],
+            object_start=in_line - accesses.offset[rows],
+            is_exact=accesses.is_exact[rows],
+            writes=accesses.writes[rows],
+            tid=batch.tid[rows],
+            samples=met.count * batch.counted[rows],
+            cost=met.cost,
         )
         if len(self.cells) > _MOST_CELLS:
             self._forget_cheap_lines()
@@ -164,4 +225,4 @@ class Contention:
         heat = np.bincount(lines, columns["cost"])[lines]
         rank = np.empty(len(lines), np.int64)
         rank[np.lexsort((lines, -heat))] = np.arange(len(lines))
-        self.cells.keep(rank < _MOST_CELLS // 2)
+        self.cells.rewrite(rank < _MOST_CELLS // 2)

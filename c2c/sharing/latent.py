@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from structprof.c2c.profile.model import Finding, Latent, LatentCause, Pattern
-from structprof.c2c.resolve.accesses import NONE, Accesses, Ints, Mask
+from structprof.c2c.resolve.accesses import NONE, Ints, Mask
 from structprof.c2c.resolve.resolver import Resolver
+from structprof.c2c.resolve.roots import Root
 from structprof.c2c.sharing._partners import Seen
 from structprof.c2c.sharing.batch import Batch
-from structprof.c2c.sharing.pairing import INFERRED_WINDOW, Pairing
+from structprof.c2c.sharing.pairing import INFERRED_WINDOW, Lines, Pairing
 from structprof.c2c.sharing.relations import Relation, relate
 from structprof.c2c.sharing.tally import Tally
 from structprof.c2c.sharing.verdicts import keeps_changing_hands
@@ -39,32 +40,40 @@ class NearMisses:
     def add(self, batch: Batch) -> None:
         accesses, size = batch.accesses, self._line_size
         typed = (accesses.root != NONE) & accesses.is_exact & ~accesses.own_stack
-        # A library's own objects are not the user's to lay out.
-        roots = self._resolver.roots
-        is_ours = [root.is_users or root.is_global or not root.is_record for root in roots]
-        batch = batch[typed & np.array([*is_ours, False])[accesses.root]]
-        if not len(batch):
+        if not typed.any():
             return
+        typed &= self._resolver.roots.column(_is_ours)[accesses.root]
         # Two neighbouring lines make either an aligned double line, or one shifted by a line.
         for shift in (0, size):
-            pairs = Pairing(batch, self._resolver, 2 * size, INFERRED_WINDOW, shift, size)
-            rows = np.flatnonzero((pairs.other != NONE) & (pairs.same == NONE))
-            if not len(rows):
-                continue
-            one, other = pairs.batch.accesses[rows], pairs.batch.accesses[pairs.other[rows]]
-            relation = relate(self._resolver, one, other)
-            lucky = self._could_share(one, other, pairs, rows)
-            cause = np.where(lucky, *map(_CAUSES.index, LatentCause))
-            kept = (lucky | (shift == 0)) & (relation != Relation.UNKNOWN)
-            self._near.add(
-                field=np.minimum(one.field, other.field)[kept],
-                other=np.maximum(one.field, other.field)[kept],
-                relation=relation[kept],
-                cause=cause[kept],
-                tid=pairs.batch.tid[rows[kept]],
-                samples=1,
-                handovers=pairs.handovers(Seen.INTERRUPTED)[rows[kept]],
-            )
+            lines = Lines(batch, typed, 2 * size, shift)
+            wanted = lines.is_shared & lines.any(accesses.writes[lines.rows])
+            wanted &= self._is_straddled(batch, lines)
+            if wanted.any():
+                pairs = Pairing(batch, self._resolver, lines, wanted, INFERRED_WINDOW, size)
+                self._add(batch, pairs, is_aligned=shift == 0)
+
+    def _is_straddled(self, batch: Batch, lines: Lines) -> Mask:
+        """Whether each is used in both halves. A lock counts from its start, wherever that is."""
+        is_lock = self._resolver.fields.is_lock[batch.accesses.field[lines.rows]]
+        is_late = lines.into >= self._line_size
+        return lines.any(is_late) & lines.any(~is_late | is_lock)
+
+    def _add(self, batch: Batch, pairs: Pairing, *, is_aligned: bool) -> None:
+        accesses = batch.accesses
+        rows = np.flatnonzero((pairs.other != NONE) & ~pairs.has_same)
+        one, other = pairs.own[rows], pairs.other[rows]
+        relation = relate(self._resolver, accesses, one, other)
+        lucky = self._could_share(accesses.root, pairs, one, other)
+        self._near.add(
+            np.flatnonzero((lucky | is_aligned) & (relation != Relation.UNKNOWN)),
+            field=np.minimum(accesses.field[one], accesses.field[other]),
+            other=np.maximum(accesses.field[one], accesses.field[other]),
+            relation=relation,
+            cause=np.where(lucky, *map(_CAUSES.index, LatentCause)),
+            tid=batch.tid[one],
+            samples=pairs.count[rows],
+            handovers=(pairs.count * pairs.has(Seen.OTHER_HANDOVER))[rows],
+        )
 
     def latent(self, findings: list[Finding]) -> list[Latent]:
         """Those that are not findings already, the most sampled first."""
@@ -87,22 +96,21 @@ class NearMisses:
         ]
         return sorted(latent, key=lambda one: (-one.samples, one.fields))
 
-    def _could_share(self, one: Accesses, other: Accesses, pairs: Pairing, rows: Ints) -> Mask:
+    def _could_share(self, root: Ints, pairs: Pairing, one: Ints, other: Ints) -> Mask:
         """Whether both objects, moved together by a step that they allow, could share a line."""
-        steps = np.array(
-            [
-                max(
-                    root.type.align or 1,
-                    root.align or 1,
-                    1 if root.is_global else _HEAP_ALIGNMENT,
-                )
-                for root in self._resolver.roots
-            ]
-        )
-        step = np.maximum(steps[one.root], steps[other.root])
-        partner, size = pairs.other[rows], self._line_size
-        last = np.minimum(np.minimum(pairs.end[rows], pairs.end[partner]), size) - 1
-        first = np.maximum(pairs.start[rows], pairs.start[partner])
+        steps, size = self._resolver.roots.column(_step, np.int64), self._line_size
+        step = np.maximum(steps[root[one]], steps[root[other]])
+        last = np.minimum(np.minimum(pairs.end[one], pairs.end[other]), size) - 1
+        first = np.maximum(pairs.start[one], pairs.start[other])
         # The earliest place in its line that the lower field's last byte can take.
         could: Mask = (step < size) & (last % step + first - last < size)
         return could
+
+
+def _is_ours(root: Root) -> bool:
+    """A library's own objects are not the user's to lay out."""
+    return root.is_users or root.is_global or not root.is_record
+
+
+def _step(root: Root) -> int:
+    return max(root.type.align or 1, root.align or 1, 1 if root.is_global else _HEAP_ALIGNMENT)

@@ -36,8 +36,8 @@ class Origins:
         self._resolver = resolver
         self._places = Tally(_Place)
 
-    def add(self, accesses: Accesses, field: Ints) -> None:
-        """Takes accesses that were in conflict."""
+    def add(self, accesses: Accesses, field: Ints, count: Ints) -> None:
+        """Takes accesses that were in conflict, and how often."""
         allocations = self._resolver.allocations
         image = allocations.image_at(accesses.space, accesses.time)
         is_placed = (accesses.allocation != NONE) | (accesses.symbol != NONE) | (accesses.owner < 0)
@@ -47,7 +47,7 @@ class Origins:
             _Lack.OWN_ALLOCATOR: allocations.has_own_allocator(image),
         }
         lack = np.select(list(cases.values()), list(map(int, cases)), int(_Lack.NOT_IN_LOG))
-        self._places.add(field=field, allocation=accesses.allocation, lack=lack, accesses=1)
+        self._places.add(field=field, allocation=accesses.allocation, lack=lack, accesses=count)
 
     def describe(self, fields: set[int]) -> tuple[list[AllocationSite], str | None]:
         """The sites, busiest first, and a caveat if there are others."""

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from structprof.c2c.resolve.accesses import NONE, Ints
-from structprof.c2c.resolve.roots import Root
+from structprof.c2c.grouping import Groups, values_of
+from structprof.c2c.resolve.accesses import NONE, Ints, Mask
+from structprof.c2c.resolve.catalog import Roots
+from structprof.c2c.sharing._streams import companions, turns
 from structprof.c2c.sharing.batch import Batch
 from structprof.c2c.sharing.tally import Tally
 
@@ -23,7 +25,7 @@ class Pair(NamedTuple):
 
 
 class Pairs:
-    def __init__(self, roots: list[Root]) -> None:
+    def __init__(self, roots: Roots) -> None:
         self.companions = Tally(Pair)  # of one object, by one thread
         self.rivals = Tally(Pair)  # of one object, by two threads, one of them writing
         self.neighbours = Tally(Pair)  # likewise, but of adjacent objects or elements
@@ -32,71 +34,88 @@ class Pairs:
 
     def add(self, batch: Batch) -> None:
         accesses = batch.accesses
-        is_users = np.array([*(root.is_users for root in self._roots), False])[accesses.root]
-        is_private = accesses.own_stack & ~is_users  # a struct on a stack may well be lent out
-        batch = batch[(accesses.root != NONE) & accesses.is_exact & ~is_private]
-        if len(batch):
-            self._add_companions(batch)
-            _count(self.rivals, batch, *_turns(batch, batch.accesses.object_start))
-            self._add_neighbours(batch)
-            self._add_variables(batch)
+        is_typed = (accesses.root != NONE) & accesses.is_exact
+        if not is_typed.any():
+            return
+        # A struct on a stack may well be lent out.
+        chosen = is_typed & (~accesses.own_stack | self._roots.is_users[accesses.root])
+        turns = _Turns(batch, chosen)
+        start = accesses.object_start
+        self._add_companions(batch, turns.rows, start)
+        _count(self.rivals, batch, *turns.at(Groups(start[turns.rows], ordered=False)))
+        self._add_neighbours(batch, turns, start)
+        self._add_variables(batch, chosen & self._roots.is_global[accesses.root])
 
-    def _add_companions(self, batch: Batch) -> None:
-        start, tid, field = batch.accesses.object_start, batch.tid, batch.accesses.field
-        time = batch.accesses.time.view(np.int64)
-        rows = np.lexsort((start, tid))
-        for step in range(1, _COMPANIONS + 1):
-            one, other = rows[:-step], rows[step:]
-            together = (tid[one] == tid[other]) & (start[one] == start[other])
-            together &= (field[one] != field[other]) & (
-                time[other] - time[one] <= batch.close[other]
-            )
-            _count(self.companions, batch, one[together], other[together])
+    def _add_companions(self, batch: Batch, rows: Ints, start: Ints) -> None:
+        groups = Groups(start[rows], batch.tid[rows], ordered=False)
+        key = _keys(batch, rows, groups, groups.varies(batch.accesses.field[rows]))
+        one, other = companions(batch, key, len(groups), _COMPANIONS)
+        pairs = Groups(one, other, ordered=False)
+        _add(self.companions, one[pairs.first], other[pairs.first], pairs.sums())
 
-    def _add_neighbours(self, batch: Batch) -> None:
+    def _add_neighbours(self, batch: Batch, turns: "_Turns", start: Ints) -> None:
         """Elements count as adjacent if none between them was sampled."""
-        accesses = batch.accesses
-        root, start, array = accesses.root, accesses.object_start, accesses.array_start
-        size = np.array([one.type.size or 0 for one in self._roots], np.int64)[root]
-        for is_element, unit in enumerate((start, start + np.maximum(accesses.element_start, 0))):
-            rank = np.unique(unit, return_inverse=True)[1]
-            for shift in (0, 1):
-                one, other = _turns(batch, (rank + shift) // 2)
+        accesses, rows = batch.accesses, turns.rows
+        root, array, size = accesses.root, accesses.array_start, self._roots.sizes[accesses.root]
+        into = np.maximum(accesses.element_start, 0)
+        for is_element, unit in enumerate([start, start + into][: 1 + bool(into.any())]):
+            units = Groups(unit[rows])
+            if is_element:
+                may_adjoin = (into > 0)[rows]
+            else:
+                following = np.append(unit[rows[units.first[1:]]], NONE)[units.of_row]
+                may_adjoin = following - start[rows] == size[rows]
+            for shift in (0, 1) if may_adjoin.any() else ():
+                groups = Groups((units.of_row + shift) >> 1, ordered=False)
+                wanted = groups.any(may_adjoin) & groups.varies(units.of_row)
+                one, other, count = turns.at(groups, wanted)
                 distance = np.abs(start[one] - start[other])
-                adjacent = (root[one] == root[other]) & (rank[one] != rank[other])
+                adjacent = (root[one] == root[other]) & (unit[one] != unit[other])
                 if is_element:
                     adjacent &= (distance == 0) & (array[one] == array[other])
                 else:
                     adjacent &= distance == size[one]
-                _count(self.neighbours, batch, one[adjacent], other[adjacent])
+                _count(self.neighbours, batch, one[adjacent], other[adjacent], count[adjacent])
 
-    def _add_variables(self, batch: Batch) -> None:
-        batch = batch[np.array([one.is_global for one in self._roots])[batch.accesses.root]]
-        if len(batch):
-            one, other = _turns(batch, batch.accesses.owner.astype(np.int64))
-            differ = batch.accesses.root[one] != batch.accesses.root[other]
-            _count(self.variables, batch, one[differ], other[differ])
-
-
-def _turns(batch: Batch, key: Ints) -> tuple[Ints, Ints]:
-    """Pair each row with one from the turn before, which another thread had at the same key."""
-    rows = np.argsort(key, kind="stable")
-    key, tid = key[rows], batch.tid[rows]
-    begins = np.concatenate([[True], (key[1:] != key[:-1]) | (tid[1:] != tid[:-1])])
-    firsts, turn = np.flatnonzero(begins), np.cumsum(begins) - 1
-    # A long turn is still one handover, so only its first rows count.
-    later = np.flatnonzero((turn > 0) & (np.arange(len(rows)) - firsts[turn] < _ROWS_A_TURN))
-    first, stop = firsts[turn[later] - 1], firsts[turn[later]]
-    # Not always the turn's last row, which tends to be the same field.
-    earlier = first + rows[later] % (stop - first)
-    same = key[earlier] == key[later]
-    one, other = rows[earlier[same]], rows[later[same]]
-    time, writes = batch.accesses.time.view(np.int64), batch.accesses.writes
-    clash = (time[other] - time[one] <= _TURN) & (writes[one] | writes[other])
-    clash &= batch.core[one] != batch.core[other]  # threads take turns at per-CPU data too
-    return one[clash], other[clash]
+    def _add_variables(self, batch: Batch, chosen: Mask) -> None:
+        root = batch.accesses.root
+        if len(values_of(root[chosen])) > 1:
+            turns = _Turns(batch, chosen)
+            one, other, count = turns.at(Groups(batch.accesses.owner[turns.rows], ordered=False))
+            differ = root[one] != root[other]
+            _count(self.variables, batch, one[differ], other[differ], count[differ])
 
 
-def _count(tally: Tally[Pair], batch: Batch, rows: Ints, others: Ints) -> None:
-    one, other = batch.accesses.field[rows], batch.accesses.field[others]
-    tally.add(field=np.minimum(one, other), other=np.maximum(one, other), samples=1)
+class _Turns:
+    """The occurrences of some of a batch's accesses."""
+
+    def __init__(self, batch: Batch, chosen: Mask) -> None:
+        self.rows = np.flatnonzero(chosen)
+        self._batch = batch
+        kept = slice(None) if chosen.all() else np.flatnonzero(chosen[batch.stream.which])
+        self._stream = batch.stream.which[kept], batch.stream.time[kept]
+
+    def at(self, groups: Groups, wanted: Mask | bool = True) -> tuple[Ints, Ints, Ints]:
+        """Accesses from one thread's turn in a group of `rows` and the next's, and how often."""
+        batch, rows = self._batch, self.rows
+        wanted &= groups.varies(batch.tid[rows]) & groups.any(batch.accesses.writes[rows])
+        key = _keys(batch, rows, groups, wanted)
+        one, other = turns(batch, *self._stream, key, len(groups), _TURN, _ROWS_A_TURN)
+        pairs = Groups(one, other, ordered=False)
+        first = pairs.first
+        return one[first].astype(np.int64), other[first].astype(np.int64), pairs.sums()
+
+
+def _keys(batch: Batch, rows: Ints, groups: Groups, wanted: Mask) -> Ints:
+    """For each of the batch's accesses its group, if that is wanted, or else NONE."""
+    key = np.full(len(batch), NONE)
+    key[rows] = np.where(wanted, np.arange(len(groups)), NONE)[groups.of_row]
+    return key
+
+
+def _count(tally: Tally[Pair], batch: Batch, rows: Ints, others: Ints, count: Ints) -> None:
+    _add(tally, batch.accesses.field[rows], batch.accesses.field[others], count)
+
+
+def _add(tally: Tally[Pair], one: Ints, other: Ints, count: Ints) -> None:
+    tally.add(field=np.minimum(one, other), other=np.maximum(one, other), samples=count)

@@ -20,10 +20,26 @@ class Relation(IntEnum):
     ALLOCATIONS = 4
 
 
-def relate(resolver: Resolver, one: Accesses, other: Accesses) -> Ints:
+class _Side:
+    """The columns that tell a relation, for one side of each pair."""
+
+    def __init__(self, resolver: Resolver, accesses: Accesses, rows: Ints) -> None:
+        self.root, self.field = accesses.root[rows], accesses.field[rows]
+        self.is_exact, self.object_start = accesses.is_exact[rows], accesses.object_start[rows]
+        self.symbol, self.allocation = accesses.symbol[rows], accesses.allocation[rows]
+        self.array_start = accesses.array_start[rows]
+        self.element_start = accesses.element_start[rows]
+        self.space, self.address = accesses.space[rows], accesses.address[rows]
+        self.on_stack = resolver.stacks.hold(accesses)[rows]
+
+
+def relate(resolver: Resolver, accesses: Accesses, rows: Ints, partners: Ints) -> Ints:
     """For each pair of rows, which use different bytes of one line."""
-    sizes = np.array([*(root.type.size or 0 for root in resolver.roots), 0], np.int64)
-    records = np.array([*(root.is_users for root in resolver.roots), False])
+    return _relate(resolver, _Side(resolver, accesses, rows), _Side(resolver, accesses, partners))
+
+
+def _relate(resolver: Resolver, one: _Side, other: _Side) -> Ints:
+    sizes, records = resolver.roots.sizes, resolver.roots.is_users
     typed = (one.root != NONE) & (other.root != NONE)
     same_type = typed & (one.root == other.root)
     exact = one.is_exact & other.is_exact
@@ -37,10 +53,10 @@ def relate(resolver: Resolver, one: Accesses, other: Accesses) -> Ints:
     apart, together = _by_allocation(resolver.allocations, one, other)
     in_step = same_type & (distance % np.maximum(sizes[one.root], 1) == 0)
     is_small = resolver.allocations.objects["size"][one.allocation] < _SMALLEST_POOL
-    on_stack = resolver.stacks.hold(one) | resolver.stacks.hold(other)
+    on_stack = one.on_stack | other.on_stack
     is_one_piece = on_stack | has_symbols | (together & is_small)
     # Plain numbers have a root for each pointer that reaches them.
-    is_number = np.array([*(not root.is_record for root in resolver.roots), False])
+    is_number = np.append(~resolver.roots.is_record[:-1], False)
     like_numbers = is_number[one.root] & is_number[other.root]
     like_numbers &= sizes[one.root] == sizes[other.root]
     cases = [
@@ -59,10 +75,10 @@ def relate(resolver: Resolver, one: Accesses, other: Accesses) -> Ints:
     return np.select([case for case, _ in cases], [kind for _, kind in cases]).astype(np.int64)
 
 
-def _by_allocation(allocations: Allocations, one: Accesses, other: Accesses) -> tuple[Mask, Mask]:
+def _by_allocation(allocations: Allocations, one: _Side, other: _Side) -> tuple[Mask, Mask]:
     """Whether the log shows two blocks, and whether one. One side's bounds are enough."""
-    apart, together = np.zeros((2, len(one)), np.bool_)
-    for this, that in ((one, other), (other, one)):
+    apart, together = np.zeros((2, len(one.root)), np.bool_)
+    for this, that in ((one, other), (other, one)) if allocations else ():
         is_block = allocations.is_block(this.allocation) & (this.space == that.space)
         inside = allocations.spans(this.allocation, that.address)
         apart |= is_block & ~inside

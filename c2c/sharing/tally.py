@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from structprof.c2c.grouping import Groups
+from structprof.c2c._index import Index
 from structprof.c2c.perfdata.samples import Rows
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
@@ -18,32 +18,43 @@ class Tally(Generic[Row]):
     def __init__(self, row: type[Row]) -> None:
         self._row = row
         self._keys = [name for name, kind in row.__annotations__.items() if kind is not float]
-        self.columns: dict[str, NDArray[Any]] = {
-            name: np.empty(0, np.int64 if name in self._keys else np.float64)
-            for name in row.__annotations__
-        }
+        self.clear()
 
     def __len__(self) -> int:
-        return len(self.columns[self._keys[0]])
+        return len(self._index)
 
     def __iter__(self) -> Iterator[Row]:
-        rows = zip(*(column.tolist() for column in self.columns.values()), strict=True)
-        return (self._row(*row) for row in rows)
+        return self.rows(slice(None))
+
+    def rows(self, chosen: Rows) -> Iterator[Row]:
+        """Some rows of `columns`, in order of their keys, the last key first."""
+        columns = {name: column[chosen] for name, column in self.columns.items()}
+        order = np.lexsort([columns[name] for name in self._keys])
+        return map(self._row, *(column[order].tolist() for column in columns.values()))
 
     def add(self, rows: Rows = slice(None), /, **columns: NDArray[Any] | int) -> None:
         """Add these rows of the columns. A number stands for a column that holds only it."""
-        new = dict(zip(columns, np.broadcast_arrays(*columns.values()), strict=True))
-        both = {
-            name: np.concatenate([old, new[name][rows].astype(old.dtype)])
-            for name, old in self.columns.items()
-        }
-        groups = Groups(*(both[name] for name in self._keys))
-        self.columns = {
-            name: column[groups.first]
-            if name in self._keys
-            else np.bincount(groups.of_row, column, len(groups))
-            for name, column in both.items()
+        given = zip(columns, np.broadcast_arrays(*columns.values()), strict=True)
+        new = {name: column[rows] for name, column in given}
+        new |= {name: new[name].astype(np.int64, copy=False) for name in self._keys}
+        numbers, firsts = self._index.number(*(new[name] for name in self._keys))
+        for name, old in self.columns.items():
+            if name not in self._keys:
+                sums = np.bincount(numbers, new[name], len(self)).astype(np.float64, copy=False)
+                sums[: len(old)] += old
+                self.columns[name] = sums
+            elif len(firsts):
+                self.columns[name] = np.concatenate([old, new[name][firsts]])
+
+    def clear(self) -> None:
+        self._index = Index()
+        self.columns: dict[str, NDArray[Any]] = {
+            name: np.empty(0, np.int64 if name in self._keys else np.float64)
+            for name in self._row.__annotations__
         }
 
-    def keep(self, rows: NDArray[np.bool_]) -> None:
-        self.columns = {name: column[rows] for name, column in self.columns.items()}
+    def rewrite(self, rows: Rows = slice(None), /, **changed: NDArray[Any]) -> None:
+        """Keep only these rows, with some columns replaced."""
+        columns = self.columns | changed
+        self.clear()
+        self.add(rows, **columns)

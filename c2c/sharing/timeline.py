@@ -28,14 +28,15 @@ class Timeline:
         self._shift = 0
 
     def extend(self, time: NDArray[np.uint64]) -> None:
-        """Take in the times of a batch, contended or not."""
+        """Take in the times of a batch, which are in order, contended or not."""
         if not len(time):
             return
         if self._start is None:
-            self._start = int(time.min())
-        self._length = max(self._length, int(time.max()) - self._start + 1)
+            self._start = int(time[0])
+        self._length = max(self._length, int(time[-1]) - self._start + 1)
         shift = (self._length // _MOST_SLOTS).bit_length()
-        self._moments.columns["slot"] >>= shift - self._shift
+        if shift > self._shift:
+            self._moments.rewrite(slot=self._moments.columns["slot"] >> shift - self._shift)
         self._shift = shift
 
     def add(self, field: Ints, time: NDArray[np.uint64], cost: NDArray[np.float64]) -> None:

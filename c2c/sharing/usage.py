@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata.ticks import Outcome
 from structprof.c2c.profile.model import Naming
 from structprof.c2c.resolve.accesses import NONE
@@ -53,23 +54,22 @@ class Usage:
 
     def add(self, batch: Batch) -> None:
         accesses = batch.accesses
-        rows = np.flatnonzero(
-            accesses.primary & batch.counted & batch.is_access & ~accesses.own_stack
-        )
+        charged = accesses.primary & batch.counted & batch.is_access & ~accesses.own_stack
+        keys = accesses.field, accesses.site, accesses.outcome, accesses.writes, batch.counted
+        groups = Groups(*keys, charged, ordered=False)
+        field, site, outcome, writes, counted = (key[groups.first] for key in keys)
+        samples = groups.sums(batch.count)
         self._results.add(
-            field=accesses.field[rows],
-            site=accesses.site[rows],
-            outcome=accesses.outcome[rows],
-            samples=1,
+            charged[groups.first], field=field, site=site, outcome=outcome, samples=samples
         )
-        rows = np.flatnonzero(accesses.field != NONE)
         self.touches.add(
-            field=accesses.field[rows],
-            site=accesses.site[rows],
-            writes=accesses.writes[rows],
-            counted=batch.counted[rows],
-            samples=1,
-            cost=batch.cost[rows],
+            field != NONE,
+            field=field,
+            site=site,
+            writes=writes,
+            counted=counted,
+            samples=samples,
+            cost=np.bincount(groups.of_row, batch.cost),
         )
         self.pairs.add(batch)
         self.census.add(accesses)

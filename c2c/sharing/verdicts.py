@@ -9,8 +9,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-import networkx as nx
-
 from structprof.c2c.profile.model import Verdict
 from structprof.c2c.resolve.accesses import NONE
 from structprof.c2c.sharing.contention import Contention, Edge
@@ -230,14 +228,19 @@ def _true_sharing(edges: list[Edge], uses: dict[int, _Use]) -> Iterator[Case]:
 
 
 def _connected(edges: list[Edge], links: Iterable[Edge]) -> Iterable[list[Edge]]:
-    graph: nx.Graph[int] = nx.Graph()
-    graph.add_nodes_from(edge.field for edge in edges)
-    graph.add_edges_from((link.field, link.other) for link in links)
-    parts = enumerate(nx.connected_components(graph))
-    part_of = {field: number for number, part in parts for field in part}
+    # Union-find. networkx would do, but takes as long to import as a million samples to read.
+    parent: dict[int, int] = {}
+
+    def top(field: int) -> int:
+        while (above := parent.get(field, field)) != field:
+            parent[field] = field = parent.get(above, above)
+        return field
+
+    for one, other in {(link.field, link.other) for link in links}:
+        parent[top(one)] = top(other)
     groups: dict[int, list[Edge]] = defaultdict(list)
     for edge in edges:
-        groups[part_of[edge.field]].append(edge)
+        groups[top(edge.field)].append(edge)
     return groups.values()
 
 

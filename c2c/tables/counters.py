@@ -70,13 +70,16 @@ def classify(data_src: NDArray[np.uint64], has_address: Mask) -> dict[str, Mask]
 
 
 def count(samples: Samples) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    has_address = samples.address != 0
-    for rows, flag in ((has_address, True), (~has_address, False)):
-        words, times = np.unique(samples.data_src[rows], return_counts=True)
-        for name, mask in classify(words, np.full(len(words), flag)).items():
-            counts[name] += int(times[mask].sum())
-    return counts
+    return _count(samples.data_src, samples.address, None)
+
+
+def _count(
+    data_src: NDArray[np.uint64], address: NDArray[np.uint64], times: NDArray[np.int64] | None
+) -> Counter[str]:
+    has_address = address != 0
+    groups = Groups(data_src, has_address, ordered=False)
+    masks, sums = classify(data_src[groups.first], has_address[groups.first]), groups.sums(times)
+    return Counter({name: int(sums @ mask) for name, mask in masks.items()})
 
 
 class Counters:
@@ -89,13 +92,21 @@ class Counters:
         self._line_size = line_size or recording.machine.line_size
 
     def add(self, samples: Samples) -> None:
-        samples = samples[counted(self._recording, samples)]
-        self.counts.update(count(samples))
-        contended = samples[DataSources(samples.data_src).contended & (samples.address != 0)]
-        owner, line = lines_of(self._recording, contended, self._line_size)
+        rows = np.flatnonzero(counted(self._recording, samples))
+        self.add_repeated(samples, rows, np.ones(len(rows), np.int64))
+
+    def add_repeated(
+        self, samples: Samples, rows: NDArray[np.int64], times: NDArray[np.int64]
+    ) -> None:
+        """Count some samples, each so many times."""
+        data_src, address = samples.data_src[rows], samples.address[rows]
+        self.counts.update(_count(data_src, address, times))
+        contended = np.flatnonzero(DataSources(data_src).contended & (address != 0))
+        owner, line = lines_of(self._recording, samples[rows[contended]], self._line_size)
         groups = Groups(line, owner)
         keys = zip(owner[groups.first].tolist(), line[groups.first].tolist(), strict=True)
-        self.shared_lines.update(dict(zip(keys, groups.sums().tolist(), strict=True)))
+        sums = groups.sums(times[contended]).tolist()
+        self.shared_lines.update(dict(zip(keys, sums, strict=True)))
 
     def merge(self, other: Self) -> None:
         self.counts.update(other.counts)

@@ -1,26 +1,39 @@
 """The compiled search against the definition, tried on every pair."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from structprof.c2c.sharing._partners import Search
+from structprof.c2c.sharing._streams import by_key
 
 WINDOW = 40
+LINES = 4
+
+
+def search(line, start, end, time, core, writes, middle):
+    """Each row's partners, with every row an access of its own."""
+    rows = np.arange(len(line))
+    cells, cell = np.unique(np.stack([line, start, end, writes]), axis=1, return_inverse=True)
+    stream = SimpleNamespace(which=rows, sample=rows, time=time, close=np.ones_like(time))
+    batch = SimpleNamespace(stream=stream, core=core, tid=core + 100)
+    finder = Search(np.searchsorted(cells[0], np.arange(LINES + 1)), *cells[1:], WINDOW, middle)
+    own, same, other, _ = finder.find(batch, cell.ravel(), *by_key(rows, line, LINES))
+    return same[np.argsort(own)], other[np.argsort(own)]
 
 
 @pytest.mark.parametrize("middle", [0, 32])
 @pytest.mark.parametrize("seed", range(5))
 def test_partners_are_the_nearest_conflicts(seed, middle):
-    random, count = np.random.default_rng(seed), 300
-    line = np.sort(random.integers(0, 4, count))
-    time = np.cumsum(random.integers(1, 9, count))
+    random, count = np.random.default_rng(seed), 600
+    line = random.integers(0, LINES, count)
+    time = np.cumsum(random.integers(0, 4, count))
     width = 1 << random.integers(0, 5, count)
     start = random.integers(0, 64, count) // width * width
-    core = random.integers(0, 4, count)
+    core = random.integers(0, 4, count, np.int32)
     writes = random.random(count) < 0.2
-    same, other = np.empty((2, count), np.int64)
-    columns = line, start, start + width, time, core, core + 100, writes.view(np.uint8)
-    Search(*columns, WINDOW, middle).find(same, other, np.empty(count, np.uint8))
+    same, other = search(line, start, start + width, time, core, writes, middle)
 
     for row in range(count):
         gap = abs(time - time[row])

@@ -1,0 +1,48 @@
+"""A `key` column has a number below `keys` for each distinct access, or NONE to leave it out."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from structprof.c2c.sharing.batch import Batch, Stream
+
+_Ints = NDArray[np.int64]
+_Bytes = NDArray[np.uint8]
+
+def charge(
+    stream: Stream,
+    periods: NDArray[np.uint64],
+    latencies: NDArray[np.uint32],
+    from_timer: _Bytes,
+    unmeasured: _Bytes,
+    least_close: int,
+) -> tuple[_Ints, NDArray[np.float64]]:
+    """Fill in the stream's `cost` and `close`. Returns each distinct access's count and cost.
+
+    `unmeasured` stands in for a missing latency; an access for which it is 0 costs nothing.
+    """
+
+def count_parallel(batch: Batch, slack: _Bytes) -> tuple[int, int, int]:
+    """How many rows follow another core's within `slack` times `close`; the first and last row.
+
+    Accesses with no slack are left out.
+    """
+
+def companions(batch: Batch, key: _Ints, keys: int, most: int) -> NDArray[np.int32]:
+    """Two rows of differing fields: each access's, and those of the `most` close ones before it."""
+
+def by_key(which: _Ints, key: _Ints, keys: int) -> tuple[_Ints, NDArray[np.int32]]:
+    """The rows of `which` in stable order of key, and where each key's start, and the last end."""
+
+def turns(
+    batch: Batch,
+    which: _Ints,
+    time: _Ints,
+    key: _Ints,
+    keys: int,
+    longest_wait: int,
+    rows_a_turn: int,
+) -> NDArray[np.int32]:
+    """Two rows of distinct accesses in conflict: from one thread's turn at a key, and the next's.
+
+    A long turn is still one handover, so only its first rows count.
+    """
