@@ -19,6 +19,7 @@ from structprof.c2c.record.options import Sampling, Target
 from structprof.c2c.record.pipeline import Pipeline
 from structprof.c2c.record.session import ROUND_SECONDS, allow_all_descriptors
 from structprof.c2c.record.store import Store
+from structprof.c2c.resolve.instructions import Instructions
 from structprof.c2c.resolve.resolver import Resolver
 from structprof.errors import StructprofError, warn
 
@@ -69,7 +70,7 @@ def windows(target: Target, sampling: Sampling, seconds: float) -> Iterator[Prof
     for note in plan.notes:
         warn(note)
     allow_all_descriptors()
-    binaries, is_alive = None, True
+    binaries, instructions, is_alive = None, Instructions(), True
     while is_alive:
         with open(os.memfd_create("structprof-top"), "rb") as memory:
             try:
@@ -80,7 +81,7 @@ def windows(target: Target, sampling: Sampling, seconds: float) -> Iterator[Prof
                 return
             with Recording.open(f"/proc/self/fd/{memory.fileno()}") as recording:
                 binaries = Binaries(recording, earlier=binaries)
-                profile = analyse(Resolver(recording, binaries))
+                profile = analyse(Resolver(recording, binaries, instructions=instructions))
         yield profile
 
 

@@ -11,14 +11,14 @@ import jinja2
 from markupsafe import Markup, escape
 
 from structprof.c2c.profile.heat import Heat
-from structprof.c2c.profile.model import Finding, Profile, Span, Thread
+from structprof.c2c.profile.model import FieldProfile, Finding, Party, Profile, Span, Thread
 from structprof.c2c.profile.restored import restore
 from structprof.cli.terminal import plain
 from structprof.cli.views import members
 from structprof.cli.views.html.grid import WIDTH, grid, leaves
 from structprof.cli.views.members import Piece, Use
 from structprof.cli.views.names import brief
-from structprof.cli.views.report import wording
+from structprof.cli.views.report import merged, wording
 from structprof.layout.model import Type
 from structprof.layout.source.excerpts import source_line
 
@@ -41,9 +41,14 @@ def report_page(profile: Profile) -> Iterator[str]:
     fields = sorted(profile.fields, key=lambda field: (-field.contention, -field.run_share))
     is_users = {layout.id for layout in profile.types if not layout.is_library}
     shown = dict.fromkeys(id_ for field in fields for id_, _ in field.path if id_ in is_users)
-    holder = {
-        field.name: next((id_ for id_, _ in field.path if id_ in shown), None) for field in fields
-    }
+    named: dict[str, list[FieldProfile]] = defaultdict(list)
+    for field in fields:
+        named[field.name].append(field)
+
+    def holder(party: Party) -> str | None:
+        paths = (field.path for field in named[party.name] if party.stands_for(field))
+        return next((id_ for path in paths for id_, _ in path if id_ in shown), None)
+
     return _render(
         "report.html",
         profile=profile,
@@ -52,7 +57,8 @@ def report_page(profile: Profile) -> Iterator[str]:
         holder=holder,
         heat=heat,
         has_heat=True,
-        line_pieces=lambda finding: _line_pieces(finding, profile.line_size),
+        line_pieces=lambda finding: _line_pieces(finding, profile.line_size_of(finding)),
+        merged=merged,
         matrix=_matrix,
     )
 
@@ -94,7 +100,7 @@ def _render(template: str, **values: Any) -> Iterator[str]:
         style=Markup(style),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        width=min(values["line_size"], WIDTH),
+        widest=WIDTH,
         line_size=values["line_size"],
         grid=grid,
         leaves=leaves,

@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from structprof.c2c.profile.model import Accessor, Finding, Party, Span
 from structprof.cli.views.members import Use
 from structprof.cli.views.names import shorten
-from structprof.cli.views.report import wording
+from structprof.cli.views.report import merged, wording
 from structprof.cli.views.report.wording import counted, percent
 from structprof.cli.views.tui.code import CodePage
 from structprof.cli.views.tui.fixes import show_fix
@@ -47,7 +47,7 @@ class FindingsPage(Page):
 
     def intro(self) -> Text:
         profile = self._subject.profile
-        lines = [wording.sampled(profile), wording.named(profile)]
+        lines = [wording.sampled(profile), *merged.heading(profile), wording.named(profile)]
         if not profile.findings:
             lines.append(wording.why_nothing(profile))
         return Text("\n").join(label(line) for line in lines if line)
@@ -129,6 +129,7 @@ class FindingPage(Page):
     def intro(self) -> Text:
         finding, profile = self._finding, self._subject.profile
         lines = [label(wording.cost(profile, finding)), label(wording.remedy(finding), "bold")]
+        lines += [label(line, "dim") for line in merged.origin(profile, finding)]
         if finding.timeline:
             bars = "".join(_BARS[round(8 * min(max(part, 0), 1))] for part in finding.timeline)
             lines.append(Text.assemble("Over time  ", (bars, STYLES[Use.WRITTEN])))
@@ -180,7 +181,7 @@ class FindingPage(Page):
 
     def action_layout(self) -> None:
         if isinstance(choice := self.listing.value, _Choice):
-            if path := self._subject.path_to(choice.party.name):
+            if path := self._subject.path_to(choice.party):
                 self.app.push_screen(LayoutPage(path[0][0], self._subject, path))
             else:
                 self.tell(f"It lies in no known type. {choice.party.unnamed_because or ''}")
@@ -192,7 +193,8 @@ class FindingPage(Page):
         return self._marks.get(id(span), "?")
 
     def _line(self) -> Iterator[Text]:
-        cells = [label("·", "dim")] * min(self._subject.profile.line_size, 4 * _BYTES_A_ROW)
+        size = self._subject.profile.line_size_of(self._finding)
+        cells = [label("·", "dim")] * min(size, 4 * _BYTES_A_ROW)
         for span in self._finding.line:
             style = STYLES[Use.WRITTEN if span.writes else Use.READ] + " reverse"
             for at in range(max(span.offset, 0), min(span.offset + span.size, len(cells))):

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from structprof.c2c.profile.heat import Heat
-from structprof.c2c.profile.model import Profile, TypeLayout
+from structprof.c2c.profile.model import Party, Profile, TypeLayout
 from structprof.c2c.profile.restored import restore
 from structprof.layout.model import Type
 from structprof.layout.records import Path
@@ -21,11 +21,11 @@ class Subject:
         self.annotations = annotations
         self.heat = Heat(profile)
 
-    def path_to(self, name: str) -> Path:
+    def path_to(self, party: Party) -> Path:
         """The way to a field, through the binary's own types where those are at hand."""
-        if self.annotations and (path := self.annotations.path_to(name)):
+        if self.annotations and (path := self.annotations.path_to(party.name)):
             return path
-        steps = next((field.path for field in self.profile.fields if field.name == name), [])
+        steps = next((field.path for field in self.profile.fields if party.stands_for(field)), [])
         path = ()
         for type_id, key in steps:
             if type_id not in self._types:
