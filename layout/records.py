@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from structprof.layout.model import (
+    MAX_DEPTH,
     QUALIFIERS,
     RECORDS,
     Kind,
@@ -59,17 +60,17 @@ def known_name(type_: Type) -> str:
 def outline(type_: Type) -> tuple[object, ...]:
     """What copies of one type have in common. Of the named types in it, only the names count."""
     found: list[object] = [type_.kind, known_name(type_), type_.size, type_.target.name]
-    waiting = [underlying(type_)]
-    seen = set(waiting)
+    waiting = [(underlying(type_), 0)]
+    seen = {waiting[0][0]}
     while waiting:
-        part = waiting.pop()
+        part, depth = waiting.pop()
         found += part.enumerators
         found += [(m.name, m.bit_offset, m.bit_size, m.type.name) for m in part.members]
         held = [part.target] if part.kind in _WRAPPERS else [m.type for m in part.members]
-        for inner in held:
+        for inner in held if depth < MAX_DEPTH else ():
             if not inner.name and inner not in seen:
                 seen.add(inner)
-                waiting.append(inner)
+                waiting.append((inner, depth + 1))
     return tuple(found)
 
 

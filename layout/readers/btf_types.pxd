@@ -17,6 +17,7 @@ cdef class Decoder:
     cdef readonly object pointer_size, scalar_align
     cdef readonly set stand_ins
     cdef readonly list made
+    cdef public int nesting
     cdef bytearray _natural
     cdef dict _typedef_names
     cdef bint _has_narrow

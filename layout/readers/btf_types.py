@@ -29,6 +29,7 @@ class Decoder:
         self.scalar_align = cache(abi.scalar_align)
         self.stand_ins = stand_ins
         self.made: list[Type | None] = [None] * len(btf.kinds)
+        self.nesting = 0  # of the records whose alignment is being worked out
         self._natural = bytearray(len(btf.kinds))  # by id; 0 until it is known
         self._typedef_names: dict[int, list[str]] | None = None
         # Before Linux 5.0, a bit-field had an integer type of its own width.
@@ -235,10 +236,14 @@ class _Record(_Nameable):
 
     @property
     def align(self) -> int | None:
+        decoder = self.decoder
         # Marked first, so that a record which holds itself finds None.
-        if not self._is_measured and self.id not in self.decoder.stand_ins:
+        if not self._is_measured and self.id not in decoder.stand_ins:
             self._is_measured = True
-            align = record_align(self.size, self.members)
+            decoder.nesting += 1
+            is_too_deep = decoder.nesting > MAX_DEPTH // 2
+            align = None if is_too_deep else record_align(self.size, self.members)
+            decoder.nesting -= 1
             self._align = align and max(align, self.forced_align or 1)
         return self._align
 

@@ -1,15 +1,10 @@
 """Damaged and hostile BTF: one line of complaint, and never a crash or a hang."""
 
-import random
-
 import pytest
 
 from structprof.btf.kinds import BtfKind
-from structprof.cli.main import main
 from tests.btf.writer import Writer
 from tests.support import refusal, run, structprof, tool
-
-REPORTS = ["-aA", "-E", "--format=json -E", "--map", "-R", "-P", "--prototypes", "--variables"]
 
 
 @pytest.fixture(scope="module")
@@ -29,20 +24,6 @@ def sound(tmp_path_factory):
 def test_truncated(sound, tmp_path, length):
     (tmp_path / "cut").write_bytes(sound[:length])
     assert "truncated BTF" in refusal("layout", tmp_path / "cut")
-
-
-def test_random_damage(sound, tmp_path, capsys):
-    chance, statuses = random.Random(5), set()
-    for number in range(400):
-        data = bytearray(sound)
-        for _ in range(chance.randint(1, 3)):
-            value = chance.choice([chance.randrange(20), chance.randrange(256)])
-            data[chance.randrange(2, len(data))] = value
-        file = tmp_path / str(number)
-        file.write_bytes(data)
-        statuses.add(main(["layout", str(file), *chance.choice(REPORTS).split()]))
-        assert "\x1b" not in capsys.readouterr().out
-    assert statuses == {0, 2}
 
 
 def holds_itself(btf):

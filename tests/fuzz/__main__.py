@@ -1,4 +1,4 @@
-"""Fuzz the parsers with libFuzzer, in a copy of the last commit that is built with AddressSanitizer.
+"""Fuzz the parsers with libFuzzer, in a copy of the project that is built with AddressSanitizer.
 
 Needs clang, and atheris from PyPI. Exits with 1 if there are faults.
 """
@@ -25,12 +25,13 @@ _SANITIZER = "detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=
 _SANITIZER += ":malloc_context_size=0:quarantine_size_mb=16"
 
 
-def build(copy):
-    """Bring the copy up to the last commit. Only what changed is compiled again."""
+def build(copy, commit):
+    """Bring the copy to this commit. Only what changed is compiled again."""
     if not copy.exists():
         run("git", "clone", "-q", ROOT, copy)
     run("git", "fetch", "-q", ROOT, "HEAD", cwd=copy)
-    run("git", "checkout", "-q", "--force", "FETCH_HEAD", cwd=copy)
+    commit = run("git", "rev-parse", commit, cwd=ROOT).stdout.strip()
+    run("git", "checkout", "-q", "--force", commit, cwd=copy)
     compilers = os.environ | {"CC": _COMPILER, "LDSHARED": "clang -shared"}
     command = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
     run(*command, cwd=copy, env=compilers, timeout=None)
@@ -108,6 +109,7 @@ def main():
     add("targets", nargs="*", metavar="TARGET", help=f"default: {', '.join(TARGETS)}")
     add("--seconds", type=float, default=600, help="of CPU, for each target (default: 600)")
     add("--work", type=Path, default=ROOT / "build/fuzz", help="keeps the copy, corpus and faults")
+    add("--commit", default="HEAD", help="the one to fuzz (default: HEAD)")
     add("--replay", action="store_true", help="only run the saved faults, without the sanitizer")
     args = parser.parse_args()
     if unknown := set(args.targets) - set(TARGETS):
@@ -116,7 +118,7 @@ def main():
     os.environ.update(ISOLATION)
     if args.replay:
         return any([replay(name, work) for name in names])  # noqa: C419
-    build(work / "copy")
+    build(work / "copy", args.commit)
     if b"heap-buffer-overflow" not in worker(work / "copy", "overrun", capture_output=True).stderr:
         sys.exit("the sanitizer missed a planted overrun")
     return any([fuzz(name, work, args.seconds) for name in names])  # noqa: C419

@@ -3,6 +3,7 @@
 import shutil
 
 from structprof.btf.kinds import BtfKind
+from structprof.errors import StructprofError
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.code.program import Program
 from structprof.layout.readers import open_types
@@ -87,6 +88,22 @@ def _type_seeds(folder):
         yield _seed(folder / name)
 
 
+def _walk_types():
+    """A type that was handed out never raises, not even the base error."""
+    types = open_types("input")
+    waiting, seen = [*types.records(), *types.functions()], set()
+    list(types.names())
+    try:
+        while waiting:
+            if (type_ := waiting.pop()) not in seen:
+                seen.add(type_)
+                type_.size, type_.align, type_.declared, type_.enumerators, type_.typedef_name  # noqa: B018
+                waiting += [part.type for part in (*type_.members, *type_.parameters)]
+                waiting += [type_.target, type_.owner]
+    except StructprofError as error:
+        raise AssertionError from error
+
+
 def _walk_code():
     """At addresses all over the original's code and data."""
     program, original = Program(ElfFile.open("input")), ElfFile.open("original")
@@ -146,8 +163,10 @@ def _as_base_and_as_module():
             record.align, record.members  # noqa: B018
 
 
-DWARF_TYPES = Target(_type_seeds, _READERS)
+DWARF_TYPES = Target(_type_seeds, [*_READERS, *[_walk_types] * 3])
 DWARF_CODE = Target(lambda folder: _built(_CODES, folder), [_walk_code])
 BTF = Target(
-    _btf_seeds, [*_READERS, "layout ./input --variables", _as_base_and_as_module], _without_suffixes
+    _btf_seeds,
+    [*_READERS, "layout ./input --variables", _walk_types, _as_base_and_as_module],
+    _without_suffixes,
 )

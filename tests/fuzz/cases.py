@@ -88,6 +88,7 @@ class _Sink(io.RawIOBase):
         return True
 
     def write(self, data):
+        assert b"\x1b" not in bytes(data), "a name reached the terminal as an escape sequence"
         return len(data)
 
 
@@ -98,6 +99,7 @@ def _output_dropped():
         warnings.simplefilter("ignore")
         warnings.simplefilter("error", RuntimeWarning)  # NumPy's, of overflows
         yield
+        sink.flush()
 
 
 @contextmanager

@@ -23,7 +23,14 @@ _FILTER_WORDS = [
     *FLAGS,
     *NUMBERS,
     *TEXTS,
-    *"( ) , ! ~ < >= == != && || in not -1 '*' \"?\"".split(),
+    *"(),!~<",
+    ">=",
+    "==",
+    "!=",
+    "&&",
+    "||",
+    "in",
+    "not",
 ]
 _EVENT_WORDS = [*"{}/,:=", *"ukhpPDGHIe", "period", "freq", "name", "config", "config4", "r1cd"]
 _EVENT_WORDS += ["cpu", "cpu_atom", "ibs_op", "arm_spe", "ldlat", "min_latency", "cnt_ctl", "'a'"]

@@ -48,7 +48,8 @@ def fuzz(name, home, seconds):
     target, counts, spent = TARGETS[name], {"runs": 0, "accepted": 0, "seconds": 0.0}, []
     seeds = msgspec.msgpack.decode((home / "seeds.msgpack").read_bytes())
     progress = os.open(home / "progress.json", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-    faulty = set()
+    # How often to start from a seed instead. One change seldom undoes a refusal or a fault.
+    restarts = {}
     for action in range(len(target.actions)):  # importing is slow, and must not look like a hang
         first = next(iter(seeds))
         run_case(target, Case(first, action, seeds[first]), home / "seeds", patience=0)
@@ -58,8 +59,7 @@ def fuzz(name, home, seconds):
 
     def mutate(data, most, seed):
         chance, case = Random(seed), decoded(data)
-        # Going on from a fault would only find it again.
-        if case is None or hash(data) in faulty or chance.random() < 0.05:
+        if case is None or chance.random() < restarts.get(hash(data), 0.05):
             name = chance.choice(list(seeds))
             case = Case(name, 0, seeds[name])
         case = mutated(case, seeds, len(target.actions), Mutator(chance, atheris.Mutate))
@@ -69,9 +69,12 @@ def fuzz(name, home, seconds):
         spent[:] = spent or [time.process_time()]
         if case := decoded(data):
             try:
-                counts["accepted"] += run_case(target, case, home / "seeds")
+                if run_case(target, case, home / "seeds"):
+                    counts["accepted"] += 1
+                else:
+                    restarts[hash(data)] = 0.85
             except (Exception, Hang) as error:
-                faulty.add(hash(data))
+                restarts[hash(data)] = 1
                 saved = home / "faults" / signature(error)
                 if not saved.exists():
                     saved.write_bytes(data)
@@ -85,6 +88,7 @@ def fuzz(name, home, seconds):
     options = [f"-artifact_prefix={home}/faults/", f"-max_len={_LONGEST_CASE}", "-len_control=0"]
     options += ["-timeout=120", "-rss_limit_mb=3000", "-malloc_limit_mb=100000", "-reduce_inputs=0"]
     options += ["-entropic_scale_per_exec_time=1", "-report_slow_units=1000", "-cross_over=0"]
+    options += ["-mutate_depth=2"]
     atheris.Setup([name, *options, str(home / "corpus")], run, custom_mutator=mutate)
     atheris.Fuzz()
 

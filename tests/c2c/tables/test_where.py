@@ -1,5 +1,4 @@
 import json
-import random
 
 import pytest
 
@@ -61,32 +60,6 @@ def test_filters(kept, text, count):
 def test_mistakes(text, message):
     with pytest.raises(StructprofError, match=message):
         Filter(text)
-
-
-def test_random_filters_work_or_are_refused(kept):
-    chance, understood = random.Random(3), 0
-    words = [
-        "load",
-        "type",
-        "not",
-        "in",
-        "==",
-        "0x",
-        "-1",
-        "'a'",
-        "1e9",
-        *"(),>~1'\
-é",
-    ]
-    for _ in range(150):
-        pieces = ["latency", ">", "1", "and", "type", "in", "(", "'sock'", ")"]
-        pieces[chance.randrange(len(pieces))] = chance.choice(words)
-        try:
-            assert 0 <= kept(" ".join(pieces)) <= 72
-            understood += 1
-        except StructprofError:
-            pass
-    assert understood
 
 
 def test_every_report_obeys_it(story):

@@ -1,23 +1,15 @@
 """Corrupt, cyclic and missing debug info."""
 
 import os
-import random
 import struct
-import warnings
 
 import pytest
 
-from structprof.errors import StructprofError, StructprofWarning
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.model import VOID, underlying
-from structprof.layout.readers.dwarf import _walk
 from structprof.layout.readers.dwarf.constants import At, Tag
-from structprof.layout.readers.dwarf.errors import DwarfError
-from structprof.layout.readers.dwarf.reader import Dwarf
 from tests.layout.readers.dwarf.building import (
-    IN_PARTS,
     PLAIN,
-    PROGRAMS,
     Way,
     build,
     dwarf_of,
@@ -26,7 +18,6 @@ from tests.layout.readers.dwarf.building import (
 from tests.support import refusal, run, structprof, tool
 
 SPLIT = Way("gcc", "-g -gsplit-dwarf")
-CLASSES = PROGRAMS.parent / "cases" / "virtual_bases.cpp"
 
 
 def patched(path, offset, data, into):
@@ -119,55 +110,3 @@ def test_overlapping_abbreviations_are_not_parsed_without_end(tmp_path):
     added = ["--add-section=.debug_info=info", "--add-section=.debug_abbrev=abbrev"]
     run(tool("objcopy"), *added, "bad.o", cwd=tmp_path)
     assert "the tables in .debug_abbrev overlap" in refusal("layout", tmp_path / "bad.o")
-
-
-def read_everything(elf):
-    """Only whole-file calls and those on DIEs may raise. A type that was handed out never does."""
-    dwarf = Dwarf(elf)
-    for unit in dwarf.every_unit(lambda error: None):
-        try:
-            for die in _walk.functions(unit) + _walk.variables(unit):
-                dwarf.declared(die), dwarf.type_of(die), die.qualified_name, die.get(At.LOCATION)
-            dwarf.lines(unit).find(0x1000)
-        except DwarfError:
-            pass
-    try:
-        waiting = [*dwarf.types.records(), *dwarf.types.functions()]
-        list(dwarf.types.names())
-    except StructprofError:
-        return 0
-    seen = set()
-    while waiting:
-        if (type_ := waiting.pop()) not in seen:
-            seen.add(type_)
-            type_.size, type_.align, type_.declared, type_.enumerators, type_.typedef_name  # noqa: B018
-            waiting += [part.type for part in (*type_.members, *type_.parameters)]
-            waiting += [type_.target, type_.owner]
-    return len(seen)
-
-
-def mutations(path, count, seed):
-    original = path.read_bytes()
-    sections = [s for s in ElfFile.open(path).sections if s.name.startswith(".debug_") and s.size]
-    chance = random.Random(seed)
-    for _ in range(count):
-        data = bytearray(original)
-        for section in chance.choices(sections, [s.size**0.5 for s in sections], k=3):
-            at = section.offset + chance.randrange(section.size)
-            data[at] = chance.choice([0, 0x7F, 0x80, 0xFF, data[at] ^ 1, chance.randrange(256)])
-        yield ElfFile(memoryview(bytes(data)), str(path))
-
-
-@pytest.mark.parametrize(
-    "way",
-    [Way("gcc", "-gdwarf-2"), Way("clang", "-gdwarf-5 -O2"), IN_PARTS[0], IN_PARTS[6]],
-    ids=str,
-)
-def test_random_damage_never_escapes_as_another_error(tmp_path, way):
-    library = build(way, tmp_path, [PROGRAMS / "first.c", PROGRAMS / "scopes.cpp", CLASSES])
-    path = tmp_path / "lib.so.dwp" if way.then == "dwp" else library
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", StructprofWarning)
-        counts = [read_everything(elf) for elf in mutations(path, 150, seed=1)]
-    assert caught
-    assert max(counts) > 50
