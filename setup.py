@@ -33,6 +33,7 @@ def library(folder: str) -> Extension:
         # At an address of its own, it displaces none of the program's mappings.
         linking += [f"-Wl,-z,initfirst,-Ttext-segment={PRELOAD_ADDRESSES[platform.machine()]:#x}"]
         linking += ["-Wl,--wrap=_Unwind_Find_FDE"]  # see stacks.c
+        linking += ["-Wl,-z,separate-code"]  # symbols.c makes its symbols writable, but no code
     return Extension(
         folder.replace("/", "."),
         sorted(glob(f"{folder}/*.c")),

@@ -10,8 +10,10 @@ extern struct journal *heap_log HIDDEN; /* NULL while nothing is logged */
 
 void start_log(const char *journal_name);
 
-/* Call it before any library is loaded at run time. */
+/* Call these before any library is loaded at run time. */
 void find_operators(void);
+void withdraw_lone_operators(void);
+void withdraw_lone_releasers(void);
 
 void log_object(enum kind kind, uintptr_t address, size_t size, void *caller);
 

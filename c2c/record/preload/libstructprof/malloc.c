@@ -51,8 +51,8 @@ EXPORT void free(void *address)
 }
 
 /*
- * Other ways to free what malloc returned: C23's and jemalloc's. Programs call them if they
- * find them defined, so they must work over an allocator that lacks them.
+ * Other ways to free what malloc returned: C23's and jemalloc's. A weak reference is bound to ours
+ * before they can be withdrawn, so they must work over an allocator that lacks them.
  */
 #define RELEASER(name, parameters, arguments)                                      \
 	EXPORT void name parameters;                                               \
@@ -70,6 +70,15 @@ RELEASER(free_sized, (void *address, size_t size), (address, size))
 RELEASER(free_aligned_sized, (void *address, size_t align, size_t size), (address, align, size))
 RELEASER(dallocx, (void *address, int flags), (address, flags))
 RELEASER(sdallocx, (void *address, size_t size, int flags), (address, size, flags))
+
+void withdraw_lone_releasers(void)
+{
+	static const char *const names[] = {
+		"free_sized", "free_aligned_sized", "dallocx", "sdallocx", NULL,
+	};
+
+	withdraw_lone(names);
+}
 
 #define MAPPER(name)                                                                             \
 	EXPORT void *name(void *wanted, size_t size, int protection, int flags, int descriptor,  \

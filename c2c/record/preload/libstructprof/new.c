@@ -38,8 +38,8 @@ typedef void *new_function(size_t size, size_t b, size_t c);
 typedef void delete_function(void *address, size_t b, size_t c);
 
 /*
- * A C program has no operators until it loads a C++ library, which it may unload again. So
- * there `next` stays NULL, and the default behaviour stands in.
+ * A C program has no operators, so there `next` stays NULL and ours are withdrawn. Weak references
+ * are bound to them before that, and get the default behaviour.
  */
 struct form {
 	void *next;
@@ -66,6 +66,14 @@ void find_operators(void)
 	NEW_FORMS(FIND)
 	DELETE_FORMS(FIND)
 	found = true;
+}
+
+void withdraw_lone_operators(void)
+{
+#define NAME(name, by_default) #name,
+	static const char *const names[] = {NEW_FORMS(NAME) DELETE_FORMS(NAME) NULL};
+
+	withdraw_lone(names);
 }
 
 static void *aligned(size_t size, size_t align)

@@ -11,6 +11,8 @@ __attribute__((constructor)) static void start(int count, char **arguments, char
 	(void)count, (void)arguments;
 	environment = environ ?: environment;
 	find_operators();
+	withdraw_lone_operators();
+	withdraw_lone_releasers();
 	if (!shares_namespaces(environment))
 		return;
 	/* In this order, so that the recording knows of a process by the time that its log begins. */

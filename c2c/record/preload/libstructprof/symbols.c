@@ -1,6 +1,7 @@
 #include "symbols.h"
 
 #include <link.h>
+#include <sys/mman.h>
 
 #define HIDDEN_VERSION 0x8000
 
@@ -9,6 +10,7 @@ extern struct r_debug _r_debug __attribute__((weak));
 extern struct r_debug *_dl_debug_addr __attribute__((weak));
 
 extern Elf64_Dyn _DYNAMIC[];
+extern const Elf64_Ehdr __ehdr_start HIDDEN;
 
 struct tables {
 	const Elf64_Sym *symbols;
@@ -71,7 +73,7 @@ static uint32_t search_all(const struct tables *tables, const char *name)
 	return 0;
 }
 
-static void *find_in(const struct link_map *object, const char *name)
+static const Elf64_Sym *symbol_in(const struct link_map *object, const char *name)
 {
 	const struct tables tables = {
 		table(object, DT_SYMTAB),   table(object, DT_STRTAB), table(object, DT_VERSYM),
@@ -79,9 +81,15 @@ static void *find_in(const struct link_map *object, const char *name)
 	};
 	uint32_t index = tables.gnu_hash ? search_gnu(&tables, name) : search_all(&tables, name);
 
-	if (!index)
+	return index ? &tables.symbols[index] : NULL;
+}
+
+static void *find_in(const struct link_map *object, const char *name)
+{
+	const Elf64_Sym *symbol = symbol_in(object, name);
+
+	if (!symbol)
 		return NULL;
-	const Elf64_Sym *symbol = &tables.symbols[index];
 	void *address = (void *)(object->l_addr + symbol->st_value);
 
 	return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : address;
@@ -123,6 +131,36 @@ void *find_anywhere(const char *name)
 bool is_preempted(const char *name)
 {
 	return find(first_object(), this_object(), name);
+}
+
+/* The table of symbols lies in the first segment, after the file's header. */
+static bool protect_symbols(int more)
+{
+	const Elf64_Phdr *segment = (void *)((char *)&__ehdr_start + __ehdr_start.e_phoff);
+
+	while (segment->p_type != PT_LOAD)
+		segment++;
+	int usual = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0);
+
+	return !SYSCALL(mprotect, &__ehdr_start, segment->p_memsz, usual | more);
+}
+
+void withdraw_lone(const char *const *names)
+{
+	bool is_writable = false;
+
+	for (; *names; names++) {
+		Elf64_Sym *symbol = (Elf64_Sym *)symbol_in(this_object(), *names);
+
+		if (!symbol || find_next(*names))
+			continue;
+		if (!is_writable && !(is_writable = protect_symbols(PROT_WRITE)))
+			return;
+		symbol->st_shndx = SHN_UNDEF;
+		symbol->st_value = 0;
+	}
+	if (is_writable)
+		protect_symbols(0);
 }
 
 /* An object's code lies between its start and its dynamic section. */

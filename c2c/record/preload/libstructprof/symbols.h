@@ -19,6 +19,12 @@ bool is_preempted(const char *name);
 /* Whether an address of code is in the library that has the next malloc. */
 bool is_in_allocator(const void *code);
 
+/*
+ * Stop defining each of these that nothing else defines. A library that is loaded later may bring
+ * its own, which must not find ours ahead of it. The list ends with NULL.
+ */
+void withdraw_lone(const char *const *names);
+
 /* What follows `prefix` in `text`, or NULL. */
 const char *after_prefix(const char *text, const char *prefix);
 
