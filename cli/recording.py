@@ -18,7 +18,7 @@ from structprof.c2c.record.options import (
     Sampling,
     Target,
 )
-from structprof.c2c.record.sysfs import parse_ranges
+from structprof.c2c.record.sysfs import format_ranges, parse_ranges
 from structprof.cli.terminal import note
 from structprof.errors import StructprofError, warn
 
@@ -157,6 +157,11 @@ def _summarize(outcome: "Outcome", report: str) -> None:
         warn(f"{totals.lost:,} records were lost to full rings; sample less often, with -F or -c")
     if totals.trace_gaps:
         warn(f"the trace has {totals.trace_gaps:,} gaps; sample less often, with -c")
+    if totals.missed_cpus:
+        cpus = format_ranges(totals.missed_cpus)
+        warn(
+            f"CPUs {cpus} came online meanwhile and were not sampled; record again to include them"
+        )
     if outcome.write_error:
         warn(
             f"{outcome.path} ends early ({outcome.write_error.strerror}) and lacks "

@@ -11,6 +11,8 @@ from structprof.c2c.perfdata.attr import Attr
 
 FINISHED_ROUND = struct.pack("<IHH", Record.FINISHED_ROUND, 0, 8)
 
+Records = bytes | memoryview
+
 _SECTION = struct.Struct("<QQ")  # offset, size
 _SPARE_BYTES = 16 << 10  # held back, so that a full disk has room for the closing round
 
@@ -50,32 +52,37 @@ class Writer:
         self._write(FILE_HEADER_SIZE, start + FINISHED_ROUND)
         self._write_header({})
 
-    def add_round(self, records: bytes, features: Mapping[int, bytes], last: bool = False) -> None:
+    def add_round(
+        self, records: Records, features: Mapping[int, bytes], last: bool = False
+    ) -> None:
         """Append records and replace the features. If that fails, the file stays as it was."""
         try:
-            self._extend(records + FINISHED_ROUND, {**self._names, **features}, last)
+            self._extend([records, FINISHED_ROUND], {**self._names, **features}, last)
         except OSError:
             with contextlib.suppress(OSError):
-                self._extend(b"", self._features, last)
+                self._extend([], self._features, last=False)
             raise
 
-    def _extend(self, records: bytes, features: Mapping[int, bytes], last: bool) -> None:
-        tail = _feature_area(features, self._data_end + len(records))
-        tail += bytes(0 if last else _SPARE_BYTES)
+    def _extend(
+        self, records: Sequence[Records], features: Mapping[int, bytes], last: bool
+    ) -> None:
         self._write_header({})
-        self._write(self._data_end, records)
-        self._write(self._data_end + len(records), tail)
-        self._data_end += len(records)
-        self._features = features
+        end = self._data_end
+        for part in records:
+            self._write(end, part)
+            end += len(part)
+        tail = _feature_area(features, end) + bytes(0 if last else _SPARE_BYTES)
+        self._write(end, tail)
+        self._data_end, self._features = end, features
         self._write_header(features)
-        os.ftruncate(self._descriptor, self._data_end + len(tail))
+        os.ftruncate(self._descriptor, end + len(tail))
 
     def _write_header(self, features: Mapping[int, bytes]) -> None:
         data = (self._data_start, self._data_end - self._data_start)
         header = struct.pack("<8s6Q16x", MAGIC, FILE_HEADER_SIZE, *self._attrs, *data)
         self._write(0, header + sum(1 << bit for bit in features).to_bytes(32, "little"))
 
-    def _write(self, offset: int, data: bytes) -> None:
+    def _write(self, offset: int, data: Records) -> None:
         view = memoryview(data)
         while view:
             written = os.pwrite(self._descriptor, view, offset)

@@ -1,33 +1,8 @@
 # cython: boundscheck=False, wraparound=False
 """What draining a ring needs and Python lacks: memory barriers, and speed over every record."""
 
-from libc.stdint cimport int32_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
-
-cdef extern from *:
-    """
-    #define acquire(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)
-    #define release(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
-    """
-    uint64_t acquire(const uint64_t *word)
-    void release(uint64_t *word, uint64_t value)
-
-cdef struct Header:
-    uint32_t type
-    uint16_t misc
-    uint16_t size
-
-# How a sample of every event that we open begins.
-cdef struct SampleStart:
-    Header header
-    uint64_t identifier
-    uint64_t ip
-    int32_t pid
-    int32_t tid
-    uint64_t time
-
-cdef enum:
-    SAMPLE = 9
 
 
 cdef uint64_t *word_at(unsigned char[::1] page, size_t offset) except NULL:
@@ -48,33 +23,22 @@ cdef int read_header(Header *header, const unsigned char[::1] records, size_t at
     cdef size_t left = len(records) - at
     if left >= sizeof(Header):
         memcpy(header, &records[at], sizeof(Header))
+        prefetch(&records[at] + 8 * header.size)  # most are of about one size
         if sizeof(Header) <= header.size <= left:
             return 0
     raise ValueError(f"the record at byte {at} is cut short")
 
 
-cdef bint read_sample(SampleStart *sample, const Header *header, const void *record) noexcept:
-    if header.type != SAMPLE or header.size < sizeof(SampleStart):
-        return False
-    memcpy(sample, record, sizeof(SampleStart))
-    return True
-
-
-def drop_samples_of(int32_t pid, bytes records not None):
-    cdef const unsigned char[::1] view = records
-    cdef size_t at = 0, start = 0, end = len(records)
+def kernel_samples(const unsigned char[::1] records):
+    cdef size_t at = 0, end = len(records)
     cdef Header header
-    cdef SampleStart sample
-    cdef list kept = []
-
+    found = bytearray()
     while at < end:
-        read_header(&header, view, at)
-        if read_sample(&sample, &header, &view[at]) and sample.pid == pid:
-            kept.append(records[start:at])
-            start = at + header.size
+        read_header(&header, records, at)
+        if header.type == SAMPLE and header.misc & CPUMODE == KERNEL_MODE:
+            found += (<const char *>&records[at])[: header.size]
         at += header.size
-    kept.append(records[start:])
-    return b"".join(kept)
+    return bytes(found)
 
 
 def survey(const unsigned char[::1] records, uint64_t wanted):

@@ -24,6 +24,7 @@ _FORK_SECONDS = 0.005  # a thread shows in /proc just before its fork is reporte
 class Attached:
     pids: set[int] = field(default_factory=set)  # whose mappings are still to be described
     records: bytes = b""  # drained meanwhile
+    missed_threads: int = 0
 
 
 def attach_cpus(collector: Collector, target: Target, proc: Path) -> Attached:
@@ -56,7 +57,7 @@ def attach_tasks(collector: Collector, target: Target, proc: Path) -> Attached:
         found = {tid: pid for pid in attached.pids for tid in running.threads(proc, pid)}
         if scan:
             time.sleep(_FORK_SECONDS)
-            records = collector.drain()
+            records = bytes(collector.drain())
             attached.records += records
             covered.update(_forked(records))
         new = list(found.keys() - covered)
@@ -78,6 +79,7 @@ def attach_tasks(collector: Collector, target: Target, proc: Path) -> Attached:
     if not sampled:
         raise StructprofError("what was to be recorded has already ended")
     if left_out:
+        attached.missed_threads = left_out
         warn(
             f"descriptors suffice only for the {sampled} busiest of {sampled + left_out} threads; "
             "raise 'ulimit -n', or record their cgroup with -G"

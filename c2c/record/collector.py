@@ -5,11 +5,13 @@ import mmap
 import os
 import resource
 import select
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from structprof.c2c.perfdata.abi import ReadFormat
 from structprof.c2c.record import refusals
+from structprof.c2c.record._drain import Drain
 from structprof.c2c.record.events import Plan
 from structprof.c2c.record.machine import Machine
 from structprof.c2c.record.ring import Ring
@@ -55,6 +57,11 @@ class Collector:
         self._watched: dict[int, _Open] = {}
         self._unwatched: dict[int, list[_Open]] = {}
         self.room = self._count_room()  # for how many scopes there are descriptors
+        self.missed_cpus: set[int] = set()
+        self._covered_cpus = machine.online_cpus
+        self._follows_cpus = False
+        # To decode our own samples would make more of them, without end.
+        self._drain = Drain(skipped_pid=os.getpid())
 
     @property
     def has_targets(self) -> bool:
@@ -75,6 +82,7 @@ class Collector:
                 raise
             return False
         self._open += opened
+        self._follows_cpus |= scope.cpu_wide
         self._connect(opened)
         return True
 
@@ -89,10 +97,10 @@ class Collector:
         for each in self._open:
             self._kernel.disable(each.descriptor)
 
-    def resume_trace(self, cpu: int) -> None:
+    def resume_traces(self, cpus: set[int]) -> None:
         """The kernel disables an event whose AUX ring fills up."""
-        for each in self._open:
-            if each.cpu == cpu and self.events[each.event].writes_trace and not self._stopped:
+        for each in self._open if cpus and not self._stopped else ():
+            if each.cpu in cpus and self.events[each.event].writes_trace:
                 self._kernel.enable(each.descriptor)
 
     def also_wake_for(self, descriptor: int) -> None:
@@ -107,8 +115,12 @@ class Collector:
                 self._watch_next(self._watched.pop(descriptor).cpu)
             ready = self._poll.poll(0)
 
-    def drain(self) -> bytes:
-        return b"".join(ring.take_records() for ring in self.rings.values())
+    def drain(self) -> bytes | memoryview:
+        online = self._machine.read_online_cpus()
+        if self._follows_cpus:  # such events end for good when their CPU goes offline
+            self._covered_cpus &= online
+        self.missed_cpus |= online - self._covered_cpus
+        return self._drain.take()
 
     def lost(self) -> int:
         """All records that found a ring full, or 0 if the kernel is too old to tell."""
@@ -117,6 +129,7 @@ class Collector:
         return sum(self._kernel.lost_by(each.descriptor) for each in self._open)
 
     def close(self) -> None:
+        self._drain.close()
         while self.rings:
             self.rings.popitem()[1].close()
         while self._open:
@@ -166,6 +179,10 @@ class Collector:
         # The first event on a CPU owns its ring. A trace must be that one, and plans put it first.
         owners = {each.cpu: each for each in reversed(opened) if each.cpu not in self.rings}
         self._map([owners[cpu] for cpu in sorted(owners)])
+        for cpu in sorted(owners):
+            self._drain.add(self.rings[cpu].memory)
+        if owners and len(owners) == len(self.rings):
+            threading.Thread(target=self._drain.guard, daemon=True).start()
         for each in opened:
             if each.descriptor != self.rings[each.cpu].owner:
                 self._kernel.redirect(each.descriptor, self.rings[each.cpu].owner)

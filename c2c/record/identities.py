@@ -4,6 +4,7 @@ import struct
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from structprof.c2c.perfdata.abi import Misc
 from structprof.c2c.perfdata.extras import MATCHES_NOTHING, Stamp
@@ -18,6 +19,11 @@ from structprof.layout.binaries.notes import running_build_id
 _LONGEST_BUILD_ID = 20  # perf keeps no more
 
 
+class Identified(NamedTuple):
+    stamps: dict[str, Stamp]
+    build_ids: bytes
+
+
 class Identities:
     def __init__(self, machine: Machine) -> None:
         self.stamps: dict[str, Stamp] = {}
@@ -27,6 +33,7 @@ class Identities:
         self._kernel_build_ids: dict[str, bytes] = {}
         self._inodes: dict[str, int] = {}
         self._began = time.time_ns()
+        self._has_news = False
 
     def note(self, mappings: Iterable[Mapping]) -> None:
         """Takes mappings of code."""
@@ -37,6 +44,7 @@ class Identities:
                 self._pids[each.path].add(each.pid)
         for mapping in code.values():
             self._note(mapping)
+            self._has_news = True
 
     def note_kernel(self) -> None:
         notes = {running.KERNEL_NAME: "kernel/notes"}
@@ -45,11 +53,17 @@ class Identities:
         for name, path in notes.items():
             if build_id := running_build_id(str(self._machine.sysfs / path)):
                 self._kernel_build_ids[name] = build_id
+                self._has_news = True
 
     def rescue_binaries(self, sampled_pids: set[int]) -> None:
         for path, build in self._builds.items():
             if self._pids[path] & sampled_pids:
                 rescue(path, build)
+
+    def news(self) -> Identified | None:
+        """All binaries so far, unless none was noted since the last call."""
+        had_news, self._has_news = self._has_news, False
+        return Identified(dict(self.stamps), self.pack_build_ids()) if had_news else None
 
     def pack_build_ids(self) -> bytes:
         """The feature section."""

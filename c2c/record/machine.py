@@ -37,6 +37,9 @@ class Machine:
 
     @cached_property
     def online_cpus(self) -> frozenset[int]:
+        return self.read_online_cpus()
+
+    def read_online_cpus(self) -> frozenset[int]:
         listed = parse_ranges(read_text(self.cpu_folder / "online"))
         return listed or frozenset(range(os.cpu_count() or 1))
 

@@ -1,13 +1,12 @@
 """Take records from the rings to the store, and do at once what the side band calls for."""
 
-import os
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from structprof.c2c.perfdata.abi import AuxFlag, Misc, Record
 from structprof.c2c.record import running, trace
-from structprof.c2c.record._ring import drop_samples_of, survey
+from structprof.c2c.record._ring import survey
 from structprof.c2c.record.collector import Collector
 from structprof.c2c.record.identities import Identities
 from structprof.c2c.record.machine import Machine
@@ -26,6 +25,7 @@ class Totals:
     lost: int  # records that found a ring full
     trace_gaps: int  # times that an AUX ring was full
     unwritten: int  # samples for which the file had no room
+    missed_cpus: frozenset[int]  # that came online meanwhile
 
 
 class Pipeline:
@@ -47,12 +47,14 @@ class Pipeline:
         self.add(self._describe(dict.fromkeys(sorted(pids), 0)))
 
     def drain(self) -> None:
-        # To decode our own samples would make more of them, without end.
-        records = drop_samples_of(os.getpid(), self._collector.drain())
+        records = self._collector.drain()
         # Traces come second, so that one which a record calls full is emptied before it resumes.
-        self.add(records, trace.take(self._collector))
+        traces, crowded = trace.take(self._collector)
+        self.add(records, traces)
+        # The record may be lost, and the kernel writes none if it finds a ring full at the outset.
+        self._collector.resume_traces(crowded)
 
-    def add(self, records: bytes, traces: bytes = b"") -> None:
+    def add(self, records: bytes | memoryview, traces: bytes = b"") -> None:
         if not (records or traces):
             return
         samples, first_times = self._follow(records)
@@ -61,10 +63,10 @@ class Pipeline:
         strangers = {
             pid: max(time - 1, 0) for pid, time in first_times.items() if pid not in self._described
         }
-        introductions = self._describe(strangers)
-        self._follow(introductions)
-        binaries = dict(self._identities.stamps), self._identities.pack_build_ids()
-        self._store.add(Round(introductions + records, traces, samples, *binaries))
+        if introductions := self._describe(strangers):
+            self._follow(introductions)
+            records = introductions + records
+        self._store.add(Round(records, traces, samples, self._identities.news()))
 
     def finish(self, blobs: Callable[[], dict[str, bytes]] = dict) -> Totals:
         """`blobs` is called once sampling has stopped."""
@@ -75,9 +77,13 @@ class Pipeline:
         # The kernel reports a loss only along with the next record that fits.
         lost = max(self._collector.lost(), self._lost)
         missing = lost - self._lost + store.unwritten
-        store.finish(Maker(self._collector.ids[0][0]).lost(missing) if missing else b"", blobs())
+        closing = Maker(self._collector.ids[0][0]).lost(missing) if missing else b""
+        missed_cpus = frozenset(self._collector.missed_cpus)
+        store.finish(closing, blobs(), len(missed_cpus))
         self._identities.rescue_binaries(self._sampled)
-        return Totals(store.samples, store.trace_bytes, lost, self._trace_gaps, store.unwritten)
+        return Totals(
+            store.samples, store.trace_bytes, lost, self._trace_gaps, store.unwritten, missed_cpus
+        )
 
     def _describe(self, times: dict[int, int]) -> bytes:
         """Each process as it is now, dated as given."""
@@ -87,7 +93,7 @@ class Pipeline:
             for pid, time in times.items()
         )
 
-    def _follow(self, records: bytes) -> tuple[int, dict[int, int]]:
+    def _follow(self, records: bytes | memoryview) -> tuple[int, dict[int, int]]:
         """Act on the side band. Returns how many samples there are, and each process's first."""
         samples, first_times, others = survey(records, _FOLLOWED)
         others = [
@@ -113,6 +119,5 @@ class Pipeline:
                 self._trace_gaps += 1
                 full_traces.add(trailer_of(body).cpu)
         self._identities.note(mappings)
-        for cpu in full_traces:
-            self._collector.resume_trace(cpu)
+        self._collector.resume_traces(full_traces)
         return samples, first_times

@@ -17,7 +17,7 @@ class Ring:
         """`size` is a power of two, and the trace gets as much again."""
         self.owner = owner
         self.memory = kernel.map(owner, mmap.PAGESIZE + size)
-        self._size = size
+        self.size = size
         self._trace: mmap.mmap | None = None
         if with_trace:
             struct.pack_into("QQ", self.memory, _AUX_PLACE, len(self.memory), size)
@@ -42,7 +42,7 @@ class Ring:
     def _take(self, head_at: int, area: mmap.mmap, base: int) -> tuple[int, bytes]:
         head = load_acquire(self.memory, head_at)
         tail = load_acquire(self.memory, head_at + 8)
-        start = base + tail % self._size
+        start = base + tail % self.size
         data = area[start : start + head - tail]
         data += area[base : base + head - tail - len(data)]
         store_release(self.memory, head_at + 8, head)

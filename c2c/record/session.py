@@ -3,7 +3,7 @@
 import contextlib
 import os
 import resource
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from structprof.c2c.record import attaching, choice, timer
 from structprof.c2c.record.collector import Collector, Scope
@@ -45,8 +45,9 @@ def record(target: Target, sampling: Sampling, path: str, machine: Machine) -> O
         stack.callback(collector.close)
 
         attached = _attach(collector, target, command, machine)
+        extras = replace(preload.extras, missed_threads=attached.missed_threads)
         try:
-            store = Store(output.descriptor, preload.extras, collector, machine, watch=watch)
+            store = Store(output.descriptor, extras, collector, machine, watch=watch)
         except OSError as error:
             raise cannot_write(path, error) from None
         stack.callback(store.close)

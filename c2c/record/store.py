@@ -8,16 +8,18 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-from structprof.c2c.kernel.running import RunningKernel
 from structprof.c2c.kernel.witness import Witness
 from structprof.c2c.perfdata import blobs, extras
 from structprof.c2c.perfdata.abi import EventType, Feature
 from structprof.c2c.perfdata.writer import StoredEvent, Writer
 from structprof.c2c.record import timer, trace
+from structprof.c2c.record._ring import kernel_samples
 from structprof.c2c.record.collector import Collector
 from structprof.c2c.record.features import describe_machine
+from structprof.c2c.record.identities import Identified
 from structprof.c2c.record.machine import Machine
 from structprof.c2c.record.ticks.decoder import TickDecoder
+from structprof.c2c.record.ticks.known import KnownCode
 from structprof.c2c.record.watch.watcher import Watcher
 from structprof.errors import warn
 
@@ -26,11 +28,10 @@ _LARGEST_BACKLOG = 512 << 20
 
 @dataclass(frozen=True)
 class Round:
-    records: bytes
+    records: bytes | memoryview
     traces: bytes
     samples: int
-    stamps: dict[str, extras.Stamp]  # of all binaries so far
-    build_ids: bytes
+    binaries: Identified | None
 
 
 class Store:
@@ -44,23 +45,26 @@ class Store:
         machine: Machine,
         *,
         watch: bool = False,
+        code: KnownCode | None = None,
     ) -> None:
-        """Raises OSError if not even the start of the file can be written."""
+        """Raises OSError if not even the start of the file can be written.
+
+        A series of recordings can share their `code`, so that each instruction is decoded once.
+        """
         self.samples = self.trace_bytes = self.unwritten = 0
         self.write_error: OSError | None = None
 
         events = list(zip(collector.events, collector.ids, strict=True))
         ticks = {id_ for event, ids in events if timer.is_timer(event.attr) for id_ in ids}
         beside_hardware = any(event.attr.type != EventType.SOFTWARE for event in collector.events)
-        kernel = RunningKernel(machine.proc, machine.sysfs)
-        self._decoder = (
-            TickDecoder(ticks, beside_hardware=beside_hardware, kernel=kernel) if ticks else None
-        )
+        code = code or KnownCode(machine.proc, machine.sysfs)
+        code.refresh()
+        self._decoder = TickDecoder(ticks, code, beside_hardware=beside_hardware) if ticks else None
         self._watcher = None
         if watch and self._decoder:
-            self._watcher = Watcher(self._decoder.graph_at, machine.kernel, ticks)
+            self._watcher = Watcher(self._decoder.graph_at, machine.kernel, self._decoder.is_tick)
         stored = [StoredEvent(event.name, timer.stored(event.attr), ids) for event, ids in events]
-        self._witness = Witness(stored, kernel)
+        self._witness = Witness(stored, code.kernel.running)
         self._extras = first
         self._features = describe_machine(machine, collector.events)
         self._writer = Writer(descriptor, stored, self._extras.pack())
@@ -84,12 +88,13 @@ class Store:
         while self._backlog:
             self._await_oldest()
 
-    def finish(self, closing: bytes, named: dict[str, bytes]) -> None:
+    def finish(self, closing: bytes, named: dict[str, bytes], missed_cpus: int) -> None:
         """After a flush: add records for which even a full disk has room, and mark the end.
 
         The named blobs are left out if there is no room for them.
         """
-        self._features[extras.FEATURE] = replace(self._extras, finished=True).pack()
+        final = replace(self._extras, finished=True, missed_cpus=missed_cpus)
+        self._features[extras.FEATURE] = final.pack()
         named = named | self._witness.testimony()
         if self._watcher:
             named = named | self._watcher.blobs()
@@ -115,16 +120,23 @@ class Store:
 
     def _store(self, round_: Round) -> None:
         if self.write_error is None:
-            records = self._decoder.rewrite(round_.records) if self._decoder else round_.records
-            if self._watcher:
-                records = self._watcher.review(records)
-            self._witness.see(records, has_trace=bool(round_.traces))
-            current = replace(self._extras, binaries=round_.stamps)
-            features = {**self._features, extras.FEATURE: current.pack()}
-            if round_.build_ids:
-                features[Feature.BUILD_ID] = round_.build_ids
+            records = round_.records
+            if self._decoder:
+                records = self._decoder.rewrite(records)
+                if self._watcher:
+                    self._watcher.review(records)
+            self._witness.see(kernel_samples(records), has_trace=bool(round_.traces))
+            current, features = self._extras, dict(self._features)
+            if round_.binaries:
+                current = replace(current, binaries=round_.binaries.stamps)
+                features[extras.FEATURE] = current.pack()
+                features[Feature.BUILD_ID] = round_.binaries.build_ids
+                if not round_.binaries.build_ids:
+                    del features[Feature.BUILD_ID]
+            if round_.traces:
+                records = b"".join([records, round_.traces])
             try:
-                self._writer.add_round(records + round_.traces, features)
+                self._writer.add_round(records, features)
             except OSError as error:
                 self.write_error = error
             else:

@@ -25,13 +25,16 @@ def preamble(collector: Collector) -> bytes:
     return _clock(page) + pack_record(Record.AUXTRACE_INFO, 0, info)
 
 
-def take(collector: Collector) -> bytes:
-    records = []
+def take(collector: Collector) -> tuple[bytes, set[int]]:
+    """The records, and the CPUs whose rings may have been full."""
+    records, crowded = [], set()
     for index, (cpu, ring) in enumerate(collector.rings.items()):
         offset, data = ring.take_trace()
         if data:
             records.append(pack_trace(data, offset, index, cpu))
-    return b"".join(records)
+        if 2 * len(data) >= ring.size:
+            crowded.add(cpu)
+    return b"".join(records), crowded
 
 
 def pack_trace(data: bytes, offset: int, ring: int, cpu: int) -> bytes:

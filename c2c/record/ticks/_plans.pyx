@@ -1,7 +1,10 @@
 """Runs the steps of steps.py on a tick."""
 
+cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memcpy, memset
+
+from structprof.c2c.record._ring cimport prefetch
 
 from structprof.c2c.perfdata.ticks import Flag
 from structprof.c2c.record.ticks.steps import Action
@@ -18,6 +21,7 @@ cdef enum:
     FRESH_NANOSECONDS = 100_000_000
 
 
+@cython.final
 cdef class Memory:
     """What each thread's ticks last showed: a word by its address, an address by its instruction.
 
@@ -35,8 +39,11 @@ cdef class Memory:
         PyMem_Free(self.memos)
         PyMem_Free(self.histories)
 
+    cdef History *history_of(self, uint32_t tid) noexcept:
+        return &self.histories[tid % HISTORIES]
+
     cdef History *history(self, uint32_t tid) noexcept:
-        cdef History *history = &self.histories[tid % HISTORIES]
+        cdef History *history = self.history_of(tid)
         if history.tid != tid:
             memset(history, 0, sizeof(History))
             history.tid = tid
@@ -47,11 +54,25 @@ cdef class Memory:
         return &self.memos[mixed >> (64 - MEMO_BITS)]
 
     cdef void learn(self, const Tick *tick, uint64_t key, uint64_t value) noexcept:
-        cdef Memo *memo = self.place(tick.tid, key)
-        if memo.key != key or memo.tid != tick.tid or memo.value != value:
-            memo.key, memo.tid, memo.value, memo.streak = key, tick.tid, value, 0
-        memo.streak += memo.streak < STEADY
-        memo.time = tick.time
+        """It counts once `settle` is called."""
+        if self.lesson_count == MOST_LESSONS:
+            self.settle()
+        prefetch(self.place(tick.tid, key))
+        self.lessons[self.lesson_count] = Memo(key, value, tick.time, tick.tid, 0)
+        self.lesson_count += 1
+
+    cdef void settle(self) noexcept:
+        cdef Memo *lesson
+        cdef Memo *memo
+        cdef int number
+        for number in range(self.lesson_count):
+            lesson = &self.lessons[number]
+            memo = self.place(lesson.tid, lesson.key)
+            if memo.key != lesson.key or memo.tid != lesson.tid or memo.value != lesson.value:
+                memo[0] = lesson[0]
+            memo.streak += memo.streak < STEADY
+            memo.time = lesson.time
+        self.lesson_count = 0
 
     cdef Trust recall(self, const Tick *tick, uint64_t key, uint64_t *value) noexcept:
         cdef Memo *memo = self.place(tick.tid, key)
@@ -74,7 +95,7 @@ cdef Trust compute(const Formula *formula, const Tick *tick, uint64_t *value) no
     cdef int term
     value[0] = formula.constant
     for term in range(formula.count):
-        value[0] += tick.values[formula.inputs[term]] * formula.factors[term]
+        value[0] += tick.values[formula.inputs[term]] * <int64_t>formula.factors[term]
         trust = min(trust, tick.trust[formula.inputs[term]])
     return trust
 
@@ -89,14 +110,22 @@ cdef int compile_formula(Formula *compiled, formula) except -1:
         raise ValueError(f"cannot run {formula}")
     compiled.count, compiled.constant = len(formula.terms), <int64_t>formula.constant
     for term, (number, factor) in enumerate(formula.terms):
-        compiled.inputs[term], compiled.factors[term] = number, <int64_t>factor
+        compiled.inputs[term], compiled.factors[term] = number, factor
     return 0
+
+
+cdef uint64_t inputs_of(const Formula *formula) noexcept:
+    cdef uint64_t inputs = 0
+    cdef int term
+    for term in range(formula.count):
+        inputs |= <uint64_t>1 << formula.inputs[term]
+    return inputs
 
 
 cdef Trust test(const Step *step, const Tick *tick, bint *passes) noexcept:
     cdef uint64_t left, right, result
     cdef bint zero, carry, sign, overflow
-    cdef int spare = 64 - 8 * step.access.width
+    cdef int spare = 64 - 8 * step.width
     cdef Trust trust = compute(&step.first, tick, &left)
     if step.second.count < 0:
         carry, zero, sign, overflow = left & 1, left >> 6 & 1, left >> 7 & 1, left >> 11 & 1
@@ -114,7 +143,7 @@ cdef Trust test(const Step *step, const Tick *tick, bint *passes) noexcept:
 
 
 cdef void derive(const Step *step, Tick *tick, Memory memory) noexcept:
-    cdef uint64_t source, value
+    cdef uint64_t source, value = 0
     cdef Trust trust = compute(&step.first, tick, &source)
     if step.action != FETCH:
         value = <uint32_t>source
@@ -125,6 +154,7 @@ cdef void derive(const Step *step, Tick *tick, Memory memory) noexcept:
     tick.values[step.output], tick.trust[step.output] = value, trust
 
 
+@cython.final
 cdef class Steps:
     def __cinit__(self, steps, loop, bint loop_calls):
         cdef Step *compiled
@@ -141,7 +171,9 @@ cdef class Steps:
             compiled.action, compiled.output = step.action, step.output
             compile_formula(&compiled.first, step.first)
             compile_formula(&compiled.second, step.second)
-            compiled.access = Access(0, 0, step.ip_offset, step.width, step.flags, step.failure)
+            self.inputs |= inputs_of(&compiled.first) | inputs_of(&compiled.second)
+            compiled.ip_offset, compiled.width = step.ip_offset, step.width
+            compiled.flags, compiled.failure = step.flags, step.failure
             compiled.relation, compiled.holds = step.condition
             compiled.is_mask = step.is_mask
             self.count += 1
@@ -189,14 +221,14 @@ cdef class Steps:
                 if trust == EXACT and compute(&step.second, tick, &second) == EXACT:
                     memory.learn(tick, first, second)
             elif step.action == ACCESS:
-                instruction = tick.ip + step.access.ip_offset
+                instruction = tick.ip + step.ip_offset
                 if trust == EXACT:
                     memory.learn(tick, instruction, first)
-                elif trust == UNKNOWN and count == 0 and step.access.width:
+                elif trust == UNKNOWN and count == 0 and step.width:
                     trust = memory.recall(tick, instruction, &first)
                 if trust == UNKNOWN and count:
                     continue
-                accesses[count] = step.access
+                accesses[count] = Access(0, 0, step.ip_offset, step.width, step.flags, step.failure)
                 if trust != UNKNOWN:
                     accesses[count].address, accesses[count].outcome = first, 0
                     if compute(&step.second, tick, &second) != UNKNOWN:
@@ -211,6 +243,7 @@ cdef from_tick(loop, address):
     return range(loop.start - address, loop.stop - address) if loop else loop
 
 
+@cython.final
 cdef class Plan:
     def __cinit__(self, address, steps, ways=()):
         self.address = address
@@ -218,11 +251,24 @@ cdef class Plan:
         self.ways = [
             Steps(way.steps, from_tick(way.loop, address), way.loop_calls) for way in ways
         ]
+        for each in [self.steps, *self.ways]:
+            self.needs_thread_pointer |= (<Steps>each).inputs >> THREAD_POINTER & 1
+        self.first_step = <const char *>self.steps.steps
+        self.steps_end = <const char *>(self.steps.steps + self.steps.count)
+
+    cdef void prefetch(self) noexcept:
+        cdef const char *line = self.first_step
+        prefetch(<void *>self.steps)
+        prefetch(<void *>self.ways)
+        while line < self.steps_end:
+            prefetch(line)
+            line += 64
 
     cdef int run(self, Tick *tick, Memory memory, Access *accesses) noexcept:
         cdef History *history = memory.history(tick.tid)
         cdef Steps way, chosen = self.steps, looping = None
         cdef int count, possible = 0
+        memory.settle()
         tick.values[<int>IMAGE], tick.trust[<int>IMAGE] = tick.ip - self.address, EXACT
         for way in self.ways:
             if way.is_possible(tick, memory):

@@ -1,39 +1,55 @@
-from collections.abc import Callable, Container, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from structprof.c2c.record.buffers import Buffers
+from structprof.c2c.record.ticks._cache import Cache
 from structprof.c2c.record.ticks._plans import Plan
-from structprof.layout.code.unwinding import UnwindRule
 
-def split(records: bytes, ids: Container[int]) -> tuple[bytearray, list[bytes], list[int]]:
-    """All that is no tick; the records that are no samples; and where each tick starts."""
+def split(
+    records: bytes | memoryview, is_tick: Cache[bool], buffers: Buffers
+) -> tuple[memoryview, int, list[bytes], NDArray[np.int64], NDArray[np.uint64]]:
+    """Room for the output, and how much of it is taken by all that is no tick; the records that
+    are no samples; and where each tick starts, and its time."""
 
 class Unwind:
-    def __init__(self, rule: UnwindRule, frame_pointer: int) -> None: ...
+    def __init__(
+        self,
+        frame_register: int,
+        frame_offset: int,
+        return_register: int,
+        return_at: int | None,
+        pointer_at: int | None,
+    ) -> None:
+        """The last two say where in the frame the return address and frame pointer are saved."""
 
-class _Code(Protocol):
-    @property
-    def plans(self) -> Mapping[int, Plan]: ...
-    @property
-    def unwinds(self) -> Mapping[int, Unwind | None]: ...
+class Code:
+    def __init__(self, plans: Cache[Plan], unwinds: Cache[Unwind | None]) -> None: ...
 
 class _KernelCode(Protocol):
     @property
-    def plans(self) -> Mapping[int, Plan]: ...
+    def plans(self) -> Cache[Plan]: ...
     @property
     def cpu_offsets(self) -> Sequence[int]: ...
 
 class Rewriter:
     def __init__(
         self,
-        code_of: Callable[[int], _Code],
+        processes: Cache[Any],
+        thread_pointers: Cache[int],
         kernel: _KernelCode,
         order: Sequence[int],
         stack_pointer: int,
         frame_pointer: int,
         counted: bool,
     ) -> None:
-        """`code_of` takes a pid. `order` numbers a sample's registers."""
-    def rewrite(self, records: bytes, ticks: NDArray[np.int64]) -> bytearray: ...
+        """`processes` has a `Code` for each pid, and `thread_pointers` go by `pid << 32 | tid`.
+
+        `order` numbers a sample's registers.
+        """
+    def rewrite(
+        self, records: bytes | memoryview, ticks: NDArray[np.int64], output: memoryview, used: int
+    ) -> int:
+        """Returns how much of the output is used now."""

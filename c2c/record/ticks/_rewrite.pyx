@@ -1,23 +1,28 @@
 """Rewrites the timer's samples: registers and stack in, accesses and callers out."""
 
+from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from structprof.c2c.record._ring cimport CPUMODE, SAMPLE, USER_MODE, prefetch
+from structprof.c2c.record.ticks._cache cimport Cache
 from structprof.c2c.record.ticks._plans cimport (
-    EXACT, MOST_ACCESSES, MOST_INPUTS, Access, Memory, Plan, Tick, read_stack,
+    EXACT, MOST_ACCESSES, MOST_INPUTS, THREAD_POINTER, Access, Memory, Plan, Tick, read_stack,
 )
+
+import numpy as np
 
 from structprof.c2c.perfdata import ticks as stored_ticks
 from structprof.c2c.perfdata.ticks import Flag, Outcome
 
 cdef enum:
-    SAMPLE = 9
-    CPUMODE = 7
-    USER_MODE = 2
     REGISTERS_64 = 2
     CONTEXT_KERNEL = -128
     CONTEXT_USER = -512
+    SMALLEST_TICK = 80  # with no chain, stack or registers
     LARGEST_STORED = 512
+    STAGE = 2  # ticks between two steps of looking ahead
+    TICK_LINES = 13
     TID_BITS = 22
 
 cdef uint32_t PAYLOAD_VERSION = stored_ticks.VERSION
@@ -50,23 +55,38 @@ cdef packed struct Live:
     uint64_t chain_length
 
 
-def split(const uint8_t[::1] records, ids):
-    cdef Py_ssize_t at = 0, size = records.shape[0]
+def split(const uint8_t[::1] records, Cache is_tick not None, buffers):
+    cdef Py_ssize_t at = 0, size = records.shape[0], count = 0
     cdef const Head *head
-    kept, others, ticks = bytearray(), [], []
+    cdef Py_ssize_t most = size // SMALLEST_TICK
+    starts, times = np.empty(most, np.int64), np.empty(most, np.uint64)
+    cdef int64_t[::1] start_of = starts
+    cdef uint64_t[::1] time_of = times
+    kept, others = bytearray(), []
     while at + <Py_ssize_t>sizeof(Header) <= size:
         head = <const Head *>&records[at]
         if head.header.size < sizeof(Header) or at + head.header.size > size:
             raise ValueError("a record runs past the end of its round")
-        if head.header.type == SAMPLE and head.header.size >= sizeof(Live) and head.id in ids:
-            ticks.append(at)
+        prefetch(<const char *>head + 8 * head.header.size)  # most are of about one size
+        if head.header.type == SAMPLE and head.header.size >= SMALLEST_TICK and is_tick.get(head.id):
+            start_of[count], time_of[count] = at, head.time
+            count += 1
         else:
             record = (<const char *>head)[:head.header.size]
             kept += record
             if head.header.type != SAMPLE:
                 others.append(record)
         at += head.header.size
-    return kept, others, ticks
+    output = buffers.take(len(kept) + count * LARGEST_STORED)
+    output[:len(kept)] = kept
+    return output, len(kept), others, starts[:count], times[:count]
+
+
+cdef class Code:
+    cdef Cache plans, unwinds
+
+    def __init__(self, Cache plans not None, Cache unwinds not None):
+        self.plans, self.unwinds = plans, unwinds
 
 
 cdef class Unwind:
@@ -74,52 +94,91 @@ cdef class Unwind:
     cdef int64_t frame_offset, return_offset, pointer_offset
     cdef bint return_saved, pointer_saved
 
-    def __cinit__(self, rule, int frame_pointer):
-        self.frame_register, self.frame_offset = rule.cfa_register, rule.cfa_offset
-        self.return_register = rule.return_register
-        self.return_saved = rule.return_register in rule.saved
-        self.return_offset = rule.saved.get(rule.return_register, 0)
-        self.pointer_saved = frame_pointer in rule.saved
-        self.pointer_offset = rule.saved.get(frame_pointer, 0)
+    def __cinit__(self, frame_register, frame_offset, return_register, return_at, pointer_at):
+        self.frame_register, self.frame_offset = frame_register, frame_offset
+        self.return_register = return_register
+        self.return_saved, self.return_offset = return_at is not None, return_at or 0
+        self.pointer_saved, self.pointer_offset = pointer_at is not None, pointer_at or 0
 
 
 cdef class Rewriter:
     cdef Memory memory
-    cdef object code_of, kernel
+    cdef Cache processes, thread_pointers, kernel_plans
+    cdef object kernel
     cdef bint counted
     cdef int order[32]
     cdef int register_count, stack_pointer, frame_pointer
 
     def __cinit__(
-        self, code_of, kernel, order, int stack_pointer, int frame_pointer, bint counted
+        self,
+        Cache processes not None,
+        Cache thread_pointers not None,
+        kernel,
+        order,
+        int stack_pointer,
+        int frame_pointer,
+        bint counted,
     ):
         if len(order) > 32 or not all(
             0 <= n < MOST_INPUTS for n in [*order, stack_pointer, frame_pointer]
         ):
             raise ValueError("register numbers are out of range")
-        self.memory, self.code_of, self.kernel = Memory(), code_of, kernel
-        self.counted = counted
+        self.processes, self.thread_pointers = processes, thread_pointers
+        self.kernel, self.kernel_plans = kernel, kernel.plans
+        self.memory, self.counted = Memory(), counted
         self.register_count = len(order)
         self.stack_pointer, self.frame_pointer = stack_pointer, frame_pointer
         for place, number in enumerate(order):
             self.order[place] = number
 
-    def rewrite(self, const uint8_t[::1] records, const int64_t[::1] ticks):
-        cdef uint8_t stored[LARGEST_STORED]
+    def rewrite(
+        self,
+        const uint8_t[::1] records,
+        const int64_t[::1] ticks,
+        uint8_t[::1] output,
+        Py_ssize_t used,
+    ):
         cdef const Live *live
-        cdef Py_ssize_t number, at, size = records.shape[0]
-        output = bytearray()
-        for number in range(ticks.shape[0]):
-            at = ticks[number]
-            if at < 0 or at + <Py_ssize_t>sizeof(Live) > size:
+        cdef Py_ssize_t number, at, size = records.shape[0], count = ticks.shape[0]
+        if not 0 <= used <= output.shape[0] - count * LARGEST_STORED:
+            raise ValueError("the output has no room for these ticks")
+        for number in range(count):
+            if not 0 <= ticks[number] <= size - <Py_ssize_t>sizeof(Live):
                 raise ValueError("a tick lies outside its round")
+        for number in range(count):
+            if number + 4 * STAGE < count:
+                self.look_ahead(&records[0], &ticks[number])
+            at = ticks[number]
             live = <const Live *>&records[at]
             if live.head.header.size < sizeof(Live) or at + live.head.header.size > size:
                 raise ValueError("a tick runs past the end of its round")
             if live.chain_length >= (live.head.header.size - sizeof(Live)) // 8:
                 raise ValueError("a tick's call chain runs past its end")
-            output += (<char *>stored)[:self.store(live, stored)]
-        return output
+            used += self.store(live, &output[used])
+        return used
+
+    cdef void look_ahead(self, const uint8_t *records, const int64_t *ticks) noexcept:
+        """Most of a tick's time would go to cache misses, each of which leads to the next."""
+        cdef const Head *head = <const Head *>(records + ticks[2 * STAGE])
+        cdef PyObject *found
+        cdef int line
+        for line in range(TICK_LINES):
+            prefetch(records + ticks[4 * STAGE] + 64 * line)
+        if found := self.processes.find(head.pid).value:
+            prefetch((<Code>found).plans.home(head.ip))
+            prefetch((<Code>found).unwinds.home(head.ip))
+            prefetch(self.memory.history_of(head.tid))
+        if found := self.known_plan(<const Head *>(records + ticks[STAGE + 1])):
+            prefetch(found)
+            prefetch(<char *>found + 64)
+        if found := self.known_plan(<const Head *>(records + ticks[1])):
+            (<Plan>found).prefetch()
+
+    cdef PyObject *known_plan(self, const Head *head) noexcept:
+        if head.header.misc & CPUMODE != USER_MODE:
+            return self.kernel_plans.find(head.ip).value
+        cdef PyObject *code = self.processes.find(head.pid).value
+        return (<Code>code).plans.find(head.ip).value if code else NULL
 
     cdef void unpack(self, const Live *live, Tick *tick) noexcept:
         cdef const uint64_t *words = <const uint64_t *>(live + 1) + live.chain_length + 1
@@ -146,15 +205,20 @@ cdef class Rewriter:
         cdef uint64_t *words = <uint64_t *>(stored + sizeof(Head))
         cdef bint in_user = live.head.header.misc & CPUMODE == USER_MODE
         cdef int count, callers
+        cdef Code code
+        cdef Plan plan
         self.unpack(live, &tick)
         if in_user:
-            code = self.code_of(live.head.pid)
-            count = (<Plan?>code.plans[tick.ip]).run(&tick, self.memory, accesses)
+            code = <Code?>self.processes.get(live.head.pid)
+            plan = <Plan?>code.plans.get(tick.ip)
+            if plan.needs_thread_pointer:
+                self.add_thread_pointer(live, &tick)
+            count = plan.run(&tick, self.memory, accesses)
             callers = self.unwind(code.unwinds, &tick, words + 6)
         else:
             # What a thread showed on one CPU may be per-CPU, and must not be recalled on another.
             tick.tid ^= <uint32_t>(live.cpu + 1) << TID_BITS
-            count = (<Plan?>self.kernel.plans[tick.ip]).run(&tick, self.memory, accesses)
+            count = (<Plan?>self.kernel_plans.get(tick.ip)).run(&tick, self.memory, accesses)
             count = self.place_per_cpu(<uint32_t>live.cpu, accesses, count)
             callers = kernel_callers(live, words + 6)
 
@@ -170,6 +234,13 @@ cdef class Rewriter:
         words[0] = data_source(&accesses[0]) if self.counted else NO_OPERATION
         (<Header *>stored).size = <uint8_t *>(words + 1) - stored
         return (<Header *>stored).size
+
+    cdef int add_thread_pointer(self, const Live *live, Tick *tick) except -1:
+        cdef uint64_t task = <uint64_t>live.head.pid << 32 | live.head.tid
+        cdef uint64_t pointer = self.thread_pointers.get(task)
+        if pointer and tick.stack_start:  # without one, the tick has no 64-bit registers
+            tick.values[<int>THREAD_POINTER], tick.trust[<int>THREAD_POINTER] = pointer, EXACT
+        return 0
 
     cdef int place_per_cpu(self, uint32_t cpu, Access *accesses, int count) except -1:
         """Move per-CPU accesses to this CPU's memory, and return how many accesses are left."""
@@ -190,7 +261,7 @@ cdef class Rewriter:
             kept += 1
         return kept
 
-    cdef int unwind(self, unwinds, const Tick *tick, uint64_t *callers) except -1:
+    cdef int unwind(self, Cache unwinds, const Tick *tick, uint64_t *callers) except -1:
         """Find the return addresses that the copied stack holds, and return how many."""
         cdef Unwind rule
         cdef uint64_t frame, pc = tick.ip
@@ -198,7 +269,7 @@ cdef class Rewriter:
         cdef int depth = 0
         while depth < MOST_CALLERS and tick.stack_size:
             # A return address may be the first byte of the next function.
-            rule = unwinds[pc - (depth > 0)]
+            rule = unwinds.get(pc - (depth > 0))
             if rule is None:
                 break
             if rule.frame_register not in (self.stack_pointer, self.frame_pointer):

@@ -1,16 +1,19 @@
 """The code of running processes, each instruction decoded once."""
 
+import platform
 import time
-from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
+from structprof.c2c.perfdata.extras import Stamp
 from structprof.c2c.perfdata.spaces import AddressSpaces, Mapping
 from structprof.c2c.perfdata.ticks import Outcome
 from structprof.c2c.record.mapped import find_mapped
+from structprof.c2c.record.ticks._cache import Cache
 from structprof.c2c.record.ticks._plans import Plan
-from structprof.c2c.record.ticks._rewrite import Unwind
+from structprof.c2c.record.ticks._rewrite import Code, Unwind
 from structprof.c2c.record.ticks.planner import plan
 from structprof.c2c.record.ticks.steps import failing
 from structprof.errors import StructprofError
@@ -19,20 +22,8 @@ from structprof.layout.code.program import Program
 from structprof.layout.machine.graph import Graph
 from structprof.layout.machine.instruction import Machine
 
-Value = TypeVar("Value")
-
 _NO_CODE = Plan(0, [failing(Outcome.NO_CODE)])
-
-
-class Cache(dict[int, Value]):
-    """A dictionary that computes what it lacks, so that a hit costs no Python call."""
-
-    def __init__(self, compute: Callable[[int], Value]) -> None:
-        self._compute = compute
-
-    def __missing__(self, address: int) -> Value:
-        value = self[address] = self._compute(address)
-        return value
+_unwind = lru_cache(4096)(Unwind)  # few differ, and so those stay in the CPU's cache
 
 
 class BinaryCode:
@@ -41,12 +32,17 @@ class BinaryCode:
     def __init__(self, program: Program, machine: Machine) -> None:
         self.program = program
         self.plans = Cache(self._plan)
+        self.unwinds = Cache(self._unwind)
         self._machine = machine
         self._graphs: dict[tuple[int, int], Graph] = {}
 
-    def unwind(self, address: int) -> Unwind | None:
+    def _unwind(self, address: int) -> Unwind | None:
         rule = self.program.unwind_rule(address)
-        return rule and Unwind(rule, self._machine.frame_pointer)
+        if rule is None:
+            return None
+        pointer = self._machine.frame_pointer
+        returns = rule.return_register, rule.saved.get(rule.return_register)
+        return _unwind(rule.cfa_register, rule.cfa_offset, *returns, rule.saved.get(pointer))
 
     def graph(self, address: int) -> Graph | None:
         piece = self.program.function_range(address)
@@ -65,43 +61,59 @@ class BinaryCode:
         return Plan(address, *plan(graph, address, stack_registers))
 
 
+class _Opened(NamedTuple):
+    stamp: Stamp
+    code: BinaryCode | None
+
+
 class LiveBinaries:
     """The files that processes have mapped, each opened once."""
 
-    def __init__(self, machine: Machine, architecture: str) -> None:
-        self._machine = machine
-        self._architecture = architecture
+    def __init__(self) -> None:
         self._began = time.time_ns()
-        self._opened: dict[tuple[object, ...], BinaryCode | None] = {}
+        self._opened: dict[tuple[object, ...], _Opened] = {}  # the least lately used first
 
     def code(self, pid: int, mapping: Mapping) -> BinaryCode | None:
         if not mapping.path.startswith("/") or mapping.path == "//anon":
             return None
         # An inode's number is free for another file as soon as it is deleted; not while we map it.
         key = (mapping.path, mapping.device, mapping.inode)
-        if key not in self._opened:
-            elf = self._open(pid, mapping)
-            usable = elf and (elf.architecture, elf.pointer_size) == (self._architecture, 8)
-            self._opened[key] = BinaryCode(Program(elf), self._machine) if elf and usable else None
-        return self._opened[key]
-
-    def _open(self, pid: int, mapping: Mapping) -> ElfFile | None:
+        opened = self._opened.pop(key, None)
         process, extent = Path(f"/proc/{pid}"), range(mapping.start, mapping.end)
         if found := find_mapped(process, mapping.path, extent, mapping.inode, self._began):
-            with suppress(StructprofError):
-                return ElfFile.open(found[0])
-        return None
+            stamp = Stamp.of(found[1])
+            if opened is None or opened.stamp != stamp:  # it may be overwritten in place
+                opened = _Opened(stamp, _open(found[0]))
+        if opened is None:
+            return None
+        self._opened[key] = opened
+        return opened.code
+
+    def trim(self, most_binaries: int, most_plans: int) -> None:
+        plans = 0
+        for number, (key, (_, code)) in enumerate(reversed(list(self._opened.items()))):
+            plans += len(code.plans) if code else 0
+            if number >= most_binaries or plans > most_plans:
+                del self._opened[key]
 
 
-class ProcessCode:
-    """Plans and unwind rules by runtime address, valid until the process's code changes."""
+def _open(path: str) -> BinaryCode | None:
+    with suppress(StructprofError):
+        program = Program(ElfFile.open(path))
+        if program.elf.architecture == platform.machine() and program.machine:
+            return BinaryCode(program, program.machine)
+    return None
+
+
+class ProcessCode(Code):
+    """By runtime address, and valid until the process's code changes."""
 
     def __init__(self, pid: int, spaces: AddressSpaces, binaries: LiveBinaries) -> None:
-        self.plans = Cache(self._plan)
-        self.unwinds = Cache(self._unwind)
+        super().__init__(Cache(self._plan), Cache(self._unwind))
         self._pid = pid
         self._spaces = spaces
         self._binaries = binaries
+        self._mapped: dict[Mapping, BinaryCode | None] = {}
 
     def _plan(self, ip: int) -> Plan:
         found = self.find(ip)
@@ -109,14 +121,15 @@ class ProcessCode:
 
     def _unwind(self, ip: int) -> Unwind | None:
         found = self.find(ip)
-        return found[0].unwind(found[1]) if found else None
+        return found[0].unwinds[found[1]] if found else None
 
     def find(self, ip: int) -> tuple[BinaryCode, int] | None:
         mapping = self._spaces.current_mapping(self._pid, ip)
         if mapping is None or not mapping.is_executable:
             return None
-        code = self._binaries.code(self._pid, mapping)
-        if code is None:
+        if mapping not in self._mapped:
+            self._mapped[mapping] = self._binaries.code(self._pid, mapping)
+        if (code := self._mapped[mapping]) is None:
             return None
         address = code.program.elf.address_of(ip - mapping.start + mapping.offset)
         return None if address is None else (code, address)

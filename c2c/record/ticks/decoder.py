@@ -3,17 +3,20 @@
 import platform
 import struct
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
-from structprof.c2c.kernel.running import RunningKernel
 from structprof.c2c.perfdata.abi import Misc, Record, Sample
 from structprof.c2c.perfdata.spaces import RECORDS, AddressSpaces
 from structprof.c2c.perfdata.ticks import MOST_CALLERS
+from structprof.c2c.record.buffers import Buffers
+from structprof.c2c.record.ticks._cache import Cache
 from structprof.c2c.record.ticks._rewrite import Rewriter, split
-from structprof.c2c.record.ticks.code import Cache, LiveBinaries, ProcessCode
-from structprof.c2c.record.ticks.kernel import KernelCode
+from structprof.c2c.record.ticks.code import ProcessCode
+from structprof.c2c.record.ticks.known import KnownCode
 from structprof.c2c.record.ticks.steps import FLAGS
+from structprof.c2c.record.ticks.thread_pointers import thread_pointer
 from structprof.errors import StructprofError
 from structprof.layout.machine.graph import Graph
 from structprof.layout.machine.machines import machine_for
@@ -32,8 +35,7 @@ _REGISTERS = {
     | {8 + n: n for n in range(8, 16)},
     "aarch64": {n: n for n in range(32)},
 }
-_TIME_WORD = 4  # in a tick
-_TIME_FROM_END = 24  # in any other record
+_TIME_FROM_END = 24  # in any record but a sample
 
 
 def register_mask() -> int:
@@ -51,24 +53,22 @@ def _registers(architecture: str) -> dict[int, int]:
 
 class TickDecoder:
     def __init__(
-        self,
-        ids: Collection[int],
-        *,
-        beside_hardware: bool = False,
-        kernel: RunningKernel | None = None,
+        self, ids: Collection[int], code: KnownCode, *, beside_hardware: bool = False
     ) -> None:
         """Beside hardware, ticks claim no load or store, so that perf does not count them."""
         architecture = platform.machine()
-        self.ids = set(ids)  # of the timer's events
+        self.is_tick = Cache(set(ids).__contains__)  # by the id of an event
         order = list(_registers(architecture).values())
         machine = machine_for(architecture)
         assert machine is not None
+        self._buffers = Buffers()
         self._spaces = AddressSpaces()
-        binaries = LiveBinaries(machine, architecture)
-        self._processes = Cache(lambda pid: ProcessCode(pid, self._spaces, binaries))
+        self._processes = Cache(lambda pid: ProcessCode(pid, self._spaces, code.binaries))
+        self._thread_pointers = Cache(self._thread_pointer)
         self._rewriter = Rewriter(
-            self._processes.__getitem__,
-            KernelCode(kernel or RunningKernel()),
+            self._processes,
+            self._thread_pointers,
+            code.kernel,
             order,
             machine.stack_pointer,
             machine.frame_pointer,
@@ -81,37 +81,51 @@ class TickDecoder:
         graph = found[0].graph(found[1]) if found else None
         return (graph, found[1]) if found and graph else None
 
-    def rewrite(self, records: bytes) -> bytes:
+    def rewrite(self, records: bytes | memoryview) -> memoryview:
         """Take the records of all rings at once: one CPU's ticks may need another's mappings."""
-        output, others, starts = split(records, self.ids)
-        ticks = np.array(starts, np.int64)
-        times = np.frombuffer(records, np.uint64, len(records) // 8)[ticks // 8 + _TIME_WORD]
+        output, used, others, ticks, times = split(records, self.is_tick, self._buffers)
         order = np.argsort(times, kind="stable")
         ticks, times = ticks[order], times[order]
         done = 0
         for record in sorted(others, key=_time_of):
-            if (pid := _code_changed(record)) is not None:
+            if change := _change_in(record):
                 until = max(done, int(np.searchsorted(times, np.uint64(_time_of(record)))))
-                output += self._rewriter.rewrite(records, ticks[done:until])
+                used = self._rewriter.rewrite(records, ticks[done:until], output, used)
                 done = until
-                self._processes.pop(pid, None)
+                if change.of_code:
+                    self._processes.forget(change.pid)
+                if change.of_thread:
+                    self._thread_pointers.forget(change.pid << 32 | change.tid)
             if struct.unpack_from("I", record)[0] in RECORDS:
                 self._spaces.add(record)
-        return bytes(output + self._rewriter.rewrite(records, ticks[done:]))
+        return output[: self._rewriter.rewrite(records, ticks[done:], output, used)]
+
+    def _thread_pointer(self, task: int) -> int:
+        pid, tid = divmod(task, 1 << 32)
+        pointer = thread_pointer(tid) if platform.machine() == "x86_64" else 0
+        # It is read after the tick, and may belong to a program that the process has run since.
+        return pointer if pointer and self._spaces.current_mapping(pid, pointer) else 0
 
 
 def _time_of(record: bytes) -> int:
     return int.from_bytes(record[-_TIME_FROM_END:][:8], "little")
 
 
-def _code_changed(record: bytes) -> int | None:
-    """The process whose code this record maps, replaces or ends."""
+class _Change(NamedTuple):
+    pid: int
+    tid: int
+    of_code: bool  # the process's is mapped, replaced or ended
+    of_thread: bool  # it begins anew, or ends
+
+
+def _change_in(record: bytes) -> _Change | None:
     if len(record) < 24:
         return None
-    kind, misc, _, pid, _, tid = struct.unpack_from("IHHiii", record)
-    changes = (
-        (kind in (Record.MMAP, Record.MMAP2) and not misc & Misc.MMAP_DATA)
-        or (kind == Record.COMM and misc & Misc.COMM_EXEC)
-        or (kind in (Record.FORK, Record.EXIT) and pid == tid)
-    )
-    return pid if changes else None
+    kind, misc, _, pid, _, tid = struct.unpack_from("IHHIII", record)
+    if kind in (Record.MMAP, Record.MMAP2) and not misc & Misc.MMAP_DATA:
+        return _Change(pid, pid, of_code=True, of_thread=False)
+    if kind == Record.COMM and misc & Misc.COMM_EXEC:
+        return _Change(pid, pid, of_code=True, of_thread=True)
+    if kind in (Record.FORK, Record.EXIT):
+        return _Change(pid, tid, of_code=pid == tid, of_thread=True)
+    return None

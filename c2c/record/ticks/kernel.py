@@ -8,8 +8,9 @@ from structprof.c2c.kernel.kallsyms import VMLINUX
 from structprof.c2c.kernel.program import KernelProgram, ModuleProgram
 from structprof.c2c.kernel.running import RunningKernel
 from structprof.c2c.perfdata.ticks import Outcome
+from structprof.c2c.record.ticks._cache import Cache
 from structprof.c2c.record.ticks._plans import Plan
-from structprof.c2c.record.ticks.code import BinaryCode, Cache
+from structprof.c2c.record.ticks.code import BinaryCode
 from structprof.c2c.record.ticks.steps import failing
 from structprof.layout.binaries.elf import ElfFile
 
@@ -34,22 +35,22 @@ class KernelCode:
 
     def __init__(self, kernel: RunningKernel) -> None:
         self.plans = Cache(self._plan)
-        self._kernel = kernel
+        self.running = kernel
         self._binaries: dict[str, BinaryCode | None] = {}
 
     @cached_property
     def cpu_offsets(self) -> list[int]:
         """By CPU, what %gs: adds. Empty if that is unknown."""
-        return self._kernel.per_cpu.offsets if self._kernel.per_cpu else []
+        return self.running.per_cpu.offsets if self.running.per_cpu else []
 
     def _plan(self, ip: int) -> Plan:
-        if not self._kernel.has_code:
+        if not self.running.has_code:
             return _UNREADABLE
-        owners = self._kernel.symbols.owners(np.array([ip], np.uint64))
+        owners = self.running.symbols.owners(np.array([ip], np.uint64))
         code = self._code(owners.pop()) if owners else None
         if code is None:
             return _UNREADABLE
-        address = ip - self._kernel.slide
+        address = ip - self.running.slide
         symbol = code.program.symbols.function_at(address)
         if ip in self._idle_section or (symbol and symbol.name in _IDLE_FUNCTIONS):
             return _IDLE
@@ -63,7 +64,7 @@ class KernelCode:
         return self._binaries[module]
 
     def _program(self, module: str) -> KernelProgram | None:
-        image = self._kernel.image(module)
+        image = self.running.image(module)
         if image is None or not image.code:
             return None
         elf = ElfFile(memoryview(image._replace(btf=b"").pack()), module or "the kernel")
@@ -71,9 +72,9 @@ class KernelCode:
             return KernelProgram(elf)
         kernel = self._code(VMLINUX)
         base = kernel.program if kernel and isinstance(kernel.program, KernelProgram) else None
-        return ModuleProgram(elf, None, base, self._kernel.slide)
+        return ModuleProgram(elf, None, base, self.running.slide)
 
     @cached_property
     def _idle_section(self) -> range:
-        start, end = map(self._kernel.symbols.address_of, _IDLE_SECTION)
+        start, end = map(self.running.symbols.address_of, _IDLE_SECTION)
         return range(start or 0, end or 0)

@@ -5,11 +5,12 @@ instructions around it are run on symbols, and each address is solved from what 
 memory hold at the tick. Branches are solved alike, to tell which way the thread came and will go.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 from structprof.c2c.perfdata.ticks import Flag, Outcome
 from structprof.c2c.record.ticks import routes
-from structprof.c2c.record.ticks.solver import Solver
+from structprof.c2c.record.ticks.solver import INPUTS, Solver
 from structprof.c2c.record.ticks.steps import FLAGS, Action, Formula, Step, Way, failing
 from structprof.layout.machine.graph import Graph
 from structprof.layout.machine.instruction import (
@@ -24,6 +25,8 @@ from structprof.layout.machine.instruction import (
 from structprof.layout.machine.symbolic import Atom, Linear, Origin, State, evaluate, execute
 
 _MOST_ACCESSES = 6
+_AT_ENTRY = [Linear.of(Atom(Origin.ENTRY, detail=register)) for register in range(32)]
+_FLAGS_AT_TICK = Formula(0, ((FLAGS, 1),))
 
 
 class _Access(NamedTuple):
@@ -60,7 +63,9 @@ def plan(graph: Graph, ip: int, stack_registers: set[int]) -> tuple[list[Step], 
     if certain.slowest is not None and not certain.slowest.own_stack:
         return certain.steps(Outcome.NO_ACCESS), []
     options = routes.routes_behind(graph, behind, ip)
-    runs = [_Run(graph, route.behind, ahead, stack_registers) for route in options]
+    runs = []
+    if any(_leaves_stack(graph, route.behind, stack_registers) for route in options):
+        runs = [_Run(graph, route.behind, ahead, stack_registers) for route in options]
     if not any(run.slowest and not run.slowest.own_stack for run in runs):
         return certain.steps(Outcome.NO_ACCESS), []
     ways = [
@@ -68,6 +73,28 @@ def plan(graph: Graph, ip: int, stack_registers: set[int]) -> tuple[list[Step], 
         for run, route in zip(runs, options, strict=True)
     ]
     return certain.steps(Outcome.WHICH_PATH), ways
+
+
+def _leaves_stack(graph: Graph, behind: list[Outline], stack_registers: set[int]) -> bool:
+    """Whether the tick may have waited for other memory. It costs far less than a run."""
+    operands = (graph.effects(instruction).memory for instruction in behind[-routes.SKID :])
+    return any(one and not _is_on_stack(one, stack_registers) for one in operands)
+
+
+def _is_on_stack(operand: Operand, stack_registers: set[int]) -> bool:
+    return operand.address is not None and operand.address.base in stack_registers
+
+
+def _is_thread_header(operand: Operand) -> bool:
+    """On x86 it follows the thread's variables, and holds the stack's canary."""
+    parts = operand.in_segment if operand.is_thread_local else None
+    return parts is not None and not parts.registers and parts.offset >= 0
+
+
+@cache
+def _flags_of(reads: bool, writes: bool, locked: bool, own_stack: bool, per_cpu: bool) -> Flag:
+    flags = Flag.READS * reads | Flag.WRITES * writes | Flag.LOCKED * locked
+    return Flag(flags | Flag.OWN_STACK * own_stack | Flag.PER_CPU * per_cpu)
 
 
 class _Run:
@@ -81,9 +108,11 @@ class _Run:
         self._solver = Solver()
         self._accesses: list[_Access] = []
         self._branches: list[_Branch] = []
-        self._state: State = {
-            one: Linear.of(Atom(Origin.ENTRY, detail=one)) for one in graph.machine.registers
-        }
+        # Most registers are the same at the tick, and those need no solving.
+        self._state: State = {register: INPUTS[register] for register in graph.machine.registers}
+        for instruction in behind:
+            for register in graph.effects(instruction).written:
+                self._state[register] = _AT_ENTRY[register]
         self._flags = self._flags_at_tick = _Flags(-len(behind) - 1)
         route = behind + ahead
         for place, instruction in enumerate(route):
@@ -106,24 +135,27 @@ class _Run:
         """The first ACCESS among them is the one to charge, or stands for `otherwise`."""
         first = self._access(self.slowest) if self.slowest else failing(otherwise)
         taken = {self.slowest.instruction} if self.slowest and first.first else set()
-        others = []
+        others: list[tuple[float, Step]] = []
         for access in sorted(self._accesses, key=lambda one: abs(one.distance)):
+            if len(others) == _MOST_ACCESSES - 1:
+                break
             wanted = not access.own_stack and access.instruction not in taken
             if wanted and (step := self._access(access)).first is not None:
                 taken.add(access.instruction)
                 others.append((access.distance, step))
-        ordered = others[: _MOST_ACCESSES - 1]
-        tests = [(branch.distance + 0.5, self._test(branch)) for branch in self._branches]
-        rest = [step for _, step in sorted([*ordered, *tests], key=lambda pair: pair[0])]
+        last = max([0, *(distance for distance, _ in others)])
+        branches = [branch for branch in self._branches if branch.distance < last]
+        tests = [(branch.distance + 0.5, self._test(branch)) for branch in branches]
+        rest = [step for _, step in sorted([*others, *tests], key=lambda pair: pair[0])]
         return [*self._solver.steps, first, *rest]
 
     def _take_tick(self) -> None:
         self._flags_at_tick = self._flags
         for location, value in self._state.items():  # registers come first
-            if isinstance(location, int):
-                self._solver.give(value, location)
-            else:
+            if not isinstance(location, int):
                 self._solver.give_memory(location, value)
+            elif value is not INPUTS[location]:
+                self._solver.give(value, location)
 
     def _compare(self, effects: Effects, distance: int) -> _Flags:
         if (comparison := effects.compares) is None:
@@ -142,12 +174,14 @@ class _Run:
         state = self._state
         parts = effects.memory.address if effects.memory else None
         base = None if parts is None or parts.base is None else evaluate(state, Sum(parts.base))
-        followed = set(state)
+        followed = set(state) if distance >= 0 and effects.loads else set()
         # A loop can run an instruction twice, so its results go by distance, not by address.
         address = execute(state, distance, effects, lambda _: True)
         if effects.memory is None:
             return
-        own_stack = parts is not None and parts.base in self._stack_registers
+        own_stack = _is_on_stack(effects.memory, self._stack_registers)
+        if _is_thread_header(effects.memory):
+            address = None
         self._accesses.append(
             _Access(instruction.address, distance, effects.memory, address, base, own_stack)
         )
@@ -165,25 +199,18 @@ class _Run:
         if flags.comparison and left and right:
             width, is_mask = flags.comparison.bits // 8, flags.comparison.is_mask
             return step._replace(first=left, second=right, width=width, is_mask=is_mask)
-        return (
-            step._replace(first=Formula(0, ((FLAGS, 1),))) if flags is self._flags_at_tick else step
-        )
+        return step._replace(first=_FLAGS_AT_TICK) if flags is self._flags_at_tick else step
 
     def _access(self, access: _Access) -> Step:
         operand = access.operand
-        flags = (
-            Flag.READS * operand.reads
-            | Flag.WRITES * operand.writes
-            | Flag.LOCKED * operand.locked
-            | Flag.OWN_STACK * access.own_stack
-            | Flag.PER_CPU * bool(operand.in_segment and operand.address)
-        )
+        per_cpu = bool(operand.in_segment and operand.address)
+        flags = _flags_of(operand.reads, operand.writes, operand.locked, access.own_stack, per_cpu)
         return Step(
             Action.ACCESS,
             self._solver.formula(access.address),
             self._solver.formula(access.base),
             ip_offset=access.instruction - self._ip,
             width=operand.width,
-            flags=Flag(flags),
+            flags=flags,
             failure=Outcome.THREAD_LOCAL if operand.is_thread_local else Outcome.OVERWRITTEN,
         )

@@ -2,14 +2,23 @@
 
 from structprof.c2c.record.ticks.steps import (
     FIRST_TEMPORARY,
+    LARGEST_FACTOR,
     MOST_INPUTS,
     MOST_TERMS,
+    THREAD_POINTER,
     Action,
     Formula,
     Step,
 )
 from structprof.layout.machine.instruction import IMAGE, Extend
-from structprof.layout.machine.symbolic import IMAGE_BASE, Atom, Linear, Origin
+from structprof.layout.machine.symbolic import Atom, Linear, Origin
+
+INPUTS = [Linear.of(Atom(Origin.KNOWN, number)) for number in range(MOST_INPUTS)]
+
+_KNOWN = (Origin.KNOWN, Origin.IMAGE)
+# The thread pointer cannot always be had, so it is an input only where registers do not give it.
+_INPUT_OF = {Origin.IMAGE: IMAGE, Origin.THREAD: THREAD_POINTER}
+_EXTENDED = Origin.EXTENDED
 
 
 class Solver:
@@ -21,12 +30,11 @@ class Solver:
         self._equations: dict[Atom, list[tuple[int, int, Linear]]] = {}
         self._count = 0
         self._next_input = FIRST_TEMPORARY
-        self.give(IMAGE_BASE, IMAGE)
 
     def give(self, value: Linear, number: int) -> None:
         """Say that the input of this number holds `value`."""
-        zero = self._reduce(value.plus(Linear.of(Atom(Origin.KNOWN, number)), -1))
-        unknown = [term for term in zero.terms if term[0].origin is not Origin.KNOWN]
+        zero = self._reduce(value).plus(INPUTS[number], -1)
+        unknown = [term for term in zero.terms if term[0].origin not in _KNOWN]
         if unknown:
             pivot, factor = unknown[0] if len(unknown) == 1 else min(unknown, key=_plainness)
             self._count += 1
@@ -46,17 +54,23 @@ class Solver:
     def formula(self, value: Linear | None) -> Formula | None:
         if value is None:
             return None
-        for atom, _ in self._reduce(value).terms:
-            if atom.origin is Origin.EXTENDED and isinstance(atom.detail, tuple):
+        reduced, count = self._reduce(value), self._count
+        for atom, _ in reduced.terms:
+            if atom.origin is _EXTENDED and isinstance(atom.detail, tuple):
                 whole, extend = atom.detail
                 if (source := self.formula(whole)) is not None:
                     signed = extend is Extend.SIGNED_32
                     action = Action.SIGN_EXTEND if signed else Action.ZERO_EXTEND
                     self._compute(action, source, Linear.of(atom))
-        terms, constant = self._reduce(value)
-        if len(terms) > MOST_TERMS or any(atom.origin is not Origin.KNOWN for atom, _ in terms):
-            return None
-        return Formula(constant, tuple((atom.address, factor) for atom, factor in terms))
+        if self._count != count:
+            reduced = self._reduce(value)
+        terms = []
+        for atom, factor in reduced.terms:
+            number = atom.address if atom.origin is _KNOWN[0] else _INPUT_OF.get(atom.origin)
+            if number is None or abs(factor) > LARGEST_FACTOR:
+                return None
+            terms.append((number, factor))
+        return Formula(reduced.constant, tuple(terms)) if len(terms) <= MOST_TERMS else None
 
     def _compute(self, action: Action, source: Formula, value: Linear) -> None:
         if self._next_input < MOST_INPUTS:

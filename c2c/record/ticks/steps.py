@@ -6,12 +6,14 @@ from typing import NamedTuple
 from structprof.c2c.perfdata.ticks import Flag, Outcome
 from structprof.layout.machine.instruction import IMAGE, Condition, Relation
 
-# A formula's inputs are the registers by DWARF number, the load bias, x86's flags, and then what
-# steps compute.
+# A formula's inputs are the registers by DWARF number, the load bias, x86's flags and the base of
+# its %fs, and then what steps compute.
 FLAGS = IMAGE + 1
-FIRST_TEMPORARY = FLAGS + 1
+THREAD_POINTER = FLAGS + 1
+FIRST_TEMPORARY = THREAD_POINTER + 1
 MOST_INPUTS = 64
 MOST_TERMS = 4
+LARGEST_FACTOR = (1 << 31) - 1
 
 
 class Action(IntEnum):

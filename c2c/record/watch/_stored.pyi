@@ -1,6 +1,6 @@
-from collections.abc import Container
+from structprof.c2c.record.ticks._cache import Cache
 
 def find_accesses(
-    records: bytearray, ids: Container[int], access_size: int
-) -> list[tuple[int, int, int]]:
-    """For each tick in user code: where it starts, where its accesses do, and how many they are."""
+    records: memoryview, is_tick: Cache[bool], outcomes: int, most_ticks: int
+) -> bytearray:
+    """A row for each access in user space whose outcome's bit is set. -1 ticks means all."""

@@ -1,41 +1,34 @@
-"""A round of decoded ticks, as columns that can be amended."""
+"""A round of decoded ticks, whose accesses can be looked at and amended."""
 
-from collections.abc import Container
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from structprof.c2c.perfdata.ticks import ACCESS
+from structprof.c2c.perfdata.ticks import ACCESS, Outcome
+from structprof.c2c.record.ticks._cache import Cache
 from structprof.c2c.record.watch._stored import find_accesses
 
-# The start of a stored tick, as ticks/decoder.py's STORED_SAMPLE_TYPE makes it.
-_HEAD = np.dtype(
-    {
-        "names": ["ip", "pid", "tid", "time", "cpu"],
-        "formats": ["<u8", "<i4", "<i4", "<u8", "<i4"],
-        "offsets": [16, 24, 28, 32, 48],
-    }
+Rows = NDArray[np.void]
+
+_ROW = np.dtype(
+    [
+        *ACCESS.descr,
+        *[("ip", "<u8"), ("pid", "<i4"), ("tid", "<i4"), ("time", "<u8")],  # of its tick
+        ("place", "<i8"),  # in the records
+        ("is_first", "<u8"),  # and so the one that is charged
+    ]
 )
 
 
 class Round:
-    """A row for each access: `ticks` holds its sample, and `first` marks the charged ones."""
+    def __init__(self, records: memoryview, is_tick: "Cache[bool]") -> None:
+        self._records = records
+        self._is_tick = is_tick
 
-    def __init__(self, records: bytes, ids: Container[int]) -> None:
-        self.records = bytearray(records)
-        found = np.array(find_accesses(self.records, ids, ACCESS.itemsize), np.int64)
-        starts, places, counts = found.reshape(-1, 3).T
-        number = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-        self._places = np.repeat(places, counts) + number * ACCESS.itemsize
-        self.first = number == 0
-        self.ticks = self._gather(np.repeat(starts, counts), _HEAD)
-        self.accesses = self._gather(self._places, ACCESS)
+    def accesses(self, outcomes: Iterable[Outcome] = Outcome, most_ticks: int = -1) -> Rows:
+        wanted = sum(1 << outcome for outcome in outcomes)
+        return np.frombuffer(find_accesses(self._records, self._is_tick, wanted, most_ticks), _ROW)
 
-    def amend(self, row: int, access: NDArray[np.void]) -> None:
-        place = self._places[row]
-        self.records[place : place + ACCESS.itemsize] = access.tobytes()
-
-    def _gather(self, places: NDArray[np.int64], kind: np.dtype[np.void]) -> NDArray[np.void]:
-        data = np.frombuffer(self.records, np.uint8)
-        rows: NDArray[np.void] = data[places[:, None] + np.arange(kind.itemsize)].view(kind)
-        return rows.ravel()
+    def amend(self, place: int, access: bytes) -> None:
+        self._records[place : place + ACCESS.itemsize] = access

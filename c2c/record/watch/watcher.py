@@ -3,16 +3,17 @@
 import platform
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from structprof.c2c.perfdata import watched
 from structprof.c2c.perfdata.ticks import ACCESS, Flag, Outcome
 from structprof.c2c.record.kernel import Kernel
+from structprof.c2c.record.ticks._cache import Cache
 from structprof.c2c.record.watch.points import MOST_HITS, MOST_POINTS, Hit, Point, Watched, watch
 from structprof.c2c.record.watch.rounds import Round
 from structprof.c2c.record.watch.suspects import LOST, Suspect, suspects
@@ -52,11 +53,11 @@ class Watcher:
         self,
         graph_at: Callable[[int, int], tuple[Graph, int] | None],
         kernel: Kernel,
-        ids: Container[int],
+        is_tick: "Cache[bool]",
     ) -> None:
         self._graph_at = graph_at
         self._kernel = kernel
-        self._ids = ids
+        self._is_tick = is_tick
         self._traps_after = platform.machine() == "x86_64"
         self._sightings: list[watched.Sighting] = []
         self._confirmations: Counter[tuple[int, int]] = Counter()
@@ -64,31 +65,30 @@ class Watcher:
         self._found: list[_Found] = []
         self._failures = 0
 
-    def review(self, records: bytes) -> bytes:
-        """Take decoded records, and return them with the lost addresses that could be found."""
+    def review(self, records: memoryview) -> None:
+        """Take decoded records, and write into them the lost addresses that could be found."""
         if self._failures == _MOST_FAILURES:
-            return records
-        round_ = Round(records, self._ids)
+            return
+        round_ = Round(records, self._is_tick)
         try:
-            for suspect in islice(filter(self._is_due, suspects(round_)), _SUSPECTS_A_ROUND):
+            for suspect in islice(suspects(round_, self._is_due), _SUSPECTS_A_ROUND):
                 (self._search if suspect.is_search else self._confirm)(suspect)
                 self._failures = 0
         except OSError as error:
             self._failures += 1
             if self._failures == _MOST_FAILURES:
                 warn(f"no watchpoints to confirm findings with ({error.strerror}); see --no-watch")
-        self._restore(round_)
-        return bytes(round_.records)
+        if self._found:
+            self._restore(round_)
 
     def blobs(self) -> dict[str, bytes]:
         return {watched.BLOB: watched.pack(self._sightings)} if self._sightings else {}
 
-    def _is_due(self, suspect: Suspect) -> bool:
-        line = suspect.pid, suspect.line
-        if suspect.is_search:
-            return suspect.time - self._searched.get(line, 0) > _SEARCH_NANOSECONDS
+    def _is_due(self, pid: int, line: int, time: int, is_search: bool) -> bool:
+        if is_search:
+            return time - self._searched.get((pid, line), 0) > _SEARCH_NANOSECONDS
         has_room = len(self._sightings) < _MOST_SIGHTINGS
-        return has_room and self._confirmations[line] < _CONFIRMATIONS_A_LINE
+        return has_room and self._confirmations[pid, line] < _CONFIRMATIONS_A_LINE
 
     def _confirm(self, suspect: Suspect) -> None:
         self._confirmations[suspect.pid, suspect.line] += 1
@@ -143,20 +143,20 @@ class Watcher:
         return _Instruction(start, end, operand) if operand and is_at_hit else None
 
     def _restore(self, round_: Round) -> None:
-        ticks, accesses = round_.ticks, round_.accesses
-        if len(ticks):
-            oldest = int(ticks["time"].min()) - _VALID_NANOSECONDS
+        lost = round_.accesses(LOST)
+        if len(lost):
+            oldest = int(lost["time"].min()) - _VALID_NANOSECONDS
             self._found = [found for found in self._found if found.time > oldest]
         # A lost access is known by its instruction; one on an unknown path, by where it ends.
         by_place: dict[tuple[int, int, int], list[_Found]] = defaultdict(list)
         for found in self._found:
             by_place[Outcome.OVERWRITTEN, found.tid, found.instruction.start].append(found)
             by_place[Outcome.WHICH_PATH, found.tid, found.instruction.end].append(found)
-        for row in np.flatnonzero(np.isin(accesses["outcome"], LOST)).tolist() if by_place else ():
-            ip, access = int(ticks["ip"][row]), accesses[row]
-            place = int(access["outcome"]), int(ticks["tid"][row]), ip + int(access["ip_offset"])
-            if choices := by_place.get(place):
-                round_.amend(row, _access(choices[row % len(choices)], ip))
+        lost = lost[np.isin(lost["tid"], [found.tid for found in self._found])]
+        rows = lost[["outcome", "tid", "ip", "ip_offset", "place"]].tolist()
+        for number, (outcome, tid, ip, ip_offset, place) in enumerate(rows):
+            if choices := by_place.get((outcome, tid, ip + ip_offset)):
+                round_.amend(place, _access(choices[number % len(choices)], ip))
 
 
 def _in_quick_succession(hits: list[Hit]) -> Iterator[Hit]:
@@ -167,12 +167,13 @@ def _in_quick_succession(hits: list[Hit]) -> Iterator[Hit]:
             yield hit
 
 
-def _access(found: _Found, ip: int) -> NDArray[np.void]:
+@lru_cache(256)
+def _access(found: _Found, ip: int) -> bytes:
     operand = found.instruction.operand
     flags = Flag.REMEMBERED | Flag.READS * operand.reads | Flag.WRITES * operand.writes
     flags |= Flag.LOCKED * operand.locked
-    ip_offset = found.instruction.start - ip
-    return np.array((found.address, 0, ip_offset, operand.width, flags, Outcome.DECODED), ACCESS)
+    fields = found.address, 0, found.instruction.start - ip, operand.width, flags, Outcome.DECODED
+    return np.array(fields, ACCESS).tobytes()
 
 
 def _is_silent(seen: Watched, stores: list[Hit]) -> bool:

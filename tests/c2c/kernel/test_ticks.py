@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from structprof.c2c.kernel.program import KernelProgram
-from structprof.c2c.kernel.running import RunningKernel
 from structprof.c2c.perfdata import ticks
 from structprof.c2c.perfdata.abi import Misc, Record
 from structprof.c2c.perfdata.ticks import Flag, Outcome
 from structprof.c2c.record.ticks.decoder import TickDecoder, register_mask
+from structprof.c2c.record.ticks.kernel import KernelCode
+from structprof.c2c.record.ticks.known import KnownCode
 from structprof.layout.binaries.elf import ElfFile
 from tests.c2c.kernel.pretend import SLIDE, address_of
 
@@ -20,7 +21,9 @@ _POINTER = 0xFFFF888001234500
 
 @pytest.fixture(scope="module")
 def decoder(pretender):
-    return TickDecoder([1], kernel=pretender.kernel)
+    code = KnownCode()
+    code.kernel = KernelCode(pretender.kernel)
+    return TickDecoder([1], code)
 
 
 def decode(decoder, ip, value=_POINTER, callers=()):
@@ -103,6 +106,6 @@ def test_code_that_may_not_be_the_running_one_is_not_used(
     else:
         (tmp_path / "kallsyms").write_text(f"{0:016x} T _stext\n{0:016x} T fput\n")
         proc = tmp_path
-    decoder = TickDecoder([1], kernel=RunningKernel(proc, sysfs))
+    decoder = TickDecoder([1], KnownCode(proc, sysfs))
 
     assert decode(decoder, address_of("fput"))[1]["outcome"].tolist() == [Outcome.KERNEL]

@@ -1,0 +1,40 @@
+from libc.stdint cimport int32_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+cdef extern from * nogil:
+    """
+    #define acquire(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)
+    #define release(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
+    """
+    void prefetch "__builtin_prefetch"(const void *)
+    uint64_t acquire(const uint64_t *word)
+    void release(uint64_t *word, uint64_t value)
+
+cdef struct Header:
+    uint32_t type
+    uint16_t misc
+    uint16_t size
+
+# How a sample of every event that we open begins.
+cdef struct SampleStart:
+    Header header
+    uint64_t identifier
+    uint64_t ip
+    int32_t pid
+    int32_t tid
+    uint64_t time
+
+cdef enum:
+    SAMPLE = 9
+    CPUMODE = 7
+    KERNEL_MODE = 1
+    USER_MODE = 2
+
+
+cdef inline bint read_sample(
+    SampleStart *sample, const Header *header, const void *record
+) noexcept nogil:
+    if header.type != SAMPLE or header.size < sizeof(SampleStart):
+        return False
+    memcpy(sample, record, sizeof(SampleStart))
+    return True

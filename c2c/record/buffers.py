@@ -1,0 +1,21 @@
+"""Memory for rounds, used again: fresh pages would cost more than decoding what they hold."""
+
+import weakref
+from collections import deque
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Buffers:
+    def __init__(self) -> None:
+        self._spare: deque[NDArray[np.uint8]] = deque(maxlen=2)
+
+    def take(self, size: int) -> memoryview:
+        """It holds anything, and comes back once nothing refers to it."""
+        block = self._spare.pop() if self._spare else None
+        if block is None or not size <= len(block) <= 2 * size:
+            block = np.empty(size + size // 4, np.uint8)
+        part = block[:size]
+        weakref.finalize(part, self._spare.append, block)
+        return part.data

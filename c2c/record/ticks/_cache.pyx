@@ -1,0 +1,60 @@
+"""A table that computes what it lacks. Each tick asks several, so a hit makes no Python object."""
+
+cimport cython
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+
+
+@cython.final
+cdef class Cache:
+    def __cinit__(self, compute):
+        self.compute, self.values, self.bits = compute, {}, 3
+        self.grow()
+
+    def __dealloc__(self):
+        PyMem_Free(self.slots)
+
+    def __getitem__(self, key):
+        return self.get(key)
+
+    def __len__(self):
+        return len(self.values)
+
+    def forget(self, uint64_t key):
+        self.find(key).value = NULL
+        self.values.pop(key, None)
+
+    cdef object get(self, uint64_t key):
+        cdef Slot *slot = self.find(key)
+        if slot.value:
+            return <object>slot.value
+        value = self.values[key] = self.compute(key)
+        if 2 * self.used >= <size_t>1 << self.bits:
+            self.grow()
+        slot = self.find(key)
+        self.used += not slot.is_used
+        slot[0] = Slot(key, True, <PyObject *>value)
+        return value
+
+    cdef Slot *home(self, uint64_t key) noexcept:
+        """Where the search for a key starts."""
+        return &self.slots[key * <uint64_t>0x9E3779B97F4A7C15ULL >> (64 - self.bits)]
+
+    cdef Slot *find(self, uint64_t key) noexcept:
+        """The key's slot, or the free one that it would take."""
+        cdef Slot *slot = self.home(key)
+        while slot.is_used and slot.key != key:
+            slot = &self.slots[(slot - self.slots + 1) & ((<size_t>1 << self.bits) - 1)]
+        return slot
+
+    cdef int grow(self) except -1:
+        cdef Slot *old = self.slots
+        cdef size_t at, count = <size_t>1 << self.bits
+        cdef Slot *slots = <Slot *>PyMem_Calloc(2 * count, sizeof(Slot))
+        if not slots:
+            raise MemoryError
+        self.slots, self.bits = slots, self.bits + 1
+        for at in range(count if old else 0):
+            if old[at].is_used:
+                self.find(old[at].key)[0] = old[at]
+        PyMem_Free(old)
+        return 0
