@@ -19,6 +19,7 @@ from structprof.c2c.record.options import Sampling, Target
 from structprof.c2c.record.pipeline import Pipeline
 from structprof.c2c.record.session import ROUND_SECONDS, allow_all_descriptors
 from structprof.c2c.record.store import Store
+from structprof.c2c.record.ticks.known import KnownCode
 from structprof.c2c.resolve.instructions import Instructions
 from structprof.c2c.resolve.resolver import Resolver
 from structprof.errors import StructprofError, warn
@@ -70,11 +71,13 @@ def windows(target: Target, sampling: Sampling, seconds: float) -> Iterator[Prof
     for note in plan.notes:
         warn(note)
     allow_all_descriptors()
-    binaries, instructions, is_alive = None, Instructions(), True
+    # What was read of the code outlives a window: a large program takes seconds to decode.
+    code, instructions, binaries = KnownCode(), Instructions(), None
+    is_alive = True
     while is_alive:
         with open(os.memfd_create("structprof-top"), "rb") as memory:
             try:
-                is_alive = _record(target, plan, machine, memory.fileno(), seconds)
+                is_alive = _record(target, plan, machine, code, memory.fileno(), seconds)
             except StructprofError:
                 if binaries is None or not _has_ended(target):
                     raise
@@ -85,7 +88,9 @@ def windows(target: Target, sampling: Sampling, seconds: float) -> Iterator[Prof
         yield profile
 
 
-def _record(target: Target, plan: Plan, machine: Machine, descriptor: int, seconds: float) -> bool:
+def _record(
+    target: Target, plan: Plan, machine: Machine, code: KnownCode, descriptor: int, seconds: float
+) -> bool:
     """Returns whether the target is still there."""
     with contextlib.ExitStack() as stack:
         collector = stack.enter_context(contextlib.closing(Collector(machine, plan)))
@@ -93,7 +98,7 @@ def _record(target: Target, plan: Plan, machine: Machine, descriptor: int, secon
         attached = attach(collector, target, machine.proc)
         extras = Extras(plan.backend, unlogged_because="the process was already running")
         store = stack.enter_context(
-            contextlib.closing(Store(descriptor, extras, collector, machine))
+            contextlib.closing(Store(descriptor, extras, collector, machine, code=code))
         )
         pipeline = Pipeline(collector, store, machine)
         if not all(event.attr.exclude_kernel for event in plan.events):

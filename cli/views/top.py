@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from structprof.c2c.live import Hot
-from structprof.c2c.profile.model import Profile
+from structprof.c2c.profile.model import Profile, Status
 from structprof.cli.terminal import plain
 from structprof.cli.views.report import wording
 from structprof.cli.views.report.wording import counted, percent
@@ -16,9 +16,10 @@ def summary(profile: Profile) -> str:
     run = profile.run
     how = ", inferred" if profile.totals.get("shared_lines") is None else ""
     lost = f", {run.lost:,} lost" if run.lost else ""
+    apart = ", seldom at once" if profile.status is Status.NOT_CONCURRENT else ""
     return plain(
         f"{counted(run.samples, 'sample')} ({profile.source}{how}){lost}, "
-        f"{counted(run.threads, 'thread')}; {percent(profile.naming.named)} named by field"
+        f"{counted(run.threads, 'thread')}{apart}; {percent(profile.naming.named)} named by field"
     )
 
 
