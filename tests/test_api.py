@@ -6,8 +6,11 @@ import sys
 import pytest
 
 import structprof
+from tests.c2c.tables.conftest import app, story
 from tests.layout.building import compiled
 from tests.support import ROOT, run
+
+__all__ = ["app", "story"]
 
 PAGE = (ROOT / "docs/python.md").read_text()
 EXAMPLES = re.findall(r"```\w+\n(.*?)```", PAGE, re.S)
@@ -40,3 +43,9 @@ def test_missing_and_ambiguous_names_differ(tmp_path):
         structprof.find_type(types, "item")
     with pytest.raises(structprof.StructprofError, match="did you mean item"):
         structprof.find_type(types, "iten")
+
+
+def test_the_example_of_samples(story, monkeypatch, capsys):
+    monkeypatch.chdir(story.parent)
+    exec(EXAMPLES[3], {})
+    assert capsys.readouterr().out == "sock.sent\n"

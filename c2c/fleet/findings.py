@@ -14,8 +14,11 @@ class Findings:
 
     def add(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
-            known = filter(None, map(self._by_field.get, _keys(finding)))
-            whole = _joined([finding, *{id(one): one for one in known}.values()])
+            found = filter(None, map(self._by_field.get, _keys(finding)))
+            known = {id(one): one for one in found}.values()
+            for key in {key for one in known for key in _keys(one)}:
+                del self._by_field[key]
+            whole = _joined([finding, *known])
             self._by_field.update(dict.fromkeys(_keys(whole), whole))
 
     def ranked(self) -> list[Finding]:
@@ -25,8 +28,14 @@ class Findings:
 
 def _keys(finding: Finding) -> Iterator[Hashable]:
     """What is inferred never joins what is measured."""
-    for party in map(_identity, finding.fields) if finding.fields else [None]:
-        yield finding.verdict, finding.pattern, finding.inferred, party
+    kind = finding.verdict, finding.pattern, finding.inferred
+    if not finding.fields:
+        yield kind
+    for party in finding.fields:
+        # A name with no type, such as [heap]+0x2a0, may be anything in another program or build.
+        accessors = [] if party.type or party.layouts else party.readers + party.writers
+        for function in {one.code.function for one in accessors} or {""}:
+            yield *kind, _identity(party), function
 
 
 def _identity(party: Party) -> Hashable:

@@ -40,23 +40,24 @@ def mark_of(recording: str) -> str:
         return f"{os.fstat(file.fileno()).st_size} {hashlib.sha256(file.read(_START)).hexdigest()}"
 
 
-def start(job: Job) -> subprocess.Popen[bytes]:
-    # -P: the current folder holds the user's files, not modules.
-    command = [sys.executable, "-P", "-m", _WORKER, json.dumps(job)]
-    pipe = subprocess.PIPE
-    return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
+def python_arguments(job: Job) -> list[str]:
+    return ["-P", "-m", _WORKER, json.dumps(job)]  # -P: the user's folder holds no modules of ours
 
 
-def finish(process: subprocess.Popen[bytes]) -> Answer:
-    output, errors = process.communicate()
-    if process.returncode < 0:
-        cause = signal.strsignal(-process.returncode)
-        hint = "; if memory ran out, use fewer workers" * (process.returncode == -signal.SIGKILL)
-        return Answer(f"its analysis was ended by a signal ({cause}){hint}")
-    if process.returncode:
+def answer_of(status: int, output: bytes, errors: bytes) -> Answer:
+    """Given how the job's process ended."""
+    if status < 0:
+        hint = "; if memory ran out, use fewer workers" * (status == -signal.SIGKILL)
+        return Answer(f"its analysis was ended by a signal ({signal.strsignal(-status)}){hint}")
+    if status:
         last = errors.decode(errors="replace").strip().rpartition("\n")[2]
-        return Answer(f"its analysis failed: {last or f'exit status {process.returncode}'}")
-    return msgspec.convert(json.loads(output), Answer)
+        if "No module named" in last:
+            return Answer(f"its worker lacks structprof ({last}); install {__version__} there")
+        return Answer(f"its analysis failed: {last or f'exit status {status}'}")
+    try:
+        return msgspec.convert(json.loads(output), Answer)
+    except (ValueError, msgspec.ValidationError) as error:
+        return Answer(f"its worker's answer cannot be read ({error})")
 
 
 def run_locally(jobs: Sequence[Job], workers: int) -> Generator[tuple[Job, Answer], None, None]:
@@ -66,14 +67,16 @@ def run_locally(jobs: Sequence[Job], workers: int) -> Generator[tuple[Job, Answe
     is_closed = False
 
     def run(job: Job) -> Answer:
+        command, pipe = [sys.executable, *python_arguments(job)], subprocess.PIPE
         with lock:
             if is_closed:
                 return Answer("it was interrupted")
-            running.add(process := start(job))
-        answer = finish(process)
+            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
+            running.add(process)
+        output, errors = process.communicate()
         with lock:
             running.remove(process)
-        return answer
+        return answer_of(process.returncode, output, errors)
 
     with ThreadPoolExecutor(workers) as pool:
         try:
