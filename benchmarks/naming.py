@@ -27,7 +27,7 @@ from structprof.c2c.resolve.accesses import NONE, Accesses
 from structprof.c2c.resolve.fields import Field
 from structprof.c2c.resolve.libraries import is_system_binary
 from structprof.c2c.resolve.resolver import Resolver
-from structprof.c2c.sharing.batch import batch_of
+from structprof.c2c.sharing.batch import is_access
 from structprof.layout.code.program import Program
 from structprof.layout.model import RECORDS, Kind, Type, underlying
 from structprof.layout.records import known_name
@@ -64,8 +64,8 @@ def sampled(resolver: Resolver) -> Iterator[Accesses]:
     """The access that each sample is charged to, if it is outside the thread's own stack."""
     for samples in resolver.recording.batches():
         accesses = resolver.resolve(samples)
-        is_access = batch_of(resolver.recording, samples, accesses).is_access
-        yield accesses[accesses.primary & is_access & ~accesses.own_stack]
+        hit = is_access(samples, accesses)
+        yield accesses[accesses.primary & hit & ~accesses.own_stack]
 
 
 def kind_of(field: Field | None) -> str:

@@ -5,7 +5,6 @@ per-CPU memory through the segment %gs.
 """
 
 from collections.abc import Callable, Container
-from typing import Any
 
 from structprof.c2c.kernel.booted import BootedElf
 from structprof.c2c.kernel.kallsyms import KERNEL_HALF
@@ -13,6 +12,7 @@ from structprof.c2c.kernel.patches import Patches
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.machine.instruction import (
     IMAGE,
+    MOST_ENCODINGS,
     Effects,
     Flow,
     Machine,
@@ -24,6 +24,8 @@ from structprof.layout.machine.instruction import (
 # What a file holds in place of a "runtime constant", such as the address of the dentry table.
 _PLACEHOLDER = 0x0123456789ABCDEF
 _LONG_JUMP = 5
+_NO_ADDRESS = 1 << 12  # a number nearer to 0 than this lies outside any kernel
+_CALL = Flow.CALL  # an enum's members are slow to look up
 
 
 class KernelMachine:
@@ -42,21 +44,46 @@ class KernelMachine:
         self._patches = patches
         self._is_hook = is_hook
         self._relocated_by = elf.slide if isinstance(elf, BootedElf) else 0
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._plain, name)
+        self._replaced: Container[int] = patches.replaced if patches else ()
+        self._jumps = patches.jumps if patches else {}
+        self._known: dict[bytes, Effects] = {}  # of code that does the same wherever it lies
+        self.stack_pointer, self.frame_pointer = plain.stack_pointer, plain.frame_pointer
+        self.registers, self.arguments = plain.registers, plain.arguments
+        self.result, self.entry_depth = plain.result, plain.entry_depth
 
     def outline(self, code: bytes, address: int) -> list[Outline]:
-        return [self._as_it_runs(one) for one in self._plain.outline(code, address)]
+        jumps, replaced = self._jumps, self._replaced
+        return [
+            self._as_it_runs(one)
+            if one.target is not None or one.address in jumps or one.address in replaced
+            else one
+            for one in self._plain.outline(code, address)
+        ]
 
     def effects(self, code: bytes, address: int) -> Effects:
-        effects = self._plain.effects(code, address)
+        if address not in self._replaced and (known := self._known.get(code)):
+            return known
+        plain = self._plain.effects(code, address)
         for one in self._plain.outline(code, address)[:1]:
-            if one.flow is Flow.CALL and self._is_hook(one):
+            if one.flow is _CALL and self._is_hook(one):
                 return Effects(sets_flags=True)
             # Paravirtual calls go through a table only until they are patched.
-            if self._patches and (one.flow is Flow.CALL or address in self._patches.replaced):
-                return Effects(assigns=effects.assigns, written=effects.written, sets_flags=True)
+            if self._patches and (one.flow is _CALL or address in self._replaced):
+                return Effects(assigns=plain.assigns, written=plain.written, sets_flags=True)
+            if one.flow is _CALL:
+                return self._effects(plain)
+        sums = [value for _, value in plain.assigns]
+        sums += filter(
+            None, (plain.memory.address, plain.memory.in_segment) if plain.memory else ()
+        )
+        is_plain = not (plain.compares or (plain.memory and plain.memory.in_segment))
+        is_plain &= all(one.base != IMAGE and abs(one.offset) < _NO_ADDRESS for one in sums)
+        effects = plain if is_plain else self._effects(plain)
+        if all(one.base != IMAGE for one in sums) and len(self._known) < MOST_ENCODINGS:
+            self._known[code] = effects
+        return effects
+
+    def _effects(self, effects: Effects) -> Effects:
         assigns = ((register, self._moved(value)) for register, value in effects.assigns)
         sides = effects.compares[:2] if effects.compares else ()
         return effects._replace(
@@ -66,13 +93,13 @@ class KernelMachine:
         )
 
     def _as_it_runs(self, one: Outline) -> Outline:
-        if one.flow is Flow.CALL and self._is_hook(one):
+        if one.flow is _CALL and self._is_hook(one):
             return one._replace(flow=Flow.NEXT, target=None)
-        if self._patches and one.address in self._patches.jumps:
-            return one._replace(flow=Flow.BRANCH, target=self._patches.jumps[one.address])
-        if self._patches and one.address in self._patches.replaced:
+        if one.address in self._jumps:
+            return one._replace(flow=Flow.BRANCH, target=self._jumps[one.address])
+        if one.address in self._replaced:
             return one._replace(flow=Flow.CALL, target=None)  # nothing is decoded across a call
-        if self._elf.is_relocatable and one.target == one.end >= one.address + _LONG_JUMP:
+        if one.target == one.end >= one.address + _LONG_JUMP and self._elf.is_relocatable:
             return one._replace(target=None)  # it leaves its section, and is not linked yet
         return one
 
@@ -115,8 +142,8 @@ class TypingMachine(KernelMachine):
         super().__init__(plain, elf, patches, is_hook)
         self._cpu_offsets = cpu_offsets
 
-    def effects(self, code: bytes, address: int) -> Effects:
-        effects = super().effects(code, address)
+    def _effects(self, effects: Effects) -> Effects:
+        effects = super()._effects(effects)
         memory = effects.memory
         if memory is None or memory.address is None or memory.width != 8:
             return effects

@@ -1,11 +1,11 @@
 """The places where a kernel's code, once booted, is not what its file holds."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
 
 from structprof.layout.binaries.elf import ElfFile
-from structprof.layout.binaries.intervals import Coverage
 from structprof.layout.binaries.symbols import label_address
 
 JUMP_LABELS = ("__start___jump_table", "__stop___jump_table")
@@ -19,7 +19,7 @@ _ALTERNATIVE_SHAPES = ((14, 12), (12, 10), (13, 10))
 
 class Patches(NamedTuple):
     jumps: dict[int, int]  # each static branch, a jump or a no-op by turns, and its target
-    replaced: Coverage  # the code that depends on the CPU's features
+    replaced: Container[int]  # the code that depends on the CPU's features
 
 
 def read_patches(elf: ElfFile) -> Patches | None:
@@ -28,7 +28,7 @@ def read_patches(elf: ElfFile) -> Patches | None:
     if jumps is None or alternatives is None:
         return None
     pairs = zip(_pointers(*jumps, _JUMP_ENTRY), _pointers(*jumps, _JUMP_ENTRY, 4), strict=True)
-    return Patches(dict(pairs), Coverage(_replaced(elf, *alternatives)))
+    return Patches(dict(pairs), _replaced(elf, *alternatives))
 
 
 def _table(elf: ElfFile, labels: tuple[str, str]) -> tuple[int, bytes] | None:
@@ -36,14 +36,15 @@ def _table(elf: ElfFile, labels: tuple[str, str]) -> tuple[int, bytes] | None:
     return None if start is None or end is None else (start, elf.read(start, end - start))
 
 
-def _replaced(elf: ElfFile, address: int, table: bytes) -> list[tuple[int, int]]:
+def _replaced(elf: ElfFile, address: int, table: bytes) -> Container[int]:
     """Only the right shape makes most entries point at code. The rest are for freed code."""
     for size, length_at in _ALTERNATIVE_SHAPES:
         if len(table) % size == 0:
             starts = _pointers(address, table, size)
             if 2 * sum(map(elf.is_code, starts)) >= len(starts):
-                return [(at, at + n) for at, n in zip(starts, table[length_at::size], strict=True)]
-    return [(0, 1 << 64)]  # any instruction may be another
+                pieces = zip(starts, table[length_at::size], strict=True)
+                return {at for start, length in pieces for at in range(start, start + length)}
+    return range(1 << 64)  # any instruction may be another
 
 
 def _pointers(address: int, table: bytes, entry_size: int, at: int = 0) -> list[int]:

@@ -1,6 +1,6 @@
 """The kernel and its modules as programs: with DWARF if there is any, else with BTF."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 from structprof.btf.table import Btf
 from structprof.c2c.kernel.booted import BootedElf
@@ -20,7 +20,7 @@ from structprof.layout.machine.machines import machine_for
 PER_CPU = ("__per_cpu_start", "__per_cpu_end")
 
 _CPU_OFFSETS = ("this_cpu_off", "__per_cpu_offset")
-_HOOKS = ("__fentry__", "ftrace_caller", "ftrace_regs_caller")
+_HOOKS = ("__fentry__", "ftrace_caller", "ftrace_regs_caller", None)
 _LARGEST_PER_CPU = 1 << 30
 _LATEST_HOOK = 8  # bytes into a function
 
@@ -32,6 +32,7 @@ class KernelProgram(Program):
         """An image has no `search`: at its addresses, no debug file would fit."""
         super().__init__(elf, search)
         self.is_image = search is None
+        self._named = cache(self._name_at)
 
     @cached_property
     def debug_file(self) -> ElfFile | None:
@@ -97,11 +98,17 @@ class KernelProgram(Program):
 
     def _is_hook(self, call: Outline) -> bool:
         """A tracer's trampoline is made at run time, and so has no symbol."""
-        function = self.symbols.function_at(call.address)
-        if not function or call.target is None or call.address > function.address + _LATEST_HOOK:
+        if (
+            call.target is None
+            or (self.imported_by(call) or self._named(call.target)) not in _HOOKS
+        ):
             return False
-        callee = self.symbols.function_at(call.target)
-        return (self.imported_by(call) or (callee and callee.name)) in (*_HOOKS, None)
+        function = self.symbols.function_at(call.address)
+        return function is not None and call.address <= function.address + _LATEST_HOOK
+
+    def _name_at(self, address: int) -> str | None:
+        function = self.symbols.function_at(address)
+        return function and function.name
 
     @cached_property
     def _plain(self) -> Machine | None:

@@ -22,6 +22,15 @@ _WORD = 8
 
 
 @dataclass
+class _Argument:
+    name: str
+    type: Type
+    places: list[Place]
+    inline_depth: int = 0
+    is_parameter: bool = True
+
+
+@dataclass(eq=False)
 class BtfFunction:
     """A function whose only known variables are its arguments, as it is entered."""
 
@@ -100,9 +109,7 @@ class Prototypes:
         for (name, type_), register in zip(prototype.parameters, self._arguments, strict=False):
             if not 0 < (underlying(type_).size or 0) <= _WORD:
                 return
-            yield Variable(
-                name, type_, 0, True, [Place(entry, entry + 1, PlaceKind.VALUE, register, 0)]
-            )
+            yield _Argument(name, type_, [Place(entry, entry + 1, PlaceKind.VALUE, register, 0)])
 
     def _only(self, ids: list[int]) -> Type | None:
         targets = {self._btf.target(id_) for id_ in ids}

@@ -1,9 +1,11 @@
+# cython: annotation_typing=False
 """What debug info says about the values in one function."""
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,10 +14,17 @@ from structprof.c2c.resolve.paths import pointee, walk
 from structprof.c2c.resolve.roots import Root
 from structprof.layout.code.functions import Function, Variable
 from structprof.layout.code.places import CFA, Place, PlaceKind
-from structprof.layout.machine.instruction import Flow, Machine
+from structprof.layout.machine.instruction import Effects, Flow, Machine
 from structprof.layout.machine.symbolic import FRAME_BASE, Atom, Linear, Origin
 from structprof.layout.machine.values import Step, Values
 from structprof.layout.model import POINTERS, RECORDS, Type, underlying
+
+_Entry = TypeVar("_Entry")
+
+_POINTERS_KEPT = 1 << 14
+_new = tuple.__new__  # thrice as quick as a call of the class
+# An enum's members are slow to look up.
+_CALL, _VALUE, _INDIRECT = Flow.CALL, PlaceKind.VALUE, PlaceKind.INDIRECT
 
 
 class Fact(NamedTuple):
@@ -38,11 +47,16 @@ class Move(NamedTuple):
 
 def pointed_to(holder: Type, offset: int, value: Linear, name: str) -> Fact | None:
     """What `value` points to, if it is the pointer at an offset in `holder`."""
-    target = pointee(holder, offset) if value.terms else None
+    found = _pointer_in(holder, offset, name) if value.size() else None
+    return found and _new(Fact, (value, found[0], None, True, found[1]))
+
+
+@lru_cache(_POINTERS_KEPT)
+def _pointer_in(holder: Type, offset: int, name: str) -> tuple[Root, bool] | None:
+    target = pointee(holder, offset)
     if target is None:
         return None
-    is_array = is_array_pointer(walk(holder, offset)[-1].members)
-    return Fact(value, Root(target, f"*{name}"), is_array=is_array)
+    return Root(target, f"*{name}"), is_array_pointer(walk(holder, offset)[-1].members)
 
 
 class Facts:
@@ -54,45 +68,60 @@ class Facts:
     ) -> None:
         self.values = values
         self._callee_of = callee_of
+        registers = {CFA, *values.graph.machine.registers}
         self._places = [
             (variable, place)
             for variable in (function.variables if function else ())
             for place in variable.places
-            if place.register == CFA or place.register in values.graph.machine.registers
+            if place.register in registers
         ]
         self._starts = np.array([place.start for _, place in self._places], np.uint64)
         self._ends = np.array([place.end for _, place in self._places], np.uint64)
-        self._claims: dict[Atom, list[tuple[Step, Variable, Place]]] = defaultdict(list)
-        self._calls: dict[Atom, list[tuple[Step, int]]] = defaultdict(list)
-        self.moves: dict[Atom, list[Move]] = defaultdict(list)
+        self._has_indirect = False
+        self._claims: dict[Atom, list[tuple[Step, Variable, Place]]] = {}
+        self._passed: dict[Atom, list[tuple[Step, int]]] = {}
+        self._moves: dict[Atom, list[tuple[Step, int]]] = {}
         self._index_places(self._index_steps())
 
-    def at(self, step: Step, value: Linear) -> Iterator[Fact]:
+    def at(self, step: Step, value: Linear) -> list[Fact]:
         """From the variables that have a place at this instruction, and a part in the value."""
+        found = []
         for variable, place in self._placed_at(step):
-            shares = not _base(place, step).terms.isdisjoint(value.terms)
+            shares = _base(place, step).shares_term(value)
             if shares and (fact := self._fact(step, variable, place)):
-                yield fact
+                found.append(fact)
+        return found
 
-    def through(self, move: Move) -> Iterator[Fact]:
+    def through(self, move: Move) -> list[Fact]:
         """From the variables that DWARF says are reached through the pointer that is moved."""
         step = self.values.steps[move.pc]
-        for variable, place in self._placed_at(step):
-            slot = _base(place, step).shifted(place.offset)
-            if place.kind is PlaceKind.INDIRECT and slot == move.address:
-                yield _stored(move.value.shifted(place.beyond), variable, place)
+        return [
+            _stored(move.value.shifted(place.beyond), variable, place)
+            for variable, place in (self._placed_at(step) if self._has_indirect else ())
+            if place.kind is _INDIRECT and _base(place, step).shifted(place.offset) == move.address
+        ]
 
-    def anywhere(self, atom: Atom, is_wanted: Callable[[int], bool]) -> Iterator[Fact]:
+    def moves(self, atom: Atom, is_wanted: Callable[[int], bool]) -> list[Move]:
+        """The loads and stores of the value, at the instructions wanted."""
+        return [
+            Move(step.instruction.address, *step.moved[number])
+            for step, number in self._moves.get(atom, ())
+            if is_wanted(step.instruction.address)
+        ]
+
+    def anywhere(self, atom: Atom, is_wanted: Callable[[int], bool]) -> list[Fact]:
         """From the variables and callees that get the value, at the instructions wanted."""
+        found = []
         for step, variable, place in self._claims.get(atom, ()):
             if is_wanted(step.instruction.address) and (fact := self._fact(step, variable, place)):
-                yield fact
-        for step, register in self._calls.get(atom, ()):
+                found.append(fact)
+        for step, register in self._passed.get(atom, ()):
             callee = self._callee_of(step) if is_wanted(step.instruction.address) else None
             taken = _parameters(callee, self.values.graph.machine).get(register) if callee else None
-            fact = taken and pointed_to(taken.type, 0, step.before[register], taken.name)
+            fact = pointed_to(taken.type, 0, step.before[register], taken.name) if taken else None
             if fact and fact.root.is_record:  # anything may be passed as bytes
-                yield fact
+                found.append(fact)
+        return found
 
     def returner(self, atom: Atom) -> Function | None:
         """The function that returned the value, and nothing beside it."""
@@ -103,53 +132,62 @@ class Facts:
         callee = self._callee_of(step)
         return callee if callee and callee.returns.size == 8 else None
 
-    def _placed_at(self, step: Step) -> Iterator[tuple[Variable, Place]]:
+    def _placed_at(self, step: Step) -> list[tuple[Variable, Place]]:
         pc = np.uint64(step.instruction.address)
-        return map(
-            self._places.__getitem__, np.flatnonzero((self._starts <= pc) & (pc < self._ends))
-        )
+        rows = ((self._starts <= pc) & (pc < self._ends)).nonzero()[0]
+        return [self._places[row] for row in rows.tolist()]
 
     def _fact(self, step: Step, variable: Variable, place: Place) -> Fact | None:
-        value = _base(place, step).shifted(place.offset)
-        if place.kind is PlaceKind.INDIRECT:
+        if place.kind is _INDIRECT:
             return None
-        if place.kind is PlaceKind.VALUE:
+        value = _base(place, step).shifted(place.offset)
+        if place.kind is _VALUE:
             # The register may hold a pointer inside the variable, as with a slice.
             return pointed_to(variable.type, place.piece_offset, value, variable.name)
         fact = _stored(value, variable, place)
         # After `long n = p->count`, gcc may say that n lives in *p.
         return fact if self.values.is_on_stack(value) or fact.root.is_record else None
 
-    def _index_steps(self) -> dict[int | None, list[int]]:
+    def _index_steps(self) -> Mapping[int | None, list[int]]:
         """Also gives the instructions that read each register."""
-        uses: dict[int | None, list[int]] = defaultdict(list)
-        for pc, step in sorted(self.values.steps.items()):
-            for register in _registers_read(step):
-                uses[register].append(pc)
-            for where, what in step.moved:
-                for atom, _ in what.terms:
-                    self.moves[atom].append(Move(pc, where, what))
-            if step.instruction.flow is Flow.CALL:
-                for register in self.values.graph.machine.arguments:
-                    for atom, _ in step.before[register].terms:
-                        self._calls[atom].append((step, register))
+        uses: defaultdict[int | None, list[int]] = defaultdict(list)
+        arguments = self.values.graph.machine.arguments
+        for pc, step in self.values.steps.items():
+            _note_reads(uses, step.effects, pc)
+            for number in range(len(step.moved)):
+                _note(self._moves, step.moved[number][1], (step, number))
+            if step.instruction.flow is _CALL:
+                for register in arguments:
+                    _note(self._passed, step.before[register], (step, register))
         return uses
 
-    def _index_places(self, uses: dict[int | None, list[int]]) -> None:
+    def _index_places(self, uses: Mapping[int | None, list[int]]) -> None:
+        steps, entry = self.values.steps, self.values.graph.entry
         for variable, place in self._places:
-            if place.kind is not PlaceKind.VALUE:
+            if place.kind is not _VALUE:
+                self._has_indirect |= place.kind is _INDIRECT
                 continue
             # A place may be claimed before the register is set; a use of the register is safe.
-            pcs = uses[place.register]
-            pcs = pcs[(first := bisect_left(pcs, place.start)) : first + 1]
-            if variable.is_parameter and not variable.inline_depth:
-                pcs.append(self.values.graph.entry)
-            pcs = [pc for pc in pcs if place.start <= pc < place.end]
+            start, end, readers = place.start, place.end, uses[place.register]
+            first = bisect_left(readers, start)
+            pcs = {readers[first]} if first < len(readers) and readers[first] < end else set()
+            if start <= entry < end and variable.is_parameter and not variable.inline_depth:
+                pcs.add(entry)
             if len(variable.places) > 1:  # each entry of a location list is exact
-                pcs.append(place.start)
-            for step in filter(None, map(self.values.steps.get, set(pcs))):
-                for atom, _ in _base(place, step).terms:
-                    self._claims[atom].append((step, variable, place))
+                pcs.add(start)
+            for pc in pcs:
+                if (step := steps.get(pc)) is not None:
+                    _note(self._claims, _base(place, step), (step, variable, place))
+
+
+def _note(index: dict[Atom, list[_Entry]], value: Linear, entry: _Entry) -> None:
+    """Only an atom that counts once can be a pointer."""
+    if value.atom is not None:
+        index.setdefault(value.atom, []).append(entry)
+        return
+    for atom, factor in value.terms:
+        if factor == 1:
+            index.setdefault(atom, []).append(entry)
 
 
 def _base(place: Place, step: Step) -> Linear:
@@ -164,14 +202,19 @@ def _stored(address: Linear, variable: Variable, place: Place) -> Fact:
     return Fact(address.shifted(-place.piece_offset), root, extent, is_pointed_to=False)
 
 
-def _registers_read(step: Step) -> set[int]:
-    effects = step.effects
+def _note_reads(uses: Mapping[int | None, list[int]], effects: Effects, pc: int) -> None:
+    for register, _ in effects.stores:
+        uses[register].append(pc)
     sums = [parts for _, parts in effects.assigns]
-    if effects.memory and effects.memory.address:
+    if effects.memory is not None and effects.memory.address is not None:
         sums.append(effects.memory.address)
-    return {one for parts in sums for one in parts.registers} | {one for one, _ in effects.stores}
+    for parts in sums:
+        uses[parts.base].append(pc)
+        if parts.indexed is not None:
+            uses[parts.indexed].append(pc)
 
 
+@lru_cache(_POINTERS_KEPT)
 def _parameters(callee: Function, machine: Machine) -> dict[int, Variable]:
     """By the register that passes each."""
     passed = {

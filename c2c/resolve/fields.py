@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -74,6 +75,7 @@ def spell(root: Root, parts: Sequence[Part], *, indices: bool = False) -> str:
     return (type_name or root.variable) + path
 
 
+@lru_cache(1 << 12)
 def holder_name(root: Root, offset: int) -> str:
     """A pointer's name, without the insides of a library's vector or smart pointer."""
     parts = walk(root.type, offset)

@@ -1,7 +1,7 @@
 """Evidence from the instruction: the type of the pointer that it goes through."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from structprof.c2c.resolve.images import CodeAddress
@@ -14,7 +14,7 @@ from structprof.layout.machine.instruction import Flow, Operand, Sum
 from structprof.layout.machine.symbolic import IMAGE_BASE, THREAD_BASE, Linear, Origin, evaluate
 from structprof.layout.machine.values import Step, Values
 
-_CALL_CHAINS_KEPT = 1024
+_PROGRAMS_KEPT, _CALL_CHAINS_KEPT = 256, 1024
 _MOST_SOURCES = 32
 
 NO_VARIABLE = "no variable in the debug info holds the pointer"
@@ -34,7 +34,7 @@ class Typing(NamedTuple):
 
 class Instructions:
     def __init__(self) -> None:
-        self._routines = cache(_routines_of)
+        self._routines = lru_cache(_PROGRAMS_KEPT)(_routines_of)
         self._called = lru_cache(_CALL_CHAINS_KEPT)(self._with_callers)
 
     def typing(self, code: CodeAddress, callers: Sequence[CodeAddress] = ()) -> Typing:

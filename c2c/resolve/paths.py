@@ -79,6 +79,7 @@ def _leaves(type_: Type, offset: int) -> Iterator[Type]:
                 yield leaf.type
 
 
+@lru_cache(_WALKS_KEPT)
 def room(type_: Type) -> int:
     """A type's size, or UNBOUNDED if it ends in a flexible array."""
     last = underlying(type_)
@@ -128,8 +129,9 @@ def _inside(part: Part, offset: int) -> Part | None:
         )
     if holder.kind not in RECORDS or not holder.members:
         return None
-    is_base = bool(part.members) and part.members[0].role in BASES
-    members = [one for one in holder.members if not (is_base and one.role is Role.VIRTUAL_BASE)]
+    members = holder.members
+    if part.members and part.members[0].role in BASES:
+        members = [one for one in members if one.role is not Role.VIRTUAL_BASE]
     found = _covering(members, offset - part.offset, part.size > (holder.size or 0))
     if not found:
         return Part(None, offset, 1, holder)
@@ -145,13 +147,16 @@ def _inside(part: Part, offset: int) -> Part | None:
     return Part(member.type, part.offset + start, size, holder, (member,))
 
 
-def _covering(members: list[Member], offset: int, open_ended: bool) -> list[Member]:
-    found = [member for member in members if member.offset <= offset < member.end]
+def _covering(members: Sequence[Member], offset: int, open_ended: bool) -> list[Member]:
+    low, high = 8 * offset, 8 * offset + 8
+    found = [
+        one for one in members if one.bit_offset < high and low < one.bit_offset + one.bit_size
+    ]
     if len(found) > 1:
         # An empty base, or one whose tail padding is reused, spans bytes that it does not use.
         found = [member for member in found if _uses(member, offset - member.offset)]
     if not found and open_ended and members and offset >= members[-1].offset:
-        return members[-1:]
+        return [members[-1]]
     return found
 
 
@@ -163,7 +168,7 @@ def _uses(member: Member, offset: int, depth: int = 0) -> bool:
     return any(_uses(one, offset - one.offset, depth + 1) for one in inside)
 
 
-def _bit_run(members: list[Member], member: Member) -> list[Member]:
+def _bit_run(members: Sequence[Member], member: Member) -> list[Member]:
     """The bit-fields that share bytes with this one, directly or through others."""
     run = [member]
     for other in [*reversed(members[: members.index(member)]), *members[members.index(member) :]]:

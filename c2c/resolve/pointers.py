@@ -11,7 +11,7 @@ from structprof.c2c.resolve.fields import holder_name
 from structprof.c2c.resolve.roots import is_same
 from structprof.c2c.resolve.targets import AmbiguousError, Target, View, outermost, target_of
 from structprof.layout.code.functions import Function
-from structprof.layout.machine.instruction import Flow
+from structprof.layout.machine.instruction import Flow, signed
 from structprof.layout.machine.symbolic import Atom, Linear, Origin
 from structprof.layout.machine.values import Input
 from structprof.layout.model import POINTERS, underlying
@@ -97,6 +97,9 @@ class Pointers:
 
     def _views(self, value: Linear, facts: Iterable[Fact | None]) -> Iterator[View]:
         for fact in filter(None, dict.fromkeys(facts)):
+            if value.is_beside(fact.start):
+                yield View(fact, signed(value.constant - fact.start.constant), frozenset())
+                continue
             pointers = {term for term in fact.start.terms if term[1] == 1}
             if pointers <= value.terms and (pointers or not fact.start.terms):
                 indices = value.plus(fact.start, -1)
@@ -135,9 +138,8 @@ class Pointers:
 
     def _uses(self, atom: Atom, is_wanted: Callable[[int], bool]) -> Iterator[Fact]:
         yield from self._facts.anywhere(atom, is_wanted)
-        for move in self._facts.moves.get(atom, ()):
-            if is_wanted(move.pc):
-                yield from self._once(move, partial(self._held, move))
+        for move in self._facts.moves(atom, is_wanted):
+            yield from self._once(move, partial(self._held, move))
 
     def _once(self, key: Atom | Move, find: Callable[[], list[Fact]]) -> list[Fact]:
         """Remembers each answer. A question that leads back to itself finds nothing there."""
@@ -227,6 +229,8 @@ def _both(views: list[View], others: list[View]) -> list[View]:
 
 
 def _pointers_in(value: Linear) -> list[Atom]:
+    if value.atom is not None:
+        return [] if value.atom.origin in _ANCHORS else [value.atom]
     atoms = [atom for atom, factor in value.terms if factor == 1 and atom.origin not in _ANCHORS]
     return sorted(atoms, key=lambda atom: (atom.address, atom.origin))
 

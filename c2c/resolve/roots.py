@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 from structprof.c2c.profile.keys import record_key
@@ -11,6 +12,8 @@ from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, SourceLine, Type, 
 from structprof.layout.records import known_name
 
 _VAGUE_NAME = re.compile(r"[*(]*((this|self)\b|__|(std|core|alloc)::)")
+
+_remembered = lru_cache(1 << 14)
 
 
 class Root(NamedTuple):
@@ -43,6 +46,7 @@ class Fit(Enum):
     CLASH = auto()
 
 
+@_remembered
 def fit(outer: Type, inner: Type, offset: int) -> Fit:
     """How an object of type `inner`, at `offset` in one of type `outer`, agrees with it."""
     inner = underlying(inner)
@@ -58,10 +62,13 @@ def fit(outer: Type, inner: Type, offset: int) -> Fit:
 
 def is_same(first: Root, second: Root) -> bool:
     """Whether either's name would do for the other."""
+    if first.type is not second.type and not _same(first.type, second.type):
+        return False
     is_named = first.is_users and bool(known_name(underlying(first.type)))
-    return (is_named or first.variable == second.variable) and _same(first.type, second.type)
+    return is_named or first.variable == second.variable
 
 
+@_remembered
 def _same(first: Type, second: Type) -> bool:
     first, second = underlying(first), underlying(second)
     if first.size != second.size or (first.kind in RECORDS) != (second.kind in RECORDS):
@@ -69,6 +76,7 @@ def _same(first: Type, second: Type) -> bool:
     return first.kind not in RECORDS or record_key(first) == record_key(second)
 
 
+@_remembered
 def _element(type_: Type) -> Type:
     type_ = underlying(type_)
     for _ in range(MAX_DEPTH):

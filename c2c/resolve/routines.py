@@ -1,6 +1,6 @@
 """The functions of one binary, each analysed when it is first asked about."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from structprof.c2c.resolve.facts import Fact, Facts
 from structprof.c2c.resolve.pointers import Pointers
@@ -23,6 +23,7 @@ class Routines:
         self._machine = machine
         self.calls = Calls(program.elf, machine, program.function_range)
         self._thread_locals = ThreadLocals(program, self.calls.linkage)
+        self._own_function = cache(self._find_own_function)
         self._pointers = lru_cache(_FUNCTIONS_KEPT)(self._analyse)
 
     def pointers_at(self, pc: int) -> Pointers | None:
@@ -45,7 +46,7 @@ class Routines:
         rule = self._program.unwind_rule(pc)
         return rule and (rule.cfa_register, rule.cfa_offset)
 
-    def _own_function(self, entry: int) -> Function | None:
+    def _find_own_function(self, entry: int) -> Function | None:
         """None too where the linker folded several into one, whose types may be any of theirs."""
         function = self._program.function_at(entry)
         return function if function and function.entry == entry and not function.is_folded else None

@@ -1,6 +1,7 @@
 """From what is known of a pointer to the object and offset of one address."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from structprof.c2c.resolve.facts import Fact
 from structprof.c2c.resolve.paths import Part, is_empty, walk
 from structprof.c2c.resolve.roots import Fit, Root, fit
 from structprof.layout.machine.symbolic import Atom, Linear, Origin
-from structprof.layout.model import VOID
+from structprof.layout.model import VOID, Type
 
 
 class Target(NamedTuple):
@@ -41,8 +42,10 @@ class AmbiguousError(Exception):
 def target_of(view: View) -> Target | None:
     fact, offset, strides = view
     root, size = fact.root, fact.root.type.size or 0
-    if not fact.is_array and (inside := _inside(view)) is not None:
-        return Target(root, inside, fact.start, is_exact=not strides)
+    if not fact.is_array:
+        inside = _inside(root.type, offset, strides, fact.extent, fact.is_pointed_to)
+        if inside is not None:
+            return Target(root, inside, fact.start, not strides)
     if not fact.is_pointed_to or not size:
         return None
     # A constant offset beyond a record is more often a cast, or what follows a header, than an
@@ -62,7 +65,7 @@ def target_of(view: View) -> Target | None:
 def outermost(targets: list[Target]) -> Target | None:
     """The largest of several objects that hold one address, if each holds the next."""
     best = None
-    for target in sorted(targets, key=_rank):
+    for target in sorted(dict.fromkeys(targets), key=_rank) if len(targets) > 1 else targets:
         if best is None or not best.root.is_record:
             best = target
             continue
@@ -76,25 +79,26 @@ def outermost(targets: list[Target]) -> Target | None:
     return best
 
 
-def _inside(view: View) -> int | None:
+@lru_cache(1 << 14)
+def _inside(
+    type_: Type, offset: int, strides: frozenset[int], extent: range | None, is_pointed_to: bool
+) -> int | None:
     """The offset, if the address stays in the one object."""
-    fact, offset, strides = view
     tried = [offset]
     if strides:
         # `a[i - 1]` starts before its array, perhaps in the last element of another.
-        step, size = min(strides), fact.root.type.size or 1
-        is_last = _array_at(fact, offset, step) != _array_at(fact, offset + step, step)
+        step, size = min(strides), type_.size or 1
+        is_last = _array_at(type_, offset, step) != _array_at(type_, offset + step, step)
         nudged = [offset + step, offset] if is_last else [offset, offset + step]
-        tried = tried if fact.is_pointed_to and step % size == 0 else nudged
+        tried = tried if is_pointed_to and step % size == 0 else nudged
     for at in tried:
-        is_there = fact.extent is None or at in fact.extent
-        if is_there and _reaches_data(walk(fact.root.type, at), strides):
+        if (extent is None or at in extent) and _reaches_data(walk(type_, at), strides):
             return at
     return None
 
 
-def _array_at(fact: Fact, offset: int, stride: int) -> list[int]:
-    return [array.offset for array in _arrays(walk(fact.root.type, offset), stride)]
+def _array_at(type_: Type, offset: int, stride: int) -> list[int]:
+    return [array.offset for array in _arrays(walk(type_, offset), stride)]
 
 
 def _arrays(parts: Sequence[Part], stride: int) -> list[Part]:

@@ -94,6 +94,11 @@ def decode(expression: bytes, unit: Unit) -> list[Location]:
     return locations
 
 
+def may_index(expression: bytes) -> bool:
+    """Whether its meaning may depend on its unit's table of addresses."""
+    return _Op.ADDRX in expression or _Op.GNU_ADDR_INDEX in expression
+
+
 class _Piece:
     """Evaluates one piece, with symbols for the registers."""
 

@@ -1,14 +1,14 @@
 """From an instruction to its unit and its function. Other units stay unread."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.binaries.intervals import Intervals, Range
 from structprof.layout.binaries.names import signature
 from structprof.layout.binaries.symbols import Symbols
+from structprof.layout.code._lists import Lists
 from structprof.layout.code.damage import Damage
 from structprof.layout.code.functions import DwarfFunction, Function
-from structprof.layout.code.lists import code_ranges
 from structprof.layout.code.naming import linkage_name, source_name
 from structprof.layout.model import SourceLine
 from structprof.layout.readers.dwarf._die import Die, Unit
@@ -25,6 +25,7 @@ class FunctionIndex:
         self._dwarf = dwarf
         self._symbols = symbols
         self._damage = damage
+        self._lists = cache(Lists)
         self._by_unit: dict[int, Intervals[Die]] = {}
         self._functions: dict[Die, Function] = {}
 
@@ -43,7 +44,8 @@ class FunctionIndex:
     def _fits_symbol(self, die: Die, pc: int) -> bool:
         """gold leaves a discarded function its offset, which may be another's address."""
         symbol = self._symbols.function_at(pc)
-        return symbol is not None and any(symbol.address == start for start, _ in code_ranges(die))
+        ranges = self._lists(die.unit).ranges(die)
+        return symbol is not None and any(symbol.address == start for start, _ in ranges)
 
     def line_at(self, pc: int) -> SourceLine | None:
         lines = (self._dwarf.lines(unit).find(pc) for unit in self._units.at(pc))
@@ -56,7 +58,8 @@ class FunctionIndex:
         symbol = self._symbols.function_at(ranges[0][0])
         if symbol and name.startswith("_") and name.endswith(f"_{symbol.name}"):
             name = symbol.name
-        return DwarfFunction(name, ranges, die, self._dwarf, self._damage, self._is_folded)
+        lists = self._lists(die.unit)
+        return DwarfFunction(name, ranges, die, self._dwarf, lists, self._damage, self._is_folded)
 
     @cached_property
     def _units(self) -> Intervals[Unit]:
@@ -77,7 +80,7 @@ class FunctionIndex:
         return self._by_unit[unit.offset]
 
     def _live_ranges(self, die: Die) -> list[Range]:
-        return [piece for piece in code_ranges(die) if self._elf.is_code(piece[0])]
+        return [piece for piece in self._lists(die.unit).ranges(die) if self._elf.is_code(piece[0])]
 
     def _is_folded(self, die: Die, entry: int) -> bool:
         """Folded functions are symbols at one address, but so are mere aliases of a function."""

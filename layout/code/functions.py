@@ -1,12 +1,12 @@
 """One compiled function: its variables, and the functions inlined into it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from structprof.layout.binaries.intervals import Intervals, Range
+from structprof.layout.code._lists import Lists
 from structprof.layout.code.damage import Damage
-from structprof.layout.code.lists import code_ranges
 from structprof.layout.code.locations import PlaceReader
 from structprof.layout.code.naming import source_name
 from structprof.layout.code.places import Place
@@ -16,6 +16,7 @@ from structprof.layout.readers.dwarf.constants import At, Tag
 from structprof.layout.readers.dwarf.reader import Dwarf
 
 _BLOCKS = (Tag.LEXICAL_BLOCK, Tag.GNU_FORMAL_PARAMETER_PACK)
+_VARIABLES = (Tag.VARIABLE, Tag.FORMAL_PARAMETER)
 
 NO_LINE = SourceLine("", 0)
 
@@ -26,15 +27,19 @@ class Frame(NamedTuple):
     line: int  # 0 if unknown
 
 
-class Variable(NamedTuple):
-    name: str
-    type: Type
+class Variable(Protocol):
     inline_depth: int  # 0 for the function's own
     is_parameter: bool
     places: list[Place]
 
+    @property
+    def name(self) -> str: ...
 
-class Function(Protocol):
+    @property
+    def type(self) -> Type: ...
+
+
+class Function(Hashable, Protocol):
     name: str
     ranges: list[Range]
     entry: int
@@ -58,11 +63,32 @@ class Function(Protocol):
         """Innermost first. `line` is that of the instruction."""
 
 
+class _DwarfVariable:
+    """Few of a function's variables are ever asked for their names and types."""
+
+    name: str
+    type: Type
+
+    def __init__(
+        self, die: Die, function: "DwarfFunction", depth: int, places: list[Place]
+    ) -> None:
+        self._die = die
+        self._function = function
+        self.inline_depth = depth
+        self.is_parameter = die.tag == Tag.FORMAL_PARAMETER
+        self.places = places
+
+    def __getattr__(self, wanted: str) -> object:
+        self.name, self.type = self._function.describe(self._die)
+        return object.__getattribute__(self, wanted)
+
+
 class _Body:
     """A function's code, or that of one inlined call."""
 
-    def __init__(self, die: Die) -> None:
+    def __init__(self, die: Die, lists: Lists) -> None:
         self.die = die
+        self._lists = lists
 
     @cached_property
     def name(self) -> str:
@@ -71,8 +97,11 @@ class _Body:
     @cached_property
     def calls(self) -> Intervals["_Body"]:
         """The calls that are inlined directly into this body."""
-        calls = [_Body(die) for die in _inside(self.die) if die.tag == Tag.INLINED_SUBROUTINE]
-        return Intervals((*piece, call) for call in calls for piece in code_ranges(call.die))
+        lists = self._lists
+        calls = [
+            _Body(die, lists) for die in _inside(self.die) if die.tag == Tag.INLINED_SUBROUTINE
+        ]
+        return Intervals([(*piece, call) for call in calls for piece in lists.ranges(call.die)])
 
 
 class DwarfFunction:
@@ -82,6 +111,7 @@ class DwarfFunction:
         ranges: list[Range],
         die: Die,
         dwarf: Dwarf,
+        lists: Lists,
         damage: Damage,
         is_folded: Callable[[Die, int], bool],
     ) -> None:
@@ -89,7 +119,8 @@ class DwarfFunction:
         self._dwarf = dwarf
         self._damage = damage
         self._is_folded = is_folded
-        self._body = _Body(die)
+        self._lists = lists
+        self._body = _Body(die, lists)
         self.name = name
         self.ranges = ranges
         self.entry = ranges[0][0]  # compilers list it first, though a cold part may lie before it
@@ -112,38 +143,39 @@ class DwarfFunction:
     @cached_property
     def parameters(self) -> list[Variable]:
         with self._damage:
-            reader = PlaceReader(self._die, self.ranges)
+            reader = PlaceReader(self._die, self.ranges, self._lists)
             concrete = {_origin(die): die for die in _parameters(self._die)}
             declared = _parameters(_origin(self._die))
             dies = [concrete.get(die, die) for die in declared] or list(concrete.values())
-            return [self._variable(die, reader, self.ranges, 0) for die in dies]
+            return [_DwarfVariable(die, self, 0, reader.places(die, self.ranges)) for die in dies]
         return []
 
-    @cached_property
+    @property
     def variables(self) -> list[Variable]:
         with self._damage:
             return list(self._walk())
         return []
 
     def _walk(self) -> Iterator[Variable]:
-        reader = PlaceReader(self._die, self.ranges)
+        reader = PlaceReader(self._die, self.ranges, self._lists)
         scopes = [(self._die, self.ranges, 0)]
         for scope, ranges, depth in scopes:
             for die in scope.children():
-                if die.tag in (Tag.VARIABLE, Tag.FORMAL_PARAMETER):
+                tag = die.tag
+                if tag in _VARIABLES:
                     if not die.has(At.DECLARATION):
-                        yield self._variable(die, reader, ranges, depth)
-                elif die.tag == Tag.INLINED_SUBROUTINE:
-                    scopes.append((die, code_ranges(die), depth + 1))
-                elif die.tag == Tag.LEXICAL_BLOCK:
-                    scopes.append((die, code_ranges(die), depth))
-                elif die.tag == Tag.GNU_FORMAL_PARAMETER_PACK:
+                        yield _DwarfVariable(die, self, depth, reader.places(die, ranges))
+                elif tag == Tag.INLINED_SUBROUTINE:
+                    scopes.append((die, self._lists.ranges(die), depth + 1))
+                elif tag == Tag.LEXICAL_BLOCK:
+                    scopes.append((die, self._lists.ranges(die), depth))
+                elif tag == Tag.GNU_FORMAL_PARAMETER_PACK:
                     scopes.append((die, ranges, depth))
 
-    def _variable(self, die: Die, reader: PlaceReader, scope: list[Range], depth: int) -> Variable:
-        is_parameter = die.tag == Tag.FORMAL_PARAMETER
-        places = reader.places(die, scope)
-        return Variable(die.name, self._dwarf.type_of(die), depth, is_parameter, places)
+    def describe(self, variable: Die) -> tuple[str, Type]:
+        with self._damage:
+            return variable.name, self._dwarf.type_of(variable)
+        return "", VOID
 
     def frames(self, pc: int, line: SourceLine) -> list[Frame]:
         bodies = [self._body]

@@ -1,48 +1,59 @@
 """From the location attributes of variables to their places."""
 
-from collections.abc import Iterator
-
 from structprof.layout.binaries.intervals import Range
-from structprof.layout.code.expressions import FRAME_BASE, Location, decode
-from structprof.layout.code.lists import location_list
+from structprof.layout.code._lists import Lists
+from structprof.layout.code.expressions import FRAME_BASE, Location, decode, may_index
 from structprof.layout.code.places import Place
 from structprof.layout.readers.dwarf._die import Die
 from structprof.layout.readers.dwarf.constants import At
+
+_new = tuple.__new__  # thrice as quick as a call of the class
+_MOST_EXPRESSIONS = 1 << 16
+# Few differ, so they are shared between all the units of one encoding.
+_DECODED: dict[tuple[int, int, bool], dict[bytes, list[Location]]] = {}
 
 
 class PlaceReader:
     """Reads the locations of the variables in one function."""
 
-    def __init__(self, function: Die, ranges: list[Range]) -> None:
-        self._decoded: dict[bytes, list[Location]] = {}
+    def __init__(self, function: Die, ranges: list[Range], lists: Lists) -> None:
+        self._lists = lists
+        self._unit = unit = function.unit
+        self._decoded = _DECODED.setdefault(
+            (unit.address_size, unit.offset_size, unit.big_endian), {}
+        )
+        self._frame_bases: list[Place] = []
         # A frame base is an address, whether it is said to be in a register or to be computed.
-        self._frame_bases = [
-            base
-            for base in self._stated(function, At.FRAME_BASE, ranges)
-            if base.register != FRAME_BASE
-        ]
+        self._frame_bases = self.places(function, ranges, At.FRAME_BASE)
 
-    def places(self, variable: Die, scope: list[Range]) -> list[Place]:
-        places: list[Place] = []
-        for place in self._stated(variable, At.LOCATION, scope):
-            places += self._rebased(place) if place.register == FRAME_BASE else [place]
-        return places
-
-    def _rebased(self, place: Place) -> Iterator[Place]:
-        for base in self._frame_bases:
-            start, end = max(place.start, base.start), min(place.end, base.end)
-            if start < end:
-                offset = base.offset + place.offset
-                yield place._replace(start=start, end=end, register=base.register, offset=offset)
-
-    def _stated(self, die: Die, attribute: int, scope: list[Range]) -> Iterator[Place]:
+    def places(self, die: Die, scope: list[Range], attribute: int = At.LOCATION) -> list[Place]:
         value = die.get(attribute)
         if isinstance(value, bytes):
             entries = [(start, end, value) for start, end in scope]
         else:
-            entries = list(location_list(die.unit, value)) if isinstance(value, int) else []
+            entries = self._lists.locations(value) if isinstance(value, int) else []
+        places = []
         for start, end, expression in entries:
-            if expression not in self._decoded:
-                self._decoded[expression] = decode(expression, die.unit)
-            for location in self._decoded[expression]:
-                yield Place(start, end, *location)
+            locations = self._decoded.get(expression)
+            if locations is None:
+                locations = self._decode(expression)
+            for location in locations:
+                place = _new(Place, (start, end, *location))
+                if location.register == FRAME_BASE:
+                    places += self._rebased(place)
+                else:
+                    places.append(place)
+        return places
+
+    def _decode(self, expression: bytes) -> list[Location]:
+        locations = decode(expression, self._unit)
+        if not may_index(expression) and len(self._decoded) < _MOST_EXPRESSIONS:
+            self._decoded[expression] = locations
+        return locations
+
+    def _rebased(self, place: Place) -> list[Place]:
+        return [
+            Place(start, end, place.kind, base.register, base.offset + place.offset, *place[5:])
+            for base in self._frame_bases
+            if (start := max(place.start, base.start)) < (end := min(place.end, base.end))
+        ]

@@ -5,6 +5,7 @@ from structprof.layout.model import MAX_DEPTH
 from structprof.layout.readers.dwarf._die import Die
 from structprof.layout.readers.dwarf.constants import At, Tag
 
+_C = (0x01, 0x02, 0x0C, 0x1D, 0x2C)  # DW_LANG_C89 and its successors
 _CLASSES = (Tag.STRUCTURE_TYPE, Tag.CLASS_TYPE, Tag.UNION_TYPE)
 
 
@@ -18,6 +19,8 @@ def linkage_name(die: Die) -> str:
 
 def source_name(die: Die) -> str:
     """With the function around it, for a static variable or a method of a local class."""
+    if die.tag != Tag.VARIABLE and die.unit.language in _C and die.name:
+        return die.name
     names = [_own_name(die)]
     inner = die
     while len(names) < MAX_DEPTH and (owner := _owning_function(inner)):

@@ -30,7 +30,7 @@ class Program:
         self._damage = Damage(elf.path)
         self._call_frames = CallFrames(elf)
         self._unwind_tables: dict[int, UnwindTable] = {}
-        self._frames: dict[int, list[Frame]] = {}
+        self.known_frames: dict[int, list[Frame]] = {}
 
     @cached_property
     def debug_file(self) -> ElfFile | None:
@@ -106,9 +106,9 @@ class Program:
 
     def frames_at(self, pc: int) -> list[Frame]:
         """The inlined calls at pc, innermost first, and last the function that holds them."""
-        if pc not in self._frames:
-            self._frames[pc] = self._find_frames(pc)
-        return self._frames[pc]
+        if pc not in self.known_frames:
+            self.known_frames[pc] = self._find_frames(pc)
+        return self.known_frames[pc]
 
     def _find_frames(self, pc: int) -> list[Frame]:
         line = NO_LINE

@@ -1,9 +1,9 @@
+# cython: annotation_typing=False
 """A function's instructions and basic blocks."""
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 from itertools import takewhile
 
 from structprof.layout.machine.instruction import Effects, Flow, Machine, Outline
@@ -14,21 +14,17 @@ LARGEST_FUNCTION = 1 << 20
 # Each handler of a threaded interpreter jumps to every other: too many edges, which tell nothing.
 _MOST_JUMPS_A_TABLE = 8
 _NO_FALL = (Flow.JUMP, Flow.RETURN, Flow.STOP)
+# An enum's members are slow to look up.
+_PADDING, _BRANCH, _JUMP, _CALL = Flow.PADDING, Flow.BRANCH, Flow.JUMP, Flow.CALL
 
 
-@dataclass(eq=False)
 class Block:
-    instructions: list[Outline]
-    predecessors: list["Block"] = field(default_factory=list)
-    successors: list["Block"] = field(default_factory=list)
-
-    @property
-    def start(self) -> int:
-        return self.instructions[0].address
-
-    @property
-    def end(self) -> int:
-        return self.instructions[-1].end
+    def __init__(self, instructions: list[Outline]) -> None:
+        self.instructions = instructions
+        self.start = instructions[0].address
+        self.end = instructions[-1].end
+        self.predecessors: list[Block] = []
+        self.successors: list[Block] = []
 
 
 class Graph:
@@ -51,11 +47,10 @@ class Graph:
         self._read = read
         self._returns = returns
         self._effects: dict[int, Effects] = {}
-        self._outlines = [
-            outline
-            for start, end in sorted(ranges)
-            for outline in machine.outline(read(start, min(end - start, LARGEST_FUNCTION)), start)
-        ]
+        self._code = [(at, read(at, min(end - at, LARGEST_FUNCTION))) for at, end in sorted(ranges)]
+        self._outlines: list[Outline] = []
+        for start, code in self._code:
+            self._outlines += machine.outline(code, start)
         self.tables: dict[int, Table] = {}  # by the address of the jump
         self._build({}, set())
         # A jump in one table's case may find its own table only once that case is linked.
@@ -78,16 +73,24 @@ class Graph:
 
     def effects(self, instruction: Outline) -> Effects:
         address = instruction.address
-        if address not in self._effects:
-            code = self._read(address, instruction.end - address)
-            self._effects[address] = self.machine.effects(code, address)
-        return self._effects[address]
+        effects = self._effects.get(address)
+        if effects is None:
+            effects = self._effects[address] = self.machine.effects(
+                self._bytes(instruction), address
+            )
+        return effects
+
+    def _bytes(self, instruction: Outline) -> bytes:
+        for start, code in self._code:
+            if 0 <= (at := instruction.address - start) < len(code):
+                return code[at : instruction.end - start]
+        return b""
 
     def _new_tables(self) -> dict[int, Table]:
         return {
             last.address: table
             for block in self.blocks
-            if (last := block.instructions[-1]).flow is Flow.JUMP and last.target is None
+            if (last := block.instructions[-1]).flow is _JUMP and last.target is None
             if last.address not in self.tables and (table := table_of(self, block))
         }
 
@@ -96,8 +99,8 @@ class Graph:
         users = Counter(table.address for table in self.tables.values())
         targets: dict[Table, list[int]] = {}
         for table in set(self.tables.values()):
-            room = (start - table.address for start in users if start > table.address)
-            size = min([(table.cases or MOST_CASES) * table.width, *room])
+            room = [start - table.address for start in users if start > table.address]
+            size = min([(table.cases or MOST_CASES) * table.width] + room)  # noqa: RUF005
             found = table.targets(self._read(table.address, size))
             # A checked table may also lead to a part of the function that is not in view.
             choose = filter if table.cases else takewhile
@@ -112,40 +115,44 @@ class Graph:
 
     def _build(self, cases: dict[int, list[int]], unknown: set[int]) -> None:
         """`cases` are the targets of computed jumps, and `unknown` those of jumps left out."""
-        leaders = {one.target for one in self._outlines if one.flow is not Flow.CALL}
+        leaders = {one.target for one in self._outlines if one.flow is not _CALL}
         leaders.update([self.entry], unknown, *cases.values())
-        self.blocks = list(_blocks(self._outlines, leaders))
+        self.blocks = _blocks(self._outlines, leaders)
         self._starts = [block.start for block in self.blocks]
         by_start = {block.start: block for block in self.blocks if block.start not in unknown}
         for block in self.blocks:
             last = block.instructions[-1]
             following = [last.end] if self._falls_through(block) else []
-            if last.flow in (Flow.BRANCH, Flow.JUMP):
+            if last.flow is _BRANCH or last.flow is _JUMP:
                 following += cases.get(last.address, []) if last.target is None else [last.target]
-            block.successors = [by_start[at] for at in dict.fromkeys(following) if at in by_start]
-            for successor in block.successors:
-                successor.predecessors.append(block)
+            for start in following:
+                successor = by_start.get(start)
+                if successor is not None and successor.predecessors[-1:] != [block]:
+                    block.successors.append(successor)
+                    successor.predecessors.append(block)
 
     def _falls_through(self, block: Block) -> bool:
-        real = (one for one in reversed(block.instructions) if one.flow is not Flow.PADDING)
-        last = next(real, block.instructions[-1])
-        return self._returns(last) if last.flow is Flow.CALL else last.flow not in _NO_FALL
+        for last in reversed(block.instructions):
+            if last.flow is not _PADDING:
+                return self._returns(last) if last.flow is _CALL else last.flow not in _NO_FALL
+        return True
 
 
-def _blocks(outlines: list[Outline], leaders: set[int | None]) -> Iterator[Block]:
+def _blocks(outlines: list[Outline], leaders: set[int | None]) -> list[Block]:
+    blocks = []
     run: list[Outline] = []
-    falls_in = False
+    falls_in, last_end = False, 0
     for one in outlines:
-        if run and (one.address in leaders or one.address != run[-1].end):
-            yield Block(run)
+        address, flow = one.address, one.flow
+        if run and (address in leaders or address != last_end):
+            blocks.append(Block(run))
             run = []
         # Padding that nothing reaches would look like a second way into the block after it.
-        if one.flow is Flow.PADDING and not falls_in and one.address not in leaders:
+        if flow is _PADDING and not falls_in and address not in leaders:
             continue
         run.append(one)
-        falls_in = one.flow not in _NO_FALL
-        if one.flow is Flow.BRANCH or not falls_in:
-            yield Block(run)
+        falls_in, last_end = flow not in _NO_FALL, one.end
+        if flow is _BRANCH or not falls_in:
+            blocks.append(Block(run))
             run = []
-    if run:
-        yield Block(run)
+    return [*blocks, Block(run)] if run else blocks

@@ -1,5 +1,6 @@
 """Instructions, reduced to what matters for addresses. Registers have their DWARF numbers."""
 
+from collections.abc import Hashable
 from enum import Enum, IntEnum, StrEnum, auto
 from typing import NamedTuple, Protocol
 
@@ -8,6 +9,8 @@ from typing import NamedTuple, Protocol
 IMAGE = 32
 # One that holds the thread pointer, from which thread-local variables are reached.
 THREAD = 64
+# How many different instructions a machine remembers the effects of.
+MOST_ENCODINGS = 1 << 17
 
 
 class Flow(Enum):
@@ -116,7 +119,7 @@ class Effects(NamedTuple):
     uses_stack: bool = False  # it pushes or pops
 
 
-class Machine(Protocol):
+class Machine(Hashable, Protocol):
     """One architecture and its calling convention."""
 
     @property

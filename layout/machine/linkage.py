@@ -78,10 +78,10 @@ class Linkage:
 
     def _slot(self, address: Linear) -> _Slot | None:
         # Any pointer outside the table may have changed since the program was loaded.
-        is_slot = address.terms == IMAGE_BASE.terms and any(
-            0 <= address.constant - table.address < table.size for table in self._tables
-        )
-        return self._slots.get(address.constant) if is_slot else None
+        for table in self._tables:
+            if 0 <= address.constant - table.address < table.size and address.is_beside(IMAGE_BASE):
+                return self._slots.get(address.constant)
+        return None
 
     @cached_property
     def _block(self) -> int:

@@ -1,7 +1,9 @@
+# cython: annotation_typing=False
 """What each register holds at each instruction of a function, over all paths to it."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from structprof.layout.machine.dominance import Dominance
@@ -17,18 +19,23 @@ from structprof.layout.machine.symbolic import (
     Origin,
     State,
     execute,
+    unknown,
 )
 
 # Values settle in a few rounds. This only bounds the time on code that no compiler wrote.
 _MOST_ROUNDS = 60
 # How far past a pointer into the stack a callee is taken to write.
 _LARGEST_LOCAL = 128
+_CALL, _MERGE = Flow.CALL, Origin.MERGE  # an enum's members are slow to look up
+_NOTHING: list[tuple[Linear, Linear]] = []
 
 
-class Step(NamedTuple):
+class Step:
+    """One instruction, with the values that it works on."""
+
     instruction: Outline
     effects: Effects
-    before: State  # registers only
+    before: list[Linear]  # by register
     address: Linear | None  # of the memory operand
     moved: list[tuple[Linear, Linear]]  # each whole register loaded or stored: where, and what
 
@@ -56,31 +63,39 @@ class Values:
         self.dominance = Dominance(graph)
         self._frame_at = frame_at
         self._linkage = linkage
-        self._machine = graph.machine
+        self._machine = machine = graph.machine
+        self._registers, self._arguments = list(machine.registers), machine.arguments
+        self._anchors = machine.stack_pointer, machine.frame_pointer
         self._entries: dict[Block, State] = {}
         self._exits: dict[Block, State] = {}
         self._merged: dict[Block, set[Location]] = {block: set() for block in graph.blocks}
-        # Only an explicit realignment gives the stack pointer a value of its own.
-        self._frames = {FRAME_BASE.terms} | {
-            Linear.of(Atom(Origin.RESULT, one.address, self._machine.stack_pointer)).terms
-            for block in graph.blocks
-            for one in block.instructions
-            if self._machine.stack_pointer in graph.effects(one).written
-        }
-        self.steps = {step.instruction.address: step for step in self._solve()}
+        self._inputs: dict[Atom, list[Input]] = {}
+        self._on_entry: State = {one: unknown(Origin.ENTRY, 0, one) for one in machine.registers}
+        self._on_entry[machine.stack_pointer] = FRAME_BASE.shifted(-machine.entry_depth)
+        self._frames = {FRAME_BASE.atom}
+        self.steps: dict[int, Step] = {}  # in order of address
+        self._runs = {block: self._begin(block) for block in graph.blocks}
+        self._is_slot = partial(_is_in, self._frames)  # a method of our own would make a cycle
+        if not self._solve():
+            self.steps = {}
 
     def is_on_stack(self, address: Linear) -> bool:
-        return address.terms in self._frames
+        return address.atom in self._frames
 
     def inputs(self, atom: Atom) -> list[Input]:
         """What paths bring to a merge, or what a conditional move chooses from.
 
         Nothing for another atom, or if not every way in is known.
         """
+        if atom not in self._inputs:
+            self._inputs[atom] = self._find_inputs(atom)
+        return self._inputs[atom]
+
+    def _find_inputs(self, atom: Atom) -> list[Input]:
         step = self.steps.get(atom.address)
         if step and atom.origin is Origin.RESULT:
             return [Input(step.before[one], atom.address) for one in step.effects.selects]
-        found = self.graph.find(atom.address) if atom.origin is Origin.MERGE else None
+        found = self.graph.find(atom.address) if atom.origin is _MERGE else None
         if found is None or found[0] in self.dominance.open:
             return []
         block, location = found[0], atom.detail
@@ -91,112 +106,136 @@ class Values:
             for state, pc in zip(self._incoming(block), sources, strict=False)
         ]
         if block.start == self.graph.entry:
-            inputs.append(Input(self._on_entry()[location], block.start))
+            inputs.append(Input(self._on_entry[location], block.start))
         return inputs
 
-    def _solve(self) -> Iterator[Step]:
-        order = self.dominance.order()
+    def _begin(self, block: Block) -> list[Step]:
+        """Its steps, whose values each run of the block fills in."""
+        run, stack_pointer = [], self._machine.stack_pointer
+        for instruction in block.instructions:
+            step = self.steps[instruction.address] = Step.__new__(Step)
+            step.instruction, step.effects = instruction, self.graph.effects(instruction)
+            run.append(step)
+            # Only an explicit realignment gives the stack pointer a value of its own.
+            if stack_pointer in step.effects.written:
+                self._frames.add(Atom(Origin.RESULT, instruction.address, stack_pointer))
+        return run
+
+    def _solve(self) -> bool:
+        """False if the values do not settle."""
+        order = self.dominance.order
         rank = {block: number for number, block in enumerate(order)}
         pending = list(range(len(order)))
         queued = set(pending)
         for _ in range(_MOST_ROUNDS * len(order) + 1):
             if not pending:
-                for block in order:
-                    yield from self._steps(block)
-                return
+                return True
             number = heapq.heappop(pending)
             queued.remove(number)
             if self._update(order[number]):
-                for successor in {rank[block] for block in order[number].successors} - queued:
-                    heapq.heappush(pending, successor)
-                    queued.add(successor)
+                for block in order[number].successors:
+                    if rank[block] not in queued:
+                        heapq.heappush(pending, rank[block])
+                        queued.add(rank[block])
+        return False
 
     def _update(self, block: Block) -> bool:
         """Run a block afresh, and say whether that changed what leaves it."""
         state = self._meet(block)
         if state == self._entries.get(block):
             return False
-        self._entries[block] = dict(state)
-        for instruction in block.instructions:
-            self._execute(state, instruction)
+        self._entries[block] = state
+        state = state.copy()
+        registers = [state[register] for register in self._registers]
+        for step in self._runs[block]:
+            registers = self._run(step, state, registers)
         changed = state != self._exits.get(block)
         self._exits[block] = state
         return changed
-
-    def _on_entry(self) -> State:
-        state: State = {
-            register: Linear.of(Atom(Origin.ENTRY, detail=register))
-            for register in self._machine.registers
-        }
-        state[self._machine.stack_pointer] = FRAME_BASE.shifted(-self._machine.entry_depth)
-        return state
 
     def _incoming(self, block: Block) -> list[State]:
         if block in self.dominance.open:
             return []
         states = [self._exits[other] for other in block.predecessors if other in self._exits]
-        return [*states, self._on_entry()] if block.start == self.graph.entry else states
+        return [*states, self._on_entry] if block.start == self.graph.entry else states
 
     def _meet(self, block: Block) -> State:
         incoming, merged = self._incoming(block), self._merged[block]
         if len(incoming) == 1 and not merged:
-            return dict(incoming[0])
+            return incoming[0]
         if not incoming:
-            merged.update(self._machine.registers)
-        state: State = dict(incoming[0]) if incoming else {}
+            merged.update(self._registers)
+        first: State = incoming[0] if incoming else {}
         for other in incoming[1:]:
-            for location, _ in state.items() - other.items():
-                merged.add(location)
-                del state[location]
+            for location, value in first.items():
+                if location not in other or not value.equals(other[location]):
+                    merged.add(location)
+        state = first.copy()
         for location in merged:
-            if all(location in other for other in incoming):
-                state[location] = Linear.of(Atom(Origin.MERGE, block.start, location))
-            else:
-                state.pop(location, None)
+            state[location] = unknown(_MERGE, block.start, location)
+            for other in incoming:
+                if location not in other:
+                    del state[location]
+                    break
         # Where paths are unknown, the unwind table still knows the frame.
-        anchors = {self._machine.stack_pointer, self._machine.frame_pointer}
-        if merged & anchors and (frame := self._frame_at(block.start)) and frame[0] in anchors:
+        frame = self._frame_at(block.start) if self._anchors[0] in merged else None
+        if frame and frame[0] in self._anchors:
             state[frame[0]] = FRAME_BASE.shifted(-frame[1])
         return state
 
-    def _execute(self, state: State, instruction: Outline) -> Linear | None:
-        effects = self.graph.effects(instruction)
-        if instruction.flow is Flow.CALL:
-            return self._call(state, instruction.address, effects)
-        address = execute(state, instruction.address, effects, self.is_on_stack)
-        is_fixed = address is not None and address.terms == IMAGE_BASE.terms
-        if address and is_fixed and (content := self._linkage.content(address)):
+    def _run(self, step: Step, state: State, before: list[Linear]) -> list[Linear]:
+        """Fill the step in, and return the registers after it."""
+        effects, pc = step.effects, step.instruction.address
+        is_call = step.instruction.flow is _CALL
+        address = self._call(state, pc, effects) if is_call else self._execute(state, pc, effects)
+        step.before, step.address, step.moved = before, address, _NOTHING
+        if address is not None:
+            step.moved = []
+            for register, at in effects.loads:
+                step.moved.append((address.shifted(at), state[register]))
+            for register, at in effects.stores:
+                step.moved.append((address.shifted(at), before[register]))
+            if (sum_ := effects.adds) is not None:
+                step.moved.append((address, state[sum_].plus(before[sum_], -1)))
+        after = before.copy() if effects.written or effects.assigns else before
+        for register in effects.written:
+            after[register] = state[register]
+        for register, _ in effects.assigns:
+            after[register] = state[register]
+        return after
+
+    def _execute(self, state: State, pc: int, effects: Effects) -> Linear | None:
+        address = execute(state, pc, effects, self._is_slot)
+        if (
+            address is not None
+            and _is_fixed(address)
+            and (content := self._linkage.content(address))
+        ):
             for register in _receivers(effects)[:1]:
-                loaded = Atom(Origin.RESULT, instruction.address, register)
+                loaded = Atom(Origin.RESULT, pc, register)
                 state[register] = state[register].replacing({loaded: content})
         return address
 
     def _call(self, state: State, pc: int, effects: Effects) -> Linear | None:
-        result = self._machine.result
-        if offset := self._linkage.described_offset(state[result]):
+        result, first = self._machine.result, state[self._arguments[0]]
+        if _is_fixed(state[result]) and (offset := self._linkage.described_offset(state[result])):
             state[result] = offset  # such a call keeps every other register
             return None
-        passed = [state[register] for register in self._machine.arguments]
-        for pointer in filter(self.is_on_stack, passed):
-            _forget_locals(state, pointer)
-        address = execute(state, pc, effects, self.is_on_stack)
-        if variable := self._linkage.indexed_address(passed[0]):
+        for register in self._arguments:
+            if self.is_on_stack(state[register]):
+                _forget_locals(state, state[register])
+        address = execute(state, pc, effects, self._is_slot)
+        if _is_fixed(first) and (variable := self._linkage.indexed_address(first)):
             state[result] = variable
         return address
 
-    def _steps(self, block: Block) -> Iterator[Step]:
-        state = dict(self._entries[block])
-        for instruction in block.instructions:
-            effects = self.graph.effects(instruction)
-            before: State = {register: state[register] for register in self._machine.registers}
-            address = self._execute(state, instruction)
-            moved = []
-            if address is not None:
-                moved += [(address.shifted(at), state[one]) for one, at in effects.loads]
-                moved += [(address.shifted(at), before[one]) for one, at in effects.stores]
-                if (sum_ := effects.adds) is not None:
-                    moved.append((address, state[sum_].plus(before[sum_], -1)))
-            yield Step(instruction, effects, before, address, moved)
+
+def _is_fixed(address: Linear) -> bool:
+    return address.is_beside(IMAGE_BASE)
+
+
+def _is_in(frames: set[Atom | None], address: Linear) -> bool:
+    return address.atom in frames
 
 
 def _receivers(effects: Effects) -> list[int]:
@@ -206,7 +245,7 @@ def _receivers(effects: Effects) -> list[int]:
 def _forget_locals(state: State, pointer: Linear) -> None:
     """A callee may fill the variable, whose end is unknown. Saved arguments are no part of it."""
     state.pop(pointer, None)
-    for slot in [one for one in state if isinstance(one, Linear) and one.terms == pointer.terms]:
+    for slot in [one for one in state if isinstance(one, Linear) and pointer.is_beside(one)]:
         is_argument = any(atom.origin is Origin.ENTRY for atom, _ in state[slot].terms)
         if 0 < slot.constant - pointer.constant < _LARGEST_LOCAL and not is_argument:
             del state[slot]

@@ -17,6 +17,7 @@ from iced_x86 import (
 
 from structprof.layout.machine.instruction import (
     IMAGE,
+    MOST_ENCODINGS,
     THREAD,
     Comparison,
     Condition,
@@ -56,6 +57,10 @@ _FLOWS = {
     FlowControl.INDIRECT_CALL: Flow.CALL,
     FlowControl.RETURN: Flow.RETURN,
 }
+_FLOW_OF_CODE: dict[int, Flow] = {}
+_new = tuple.__new__  # thrice as quick as a call of the class
+# The opcodes of direct calls, jumps and branches, which four bytes of distance follow.
+_FAR = {b"\xe8", b"\xe9", *(bytes([0x0F, 0x80 + condition]) for condition in range(16))}
 _UPDATES = {
     getattr(Mnemonic, name): update
     for update, names in {Update.ADD: "ADD SUB INC DEC XADD", Update.BITS: "OR AND BTS BTR"}.items()
@@ -87,15 +92,45 @@ class X86:
 
     def __init__(self) -> None:
         self._infos = InstructionInfoFactory()
+        self._known: dict[bytes, Effects] = {}  # of code that does the same wherever it lies
+        self._shapes: dict[bytes, Effects] = {}
 
     def outline(self, code: bytes, address: int) -> list[Outline]:
-        return [
-            Outline(one.ip, one.next_ip, _flow(one), one.near_branch_target or None)
-            for one in Decoder(64, code, ip=address)
-        ]
+        outlines = []
+        for one in Decoder(64, code, ip=address):
+            if (flow := _FLOW_OF_CODE.get(one.code)) is None:
+                flow = _FLOW_OF_CODE[one.code] = _flow(one)
+            end = one.next_ip
+            outlines.append(_new(Outline, (address, end, flow, one.near_branch_target or None)))
+            address = end
+        return outlines
 
     def effects(self, code: bytes, address: int) -> Effects:
-        instruction = Decoder(64, code, ip=address).decode()
+        key = code[:-4] + bytes(4) if code[:-4] in _FAR else code
+        effects = self._known.get(key)
+        if effects is None:
+            decoder = Decoder(64, code, ip=address)
+            instruction = decoder.decode()
+            effects = self._by_shape(code, decoder, instruction)
+            if not instruction.is_ip_rel_memory_operand and len(self._known) < MOST_ENCODINGS:
+                self._known[key] = effects
+        return effects
+
+    def _by_shape(self, code: bytes, decoder: Decoder, instruction: Instruction) -> Effects:
+        """Most instructions differ from an earlier one only in their displacement."""
+        parts = decoder.get_constant_offsets(instruction)
+        if not parts.has_displacement or instruction.memory_segment == Register.FS:
+            return self._effects(instruction)
+        at = parts.displacement_offset
+        shape = code[:at] + bytes(parts.displacement_size) + code[at + parts.displacement_size :]
+        if (like := self._shapes.get(shape)) is None:
+            effects = self._effects(instruction)
+            if len(self._shapes) < MOST_ENCODINGS:
+                self._shapes[shape] = effects
+            return effects
+        return _displaced(like, instruction)
+
+    def _effects(self, instruction: Instruction) -> Effects:
         info = self._infos.info(instruction)
         memory = _operand(instruction, info)
         first, second = _whole(instruction, 0), _whole(instruction, 1)
@@ -125,6 +160,17 @@ class X86:
         if instruction.condition_code and first is not None and second is not None:
             return effects._replace(selects=(first, second))
         return effects
+
+
+def _displaced(like: Effects, instruction: Instruction) -> Effects:
+    memory = like.memory
+    if memory and memory.address:
+        return _new(Effects, (_new(Operand, (_sum(instruction), *memory[1:])), *like[1:]))
+    if memory and memory.in_segment:
+        return like._replace(memory=memory._replace(in_segment=_sum(instruction)))
+    if like.assigns and instruction.mnemonic == Mnemonic.LEA and (value := _sum(instruction)):
+        return like._replace(assigns=((like.assigns[0][0], value),))
+    return like
 
 
 def _with_transfer(
@@ -206,7 +252,7 @@ def _sum(instruction: Instruction) -> Sum | None:
     offset = signed(instruction.memory_displacement)
     if base == Register.RIP:
         return Sum(IMAGE, offset)
-    if any(part != Register.NONE and part not in _WHOLE for part in (base, indexed)):
+    if (base and base not in _WHOLE) or (indexed and indexed not in _WHOLE):
         return None  # a gather, or 32-bit addressing
     return Sum(_WHOLE.get(base), offset, _WHOLE.get(indexed), instruction.memory_index_scale)
 

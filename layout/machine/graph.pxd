@@ -1,0 +1,27 @@
+# C types for graph.py, which runs for each instruction. Rebuild after changing either.
+
+cimport cython
+
+cdef object _PADDING, _BRANCH, _JUMP, _CALL
+cdef tuple _NO_FALL
+
+
+@cython.final
+cdef class Block:
+    cdef readonly list instructions, predecessors, successors
+    cdef readonly object start, end
+
+
+@cython.final
+cdef class Graph:
+    cdef readonly object machine, entry
+    cdef readonly list blocks
+    cdef readonly dict tables
+    cdef object _read, _returns
+    cdef dict _effects
+    cdef list _code, _outlines, _starts
+
+    @cython.locals(code=bytes)
+    cdef bytes _bytes(self, instruction)
+
+    cdef bint _falls_through(self, Block block) except -1
