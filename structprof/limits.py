@@ -18,6 +18,7 @@ TYPE_MEMBERS = 200_000  # with those of the records nested in it
 
 EVENTS = 1 << 14
 CPUS = 1 << 16
+LINE_SIZE = 2048  # twice the most that a recording may state, for --double-cl
 MEMORY_BLOCKS = 1 << 24
 FEATURE_SIZE = 64 * MIB
 

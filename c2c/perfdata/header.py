@@ -56,6 +56,8 @@ def byte_order(start: bytes, name: str) -> ByteOrder:
         return "<" if start[:8] == MAGIC else ">"
     if start[:8] == b"PERFFILE":
         raise StructprofError(f"{name} has the format of perf before 3.4; record it again")
+    if start and name.endswith(".json"):
+        raise StructprofError(f"{name} is not a profile; remove what comes before its first '{{'")
     what = "is not a perf.data file" if start else "is empty"
     raise StructprofError(f"{name} {what}; make a recording with 'structprof c2c record'")
 

@@ -3,10 +3,12 @@
 import codecs
 import json
 import os
+from collections.abc import Set
 
 import msgspec
 
-from structprof.c2c.profile.model import VERSION, Profile
+from structprof import limits
+from structprof.c2c.profile.model import VERSION, Pattern, Profile, Verdict
 from structprof.errors import StructprofError
 from structprof.layout.binaries.files import map_file
 from structprof.layout.json_input import load_json
@@ -14,6 +16,11 @@ from structprof.saving import save_text
 
 _REMEDY = "make one with 'structprof c2c report -o FILE'"
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_TRUE_PATTERNS = {Pattern.DATA, Pattern.LOCK}
+_PATTERNS: dict[Verdict, Set[Pattern | None]] = {
+    Verdict.TRUE_SHARING: _TRUE_PATTERNS,
+    Verdict.FALSE_SHARING: {None, *Pattern} - _TRUE_PATTERNS,
+}
 
 
 class _Head(msgspec.Struct):
@@ -43,9 +50,25 @@ def read_profile(path: str) -> Profile:
                 f"{path} is a version {version} profile, and this structprof reads up to "
                 f"version {VERSION}; upgrade structprof"
             )
-        return msgspec.convert(data, Profile)
+        return profile_from(data)
     except (ValueError, msgspec.ValidationError) as error:
         raise StructprofError(f"{path} is not a profile ({error}); {_REMEDY}") from None
+
+
+def profile_from(content: object) -> Profile:
+    """Raises ValueError or msgspec.ValidationError."""
+    profile = msgspec.convert(content, Profile)
+    seen = (finding.seen for finding in profile.findings if finding.seen)
+    sizes = {one.line_size for one in (*seen, *profile.merged)} | {profile.line_size}
+    for size in sizes | {one.line_size for one in profile.latent if one.line_size is not None}:
+        if not 0 < size <= limits.LINE_SIZE or size.bit_count() != 1:
+            raise ValueError(f"the line size {size} is impossible")
+    for finding in profile.findings:
+        if finding.pattern not in _PATTERNS.get(finding.verdict, {None}):
+            raise ValueError(
+                f"{finding.verdict} cannot have the pattern {finding.pattern or 'null'}"
+            )
+    return profile
 
 
 def write_profile(profile: Profile, path: str) -> None:

@@ -97,7 +97,7 @@ def _walk_types():
         while waiting:
             if (type_ := waiting.pop()) not in seen:
                 seen.add(type_)
-                type_.size, type_.align, type_.declared, type_.enumerators, type_.typedef_name  # noqa: B018
+                _ = type_.size, type_.align, type_.declared, type_.enumerators, type_.typedef_name
                 waiting += [part.type for part in (*type_.members, *type_.parameters)]
                 waiting += [type_.target, type_.owner]
     except StructprofError as error:

@@ -5,15 +5,19 @@ import json
 import struct
 import tomllib
 import zlib
-from functools import cache
+from functools import cache, partial
 
+import msgspec
 from elftools.elf.elffile import ELFFile
 
 from structprof.c2c.perfdata.abi import Record
+from structprof.c2c.profile.files import profile_from
 from structprof.c2c.tables.columns import FLAGS, NUMBERS, TEXTS
 from structprof.errors import StructprofError
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.binaries.headers import SHF_COMPRESSED
+from structprof.layout.diffing.snapshots import _Document
+from structprof.layout.json_input import load_json
 from tests.fuzz.cases import Case
 from tests.fuzz.mutations import patched
 
@@ -36,6 +40,21 @@ _EVENT_WORDS = [*"{}/,:=", *"ukhpPDGHIe", "period", "freq", "name", "config", "c
 _EVENT_WORDS += ["cpu", "cpu_atom", "ibs_op", "arm_spe", "ldlat", "min_latency", "cnt_ctl", "'a'"]
 
 
+def _fits(convert, tree, new):
+    try:
+        load_json(json.dumps(new).encode())
+        convert(tree)
+    except (ValueError, msgspec.ValidationError):
+        return False
+    return True
+
+
+_FITS = {
+    "hot.json": partial(_fits, profile_from),
+    "layouts.json": partial(_fits, partial(msgspec.convert, type=_Document)),
+}
+
+
 def mutated(case, seeds, action_count, mutator):
     """`seeds` are the files as they first were, by the seed's name."""
     chance, files = mutator.chance, dict(case.files)
@@ -52,7 +71,7 @@ def _file(name, data, original, mutator):
         return _elf(data, original, mutator)
     match name.rpartition(".")[2]:
         case "json":
-            return mutator.document(data, json.loads, json.dumps)
+            return mutator.document(data, json.loads, json.dumps, _FITS.get(name))
         case "toml":
             return mutator.document(data, tomllib.loads, _toml)
         case "filter":

@@ -75,40 +75,47 @@ class Mutator:
         )
         return "".join(tokens).encode(errors="surrogateescape")
 
-    def document(self, data, parse, spell):
+    def document(self, data, parse, spell, is_sound=None):
         """Mostly as a tree, so that it still parses."""
         if self.chance.random() < 0.05:
             return self.text(data)
         try:
-            return spell(self.tree(parse(data.decode()))).encode()
+            tree = parse(data.decode())
+            self._tree(tree, is_sound if self.chance.random() < 0.85 else None)
+            return spell(tree).encode()
         except (ValueError, RecursionError):
             return self.text(data)
 
-    def tree(self, tree):
-        """Changes one value, or all under one key, mostly to another of its type."""
+    def _tree(self, tree, is_sound):
+        """Changes a value, or all under one key. Those that pass `is_sound` come many at once."""
         chance, by_key = self.chance, {}
         for holder, index, key in _slots(tree):
             by_key.setdefault(key, []).append((holder, index))
-        if not by_key:
-            return tree
-        slots = by_key[chance.choice(list(by_key))]
-        holder, index = chance.choice(slots)
-        old = holder[index]
-        how = chance.random()
-        if how < 0.03:
-            del holder[index]
-            return tree
-        if how < 0.45:  # this makes cycles, namesakes and dangling references
-            everywhere = [slot for each in by_key.values() for slot in each]
-            values = [one[at] for one, at in chance.choice([slots, everywhere])]
-            new = chance.choice([one for one in values if old is None or type(one) is type(old)])
-        elif how < 0.53:
-            new = chance.choice([None, None, None, 0, "", [], {}])
-        else:
-            new = self._like(old)
-        for holder, index in slots if chance.random() < 0.2 else [(holder, index)]:  # noqa: B020
-            holder[index] = copy.deepcopy(new)
-        return tree
+        everywhere = [slot for slots in by_key.values() for slot in slots]
+        for _ in range(chance.choice([3, 12, 30]) if is_sound and by_key else bool(by_key)):
+            slots = by_key[chance.choice(list(by_key))]
+            holder, index = chance.choice(slots)
+            if not is_sound and chance.random() < 0.05:
+                del holder[index]
+                return
+            new = self._other(holder[index], chance.choice([slots, slots, everywhere]))
+            changed = slots if chance.random() < 0.3 else [(holder, index)]
+            before = [holder[index] for holder, index in changed]
+            for holder, index in changed:
+                holder[index] = copy.deepcopy(new)
+            if is_sound and not is_sound(tree, new):
+                for (holder, index), old in zip(changed, before, strict=True):
+                    holder[index] = old
+
+    def _other(self, old, slots):
+        """Mostly of the same type."""
+        how = self.chance.random()
+        if how < 0.35:  # this makes cycles, namesakes and dangling references
+            values = [holder[index] for holder, index in slots]
+            return self.chance.choice([v for v in values if old is None or type(v) is type(old)])
+        return (
+            self.chance.choice([None, None, None, 0, "", [], {}]) if how < 0.5 else self._like(old)
+        )
 
     def _like(self, old):
         pick = self.chance.choice

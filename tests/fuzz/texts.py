@@ -178,6 +178,7 @@ _PROFILE_READERS = [
     "check app --profile hot.json --base later",
     "c2c diff original.json hot.json --all",
     "layout ./app --profile hot.json -E",
+    "merge original.json hot.json -o /dev/null",
     _start_rules,
 ]
 _SNAPSHOT_READERS = [
