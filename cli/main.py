@@ -42,6 +42,8 @@ COMMANDS = {
 }
 # These share the terminal with the user's program, or draw on it themselves.
 _OWN_TERMINAL = {"c2c record", "mem record", "verify", "top"}
+# These have workers or large drafts, which must not outlive a plain `kill`.
+_TIDY_UP = {"merge", "export"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -114,6 +116,9 @@ def _run(name: str, summary: str, words: list[str]) -> int:
             from structprof.cli import progress
 
             stack.enter_context(progress.shown(f"structprof {name}"))
+        if name in _TIDY_UP:
+            usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, usual)
         status: int = module.run(args)
     return status
 

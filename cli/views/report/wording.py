@@ -22,7 +22,6 @@ from structprof.cli.views.tables.grid import ranges
 _MOST_LISTED = 3
 _MUCH_UNSEEN = 0.2
 _ENOUGH_FOR_TABLES = 2000  # samples
-_WHOLES = {"timer": "time", MIXED: "cost"}
 SOURCES = {"pebs": "Intel PEBS", "ibs": "AMD IBS", "spe": "Arm SPE", "timer": "timer"}
 
 TITLES = {
@@ -81,8 +80,13 @@ def named(profile: Profile) -> str:
     return text if naming.samples else ""
 
 
+def measure(source: str | None) -> str:
+    """What a share of the run is a share of."""
+    return "time" if source == "timer" else "cost" if source == MIXED else "memory latency"
+
+
 def cost(profile: Profile, finding: Finding) -> str:
-    whole = _WHOLES.get(profile.source, "memory latency")
+    whole = measure(profile.source)
     counts = {"HITM load": finding.hitm, "peer load": finding.peer}
     proofs = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
     watched = "; watchpoints saw both sides" if finding.confirmed else ""

@@ -64,6 +64,14 @@ def test_a_killed_analysis_costs_only_its_file(builds, tmp_path):
     assert result(tmp_path / "merged.json")["run"]["samples"] == 400
 
 
+def test_a_terminated_merge_leaves_no_worker_and_no_file(builds, tmp_path):
+    action = "open('pid', 'w').write(str(os.getpid())); os.kill(os.getppid(), 15); signal.pause()"
+    environment = sabotage(tmp_path, action)
+    structprof("merge", builds / "new/run.data", cwd=tmp_path, env=environment, status=143)
+    assert not Path("/proc", (tmp_path / "pid").read_text()).exists()
+    assert not (tmp_path / "merged.json").exists()
+
+
 def test_no_recording_counts_twice(cli, builds):
     old, new, fixed = (builds / name / "run.json" for name in GAPS)
     shutil.copy(old, "copy.json")
