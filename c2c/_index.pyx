@@ -13,6 +13,14 @@ import os
 import numpy as np
 
 cdef extern from *:
+    """
+    /* The loops over a block gain much from vectors, and from being made for each width. */
+    #ifndef __clang__
+    #pragma GCC optimize("O3")
+    #endif
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    """
     void __builtin_prefetch(const void *) nogil
 
 cdef enum:
@@ -20,14 +28,23 @@ cdef enum:
     MOST_WORDS = 32  # in a key
     MOST_KEYS = 1 << 30
 
-cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15
 # Unknown to whoever wrote the recording, who therefore cannot make its keys collide.
-cdef uint64_t SEED = int.from_bytes(os.urandom(8), "little")
+cdef uint64_t FACTORS[MOST_WORDS + 1]
+FACTORS[:] = [int.from_bytes(os.urandom(8), "little") | 1 for _ in range(MOST_WORDS + 1)]
 
 # Keys as words of 64 bits, into which narrow columns are packed.
 cdef struct Block:
     uint64_t words[MOST_WORDS][BLOCK]
     uint64_t hashes[BLOCK]
+
+# Open addressing. A slot holds a key's number plus 1. At least half of them stay empty, and there
+# is room for as many keys: `make_room` sees to both before any row is looked at.
+cdef struct Table:
+    uint32_t *slots
+    uint64_t *keys  # `width` words for each number
+    Py_ssize_t count
+    Py_ssize_t width
+    int bits  # of a slot's index
 
 cdef struct Column:
     Py_buffer view
@@ -48,26 +65,83 @@ cdef inline void pack(
     cdef const char *at = <const char *>column.view.buf + start * stride
     cdef uint64_t *word = block.words[column.word]
     cdef int shift = column.shift
+    if shift == 0:
+        for i in range(count):
+            memcpy(&value, at + i * stride, sizeof(value))
+            word[i] = value
+    else:
+        for i in range(count):
+            memcpy(&value, at + i * stride, sizeof(value))
+            word[i] |= <uint64_t>value << shift
+
+
+cdef void load(
+    Block *block, const Column *column, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
+    if column.view.itemsize == 8:
+        pack[uint64_t](block, column, start, count, 0)
+    elif column.view.itemsize == 4:
+        pack[uint32_t](block, column, start, count, 0)
+    elif column.view.itemsize == 2:
+        pack[uint16_t](block, column, start, count, 0)
+    else:
+        pack[uint8_t](block, column, start, count, 0)
+
+
+cdef inline uint64_t slot_for(
+    const Table *table, const uint64_t *key, Py_ssize_t step, Py_ssize_t width
+) noexcept nogil:
+    cdef uint64_t total = 0
+    cdef Py_ssize_t word
+    for word in range(width):
+        total += (key[word * step] ^ key[word * step] >> 32) * FACTORS[word]
+    return (total ^ total >> 32) * FACTORS[MOST_WORDS] >> (64 - table.bits)
+
+
+cdef inline Py_ssize_t insert(
+    Table table,
+    Py_ssize_t width,
+    Block *block,
+    Py_ssize_t start,
+    Py_ssize_t count,
+    int64_t *numbers,
+    int64_t *firsts,
+) noexcept nogil:
+    """Returns how many keys there now are."""
+    cdef Py_ssize_t i, word, number
+    cdef uint64_t slot, difference
     for i in range(count):
-        memcpy(&value, at + i * stride, sizeof(value))
-        word[i] = word[i] | <uint64_t>value << shift if shift else value
-
-
-cdef inline uint64_t mixed(uint64_t hashed, uint64_t word) noexcept nogil:
-    return (hashed ^ hashed >> 32 ^ word) * GOLDEN
+        block.hashes[i] = slot_for(&table, &block.words[0][i], BLOCK, width)
+        __builtin_prefetch(&table.slots[block.hashes[i]])
+    for i in range(count):
+        slot = block.hashes[i]
+        while True:
+            number = <Py_ssize_t>table.slots[slot] - 1
+            if number < 0:
+                number = table.count
+                for word in range(width):
+                    table.keys[number * width + word] = block.words[word][i]
+                table.slots[slot] = table.count = number + 1
+                firsts[0], firsts = start + i, firsts + 1
+                break
+            difference = 0
+            for word in range(width):
+                difference |= table.keys[number * width + word] ^ block.words[word][i]
+            if not difference:
+                break
+            slot = (slot + 1) & ((<uint64_t>1 << table.bits) - 1)
+        numbers[i] = number
+    return table.count
 
 
 @cython.final
 cdef class Index:
-    # Open addressing. A slot holds a key's number plus 1, and half of them are always empty.
-    cdef uint32_t[::1] slots
-    cdef uint64_t[::1] keys  # `width` words for each number
+    cdef Table table
+    cdef object arrays  # that the table points into
     cdef list sizes
-    cdef Py_ssize_t count, width
-    cdef int shift  # from a hash to a slot
 
     def __len__(self):
-        return self.count
+        return self.table.count
 
     def number(self, *arrays):
         cdef Column columns[MOST_WORDS]
@@ -82,7 +156,7 @@ cdef class Index:
                 columns[taken].word, columns[taken].shift = bits // 64, bits % 64
                 bits += 8 * columns[taken].view.itemsize
                 taken += 1
-            self.width = (bits + 63) // 64
+            self.table.width = (bits + 63) // 64
             return self.look_up(columns, taken, len(arrays[0]))
         finally:
             for size in range(taken):
@@ -99,90 +173,46 @@ cdef class Index:
         self.sizes = sizes
 
     cdef tuple look_up(self, const Column *columns, Py_ssize_t taken, Py_ssize_t rows):
-        self.make_room(self.count + rows)
+        self.make_room(self.table.count + rows)
         numbers_array, firsts_array = np.empty(rows, np.int64), np.empty(rows, np.int64)
         cdef int64_t[::1] numbers = numbers_array, firsts = firsts_array
-        cdef Py_ssize_t known = self.count, start = 0, count
+        cdef Py_ssize_t known = self.table.count, width = self.table.width, start = 0, count, i
+        cdef int64_t *out
+        cdef int64_t *new
         cdef Block block
         with nogil:
             while start < rows:
                 count = min(rows - start, BLOCK)
-                self.load(&block, columns, taken, start, count)
-                self.insert(&block, start, count, &numbers[start], &firsts[self.count - known])
+                for i in range(taken):
+                    load(&block, &columns[i], start, count)
+                out, new = &numbers[start], &firsts[self.table.count - known]
+                if width == 1:
+                    self.table.count = insert(self.table, 1, &block, start, count, out, new)
+                elif width == 2:
+                    self.table.count = insert(self.table, 2, &block, start, count, out, new)
+                else:
+                    self.table.count = insert(self.table, width, &block, start, count, out, new)
                 start += count
-        return numbers_array, firsts_array[: self.count - known].copy()
-
-    cdef int load(
-        self, Block *block, const Column *columns, Py_ssize_t taken, Py_ssize_t start, Py_ssize_t count
-    ) except -1 nogil:
-        cdef Py_ssize_t i, word
-        for i in range(taken):
-            if columns[i].view.itemsize == 8:
-                pack[uint64_t](block, &columns[i], start, count, 0)
-            elif columns[i].view.itemsize == 4:
-                pack[uint32_t](block, &columns[i], start, count, 0)
-            elif columns[i].view.itemsize == 2:
-                pack[uint16_t](block, &columns[i], start, count, 0)
-            else:
-                pack[uint8_t](block, &columns[i], start, count, 0)
-        cdef uint64_t hashed
-        cdef uint32_t[::1] slots = self.slots
-        for i in range(count):
-            hashed = SEED
-            for word in range(self.width):
-                hashed = mixed(hashed, block.words[word][i])
-            block.hashes[i] = mixed(hashed, 0) >> self.shift
-            __builtin_prefetch(&slots[block.hashes[i]])
-        return 0
-
-    cdef int insert(
-        self, Block *block, Py_ssize_t start, Py_ssize_t count, int64_t *numbers, int64_t *firsts
-    ) except -1 nogil:
-        cdef uint32_t[::1] slots = self.slots
-        cdef uint64_t[::1] keys = self.keys
-        cdef Py_ssize_t i, word, slot, number, width = self.width
-        cdef uint64_t *key
-        cdef uint64_t difference
-        for i in range(count):
-            slot = block.hashes[i]
-            while True:
-                number = <Py_ssize_t>slots[slot] - 1
-                if number < 0:
-                    number = self.count
-                    key = &keys[number * width]
-                    for word in range(width):
-                        key[word] = block.words[word][i]
-                    slots[slot] = self.count = number + 1
-                    firsts[0], firsts = start + i, firsts + 1
-                    break
-                key, difference = &keys[number * width], 0
-                for word in range(width):
-                    difference |= key[word] ^ block.words[word][i]
-                if not difference:
-                    break
-                slot = (slot + 1) & (slots.shape[0] - 1)
-            numbers[i] = number
-        return 0
+        return numbers_array, firsts_array[: self.table.count - known].copy()
 
     cdef make_room(self, Py_ssize_t wanted):
-        if self.shift and 2 * wanted <= self.slots.shape[0]:
+        cdef Table old = self.table, new = self.table
+        if old.bits and 2 * wanted <= <Py_ssize_t>1 << old.bits:
             return
         if wanted > MOST_KEYS:
             raise MemoryError
-        bits = int(2 * max(wanted, 1) - 1).bit_length()
-        cdef uint32_t[::1] slots = np.zeros(1 << bits, np.uint32)
-        cdef uint64_t[::1] keys = np.empty((1 << bits - 1) * self.width, np.uint64)
-        cdef Py_ssize_t number, at, slot
-        cdef uint64_t hashed
-        self.shift = 64 - bits
-        with nogil:
-            for number in range(self.count):
-                hashed = SEED
-                for at in range(number * self.width, (number + 1) * self.width):
-                    keys[at] = self.keys[at]
-                    hashed = mixed(hashed, keys[at])
-                slot = mixed(hashed, 0) >> self.shift
-                while slots[slot]:
-                    slot = (slot + 1) & (slots.shape[0] - 1)
-                slots[slot] = number + 1
-        self.slots, self.keys = slots, keys
+        new.bits = int(2 * max(wanted, 1) - 1).bit_length()
+        cdef Py_ssize_t size = <Py_ssize_t>1 << new.bits
+        cdef uint32_t[::1] slots = np.zeros(size, np.uint32)
+        cdef uint64_t[::1] keys = np.empty(size // 2 * new.width, np.uint64)
+        cdef Py_ssize_t number
+        cdef uint64_t slot
+        new.slots, new.keys = &slots[0], &keys[0]
+        if old.count:
+            memcpy(new.keys, old.keys, old.count * old.width * sizeof(uint64_t))
+        for number in range(old.count):
+            slot = slot_for(&new, &keys[number * new.width], 1, new.width)
+            while slots[slot]:
+                slot = (slot + 1) % <uint64_t>len(slots)
+            slots[slot] = number + 1
+        self.table, self.arrays = new, (slots, keys)

@@ -1,11 +1,13 @@
 """From a recording to a profile."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 
 import numpy as np
 from msgspec.structs import replace
 
 from structprof import progress
+from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.profile.model import VERSION, Profile, Status
 from structprof.c2c.resolve.accesses import Accesses, Mask
@@ -22,6 +24,8 @@ from structprof.c2c.sharing.usage import Usage
 from structprof.c2c.sharing.verdicts import judge
 from structprof.c2c.tables.counters import Counters
 
+_THREADS = 3  # beside the main one: the reader, and two for the parts of an analysis
+
 
 class Analysis:
     """Takes the batches of one recording, in any number, and keeps only their sums."""
@@ -36,14 +40,16 @@ class Analysis:
         self._usage = Usage(resolver)
         self._contention = Contention(resolver, line_size, inferred=not recording.sees_contention)
 
-    def add(self, samples: Samples, occurrences: Occurrences) -> None:
+    def add(self, samples: Samples, occurrences: Occurrences, pool: Executor) -> None:
         batch = batch_of(self._recording, samples, occurrences)
+        # Each part keeps its own sums, and no naming goes on meanwhile, so threads change nothing.
+        others = [pool.submit(part.add, batch) for part in (self._near_misses, self._usage)]
+        self._contention.add(batch)
+        self._activity.add(batch)
         rows = np.flatnonzero(batch.accesses.primary & batch.counted)
         self._counters.add_repeated(samples, batch.accesses.sample[rows], batch.count[rows])
-        self._activity.add(batch)
-        self._usage.add(batch)
-        self._contention.add(batch)
-        self._near_misses.add(batch)
+        for other in others:
+            other.result()
 
     def profile(self) -> Profile:
         recording, contention = self._recording, self._contention
@@ -86,15 +92,24 @@ def analyse(
     """`keep` chooses among a batch's samples, once they are named; `also` gets those."""
     analysis = Analysis(resolver, line_size)
     done, total = 0, max(resolver.recording.sample_count, 1)
-    for samples in resolver.recording.batches():
-        progress.report(f"naming {total:,} samples, {done / total:.0%} done")
-        done += len(samples)
-        occurrences = occurrences_of(resolver.recording, samples)
-        resolver.name(samples, occurrences)
-        if keep is not None:
-            kept = keep(samples, occurrences.spelled_out())
-            samples, occurrences = samples[kept], occurrences.of_samples(kept)
-        analysis.add(samples, occurrences)
-        if also is not None:
-            also(samples, occurrences.spelled_out())
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for samples, occurrences in _read_ahead(resolver.recording, pool):
+            progress.report(f"naming {total:,} samples, {done / total:.0%} done")
+            done += len(samples)
+            resolver.name(samples, occurrences)
+            if keep is not None:
+                kept = keep(samples, occurrences.spelled_out())
+                samples, occurrences = samples[kept], occurrences.of_samples(kept)
+            analysis.add(samples, occurrences, pool)
+            if also is not None:
+                also(samples, occurrences.spelled_out())
     return analysis.profile()
+
+
+def _read_ahead(recording: Recording, pool: Executor) -> Iterator[tuple[Samples, Occurrences]]:
+    """While one batch is used, the next is read."""
+    batches = ((samples, occurrences_of(recording, samples)) for samples in recording.batches())
+    coming = pool.submit(next, batches, None)
+    while batch := coming.result():
+        coming = pool.submit(next, batches, None)
+        yield batch

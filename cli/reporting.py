@@ -3,8 +3,8 @@
 import argparse
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from structprof.c2c.profile.files import is_profile
@@ -56,26 +56,14 @@ def refuse_profile(path: str, asker: str) -> None:
         )
 
 
-@contextmanager
-def selection(args: argparse.Namespace) -> Iterator["Selection"]:
+def selection(args: argparse.Namespace) -> AbstractContextManager["Selection"]:
     """Open the recording, and the samples in it that the options choose."""
-    from structprof.c2c.binaries import Binaries
-    from structprof.c2c.perfdata.recording import Recording
-    from structprof.c2c.resolve.resolver import Resolver
-    from structprof.c2c.tables.selection import Selection
+    from structprof.c2c.load import open_selection
+    from structprof.cli.tuning import prepare_for_samples
     from structprof.layout.binaries.search import DebugSearch
 
-    where = None
-    if args.where is not None:
-        from structprof.c2c.tables.where import Filter
-
-        where = Filter(args.where)
-    with Recording.open(args.input) as recording:
-        recording.require_memory_samples()
-        binaries = Binaries(recording, DebugSearch.under(args.symfs), args.binary)
-        yield Selection(Resolver(recording, binaries), where)
-    if where and not where.has_matched:
-        warn("no sample passes --where; 'structprof mem report --sort KEY' lists a key's values")
+    prepare_for_samples()
+    return open_selection(args.input, args.where, args.binary, DebugSearch.under(args.symfs))
 
 
 def warn_of_missing_binaries(reasons: Counter[str]) -> None:

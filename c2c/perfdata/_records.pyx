@@ -1,6 +1,7 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False, auto_pickle=False
 """Cut a buffer into records, and turn sample records into columns."""
 
+from cpython.bytes cimport PyBytes_AS_STRING
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -9,12 +10,19 @@ import numpy as np
 from structprof.c2c.perfdata import abi
 
 cdef extern from *:
+    """
+    /* A cursor stays in registers only if all that it is passed to is inlined. */
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    """
     uint16_t __builtin_bswap16(uint16_t) nogil
     uint32_t __builtin_bswap32(uint32_t) nogil
     uint64_t __builtin_bswap64(uint64_t) nogil
     int __builtin_popcountll(uint64_t) nogil
+    void __builtin_prefetch(const void *) nogil
 
 cdef:
+    uint32_t SAMPLE = abi.Record.SAMPLE
     uint32_t TRACING_DATA = abi.Record.HEADER_TRACING_DATA, AUXTRACE = abi.Record.AUXTRACE
     uint64_t IDENTIFIER = abi.Sample.IDENTIFIER, IP = abi.Sample.IP, TID = abi.Sample.TID
     uint64_t TIME = abi.Sample.TIME, ADDR = abi.Sample.ADDR, CPU = abi.Sample.CPU
@@ -33,6 +41,14 @@ cdef:
     uint16_t CPUMODE = abi.Misc.CPUMODE_MASK, KERNEL = abi.Misc.KERNEL
     uint16_t GUEST_KERNEL = abi.Misc.GUEST_KERNEL, GUEST_USER = abi.Misc.GUEST_USER
     uint16_t EXACT_IP = abi.Misc.EXACT_IP
+    uint64_t RARE = READ | CALLCHAIN | RAW | BRANCH_STACK | REGS_USER | STACK_USER
+
+cdef enum:
+    LOAD = 2  # in data_src
+    STORE = 4
+    LAYOUT_WORDS = 9
+    KNOWN_IDS = 1024
+    AHEAD = 1024  # bytes that are fetched before their turn
 
 
 # Reading past the end sets `overrun` and gives 0.
@@ -82,20 +98,22 @@ def frame(const uint8_t[::1] data, bint swap):
     cdef uint32_t kind
     cdef uint16_t size
     cdef bint damaged = False
-    while length - at >= 8:
-        c = Cursor(&data[at], &data[at] + 8, swap, False)
-        kind = u32(&c)
-        u16(&c)
-        size = u16(&c)
-        damaged = size < 8 or kind == 0 or kind > 0xFFFF
-        if damaged or size > length - at:
-            break
-        offsets[count] = at
-        types[count] = kind
-        count += 1
-        at += size
-        if kind == AUXTRACE or kind == TRACING_DATA:
-            break
+    with nogil:
+        while length - at >= 8:
+            __builtin_prefetch(&data[at] + AHEAD)
+            c = Cursor(&data[at], &data[at] + 8, swap, False)
+            kind = u32(&c)
+            u16(&c)
+            size = u16(&c)
+            damaged = size < 8 or kind == 0 or kind > 0xFFFF
+            if damaged or size > length - at:
+                break
+            offsets[count] = at
+            types[count] = kind
+            count += 1
+            at += size
+            if kind == AUXTRACE or kind == TRACING_DATA:
+                break
     return offsets_array[:count], types_array[:count], at, damaged
 
 
@@ -106,6 +124,10 @@ cdef struct Layout:
     uint64_t sample_regs_user
     uint64_t sample_regs_intr
     uint64_t sample_period
+    # In bytes. The size is 0 if it varies, or if either of these fields is missing.
+    uint64_t fixed_size
+    uint64_t time_at
+    uint64_t data_src_at
 
 
 cdef inline void skip_counts(Cursor *c, uint64_t read_format) noexcept nogil:
@@ -155,80 +177,68 @@ cdef inline Py_ssize_t read_callers(
     return count
 
 
-cdef inline int32_t event_of(
-    uint64_t id, const uint64_t *ids, const int32_t *events, Py_ssize_t count
-) noexcept nogil:
-    cdef Py_ssize_t low = 0, half
-    while count > 1:
-        half = count // 2
-        low += half if ids[low + half] <= id else 0
-        count -= half
-    return events[low] if count and ids[low] == id else -1
+cdef struct Sample:
+    uint64_t time, ip, address, physical, period, data_src
+    int32_t pid, tid, cpu
+    uint32_t latency
+    uint16_t misc
+    Cursor callers  # at their number
+    Cursor raw
 
 
-cdef class Columns:
-    cdef int32_t[::1] event, pid, tid, cpu
-    cdef uint64_t[::1] time, ip, address, physical, period, data_src, callers
-    cdef uint32_t[::1] latency
-    cdef uint8_t[::1] in_kernel, exact_ip, raw
-    cdef int64_t[::1] caller_starts, caller_lengths, raw_starts, raw_lengths
-    cdef Py_ssize_t callers_used, raw_used, guests
-
-    def __init__(self, out):
-        self.event, self.pid, self.tid, self.cpu = out.event, out.pid, out.tid, out.cpu
-        self.time, self.ip = out.time, out.ip
-        self.address, self.physical = out.address, out.physical
-        self.period, self.data_src, self.latency = out.period, out.data_src, out.latency
-        self.in_kernel, self.exact_ip = out.in_kernel.view(np.uint8), out.exact_ip.view(np.uint8)
-        self.callers, self.raw = out.callers.values, out.raw.values
-        if self.callers.shape[0]:
-            self.caller_starts, self.caller_lengths = out.callers.starts, out.callers.lengths
-        if self.raw.shape[0]:
-            self.raw_starts, self.raw_lengths = out.raw.starts, out.raw.lengths
-
-    cdef bint fill(self, Py_ssize_t i, Cursor *c, uint16_t misc, const Layout *layout) noexcept:
-        """Read one sample's fields into row `i`. False if they overrun its record."""
-        cdef uint64_t fields = layout.sample_type
-        cdef uint16_t mode = misc & CPUMODE
-        cdef bint is_guest = mode == GUEST_KERNEL or mode == GUEST_USER
-        cdef Py_ssize_t size
-        self.in_kernel[i] = mode == KERNEL
-        self.exact_ip[i] = misc & EXACT_IP != 0
-        skip(c, fields & IDENTIFIER != 0, 8)
-        self.ip[i] = u64(c) if fields & IP else 0
-        self.pid[i] = <int32_t>u32(c) if fields & TID else -1
-        self.tid[i] = <int32_t>u32(c) if fields & TID else -1
-        self.time[i] = u64(c) if fields & TIME else 0
-        self.address[i] = u64(c) if fields & ADDR else 0
-        skip(c, (fields & ID != 0) + (fields & STREAM_ID != 0), 8)
-        self.cpu[i] = <int32_t>u32(c) if fields & CPU else -1
-        skip(c, fields & CPU != 0, 4)
-        self.period[i] = u64(c) if fields & PERIOD else layout.sample_period
+cdef inline bint read_sample(Cursor *c, const Layout *layout, Sample *out) noexcept nogil:
+    """False if the fields overrun their record."""
+    cdef uint64_t size, fields = layout.sample_type
+    if fields & IDENTIFIER:
+        skip(c, 1, 8)
+    out.ip = u64(c) if fields & IP else 0
+    out.pid = <int32_t>u32(c) if fields & TID else -1
+    out.tid = <int32_t>u32(c) if fields & TID else -1
+    out.time = u64(c) if fields & TIME else 0
+    out.address = u64(c) if fields & ADDR else 0
+    skip(c, (fields & ID != 0) + (fields & STREAM_ID != 0), 8)
+    out.cpu = -1
+    if fields & CPU:
+        out.cpu = <int32_t>u32(c)
+        skip(c, 1, 4)
+    out.period = u64(c) if fields & PERIOD else layout.sample_period
+    if fields & RARE:
         if fields & READ:
             skip_counts(c, layout.read_format)
         if fields & CALLCHAIN:
-            size = self.callers.shape[0] - self.callers_used
-            size = read_callers(c, mode == KERNEL, &self.callers[self.callers_used], size)
-            if size and not is_guest:
-                self.caller_starts[i], self.caller_lengths[i] = self.callers_used, size
-                self.callers_used += size
+            out.callers = c[0]
+            skip(c, u64(c), 8)
         if fields & RAW:
             size = u32(c)
-            if skip(c, size, 1) and 0 < size <= self.raw.shape[0] - self.raw_used:
-                memcpy(&self.raw[self.raw_used], c.at - size, size)
-                self.raw_starts[i], self.raw_lengths[i] = self.raw_used, size
-                self.raw_used += size
+            out.raw.at = c.at
+            skip(c, size, 1)
+            out.raw.end = c.at
         skip_user_state(c, layout)
-        self.latency[i] = <uint32_t>u64(c) if fields & WEIGHTS else 0
-        self.data_src[i] = u64(c) if fields & DATA_SRC else 0
-        skip(c, fields & TRANSACTION != 0, 8)
-        if fields & REGS_INTR:
-            skip_registers(c, layout.sample_regs_intr)
-        self.physical[i] = u64(c) if fields & PHYS_ADDR else 0
-        if is_guest:
-            self.ip[i] = self.address[i] = 0
-            self.guests += 1
-        return not c.overrun
+    out.latency = <uint32_t>u64(c) if fields & WEIGHTS else 0
+    out.data_src = u64(c) if fields & DATA_SRC else 0
+    if fields & TRANSACTION:
+        skip(c, 1, 8)
+    if fields & REGS_INTR:
+        skip_registers(c, layout.sample_regs_intr)
+    out.physical = u64(c) if fields & PHYS_ADDR else 0
+    return not c.overrun
+
+
+cdef inline bint skim_sample(Cursor *c, const Layout *layout, Sample *out) noexcept nogil:
+    """Likewise, but only the time and the data source are sure to be read."""
+    if not layout.fixed_size:
+        return read_sample(c, layout, out)
+    out.time, out.data_src = word_at(c, layout.time_at), word_at(c, layout.data_src_at)
+    return skip(c, layout.fixed_size, 1) and not c.overrun
+
+
+cdef inline uint64_t word_at(const Cursor *c, uint64_t offset) noexcept nogil:
+    cdef Cursor peek = Cursor(c.at, c.end, c.swap, False)
+    return u64(&peek) if skip(&peek, offset, 1) else 0
+
+
+cdef inline bint is_guest(uint16_t misc) noexcept nogil:
+    return (misc & CPUMODE == GUEST_KERNEL) | (misc & CPUMODE == GUEST_USER)
 
 
 cdef inline uint16_t enter_record(Cursor *c, int64_t offset) noexcept nogil:
@@ -242,35 +252,148 @@ cdef inline uint16_t enter_record(Cursor *c, int64_t offset) noexcept nogil:
     return misc
 
 
-def decode_samples(
-    const uint8_t[::1] data,
-    const int64_t[::1] offsets,
+cdef inline int32_t event_of(
+    uint64_t id, const uint64_t *ids, const int32_t *events, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t low = 0, half
+    while count > 1:
+        half = count // 2
+        low += half * (ids[low + half] <= id)
+        count -= half
+    return events[low] if count and ids[low] == id else -1
+
+
+def survey(
+    bytes data,
+    const int64_t[::1] records,
+    const uint32_t[::1] types,
     bint swap,
     const uint64_t[:, ::1] layouts,
     Py_ssize_t id_position,
     const uint64_t[::1] ids,
     const int32_t[::1] id_events,
+):
+    cdef Py_ssize_t i, found = 0, unreadable = 0, guests = 0, count = records.shape[0]
+    if types.shape[0] != count or layouts.shape[1] != LAYOUT_WORDS or ids.shape[0] != id_events.shape[0]:
+        raise ValueError("the arrays do not match")
+    columns = [np.empty(count, kind) for kind in (np.int64, np.int32, np.uint64, np.uint64)]
+    counts_array = np.zeros((layouts.shape[0], 3), np.int64)
+    cdef int64_t[::1] offsets = columns[0]
+    cdef int32_t[::1] events = columns[1]
+    cdef uint64_t[::1] times = columns[2], sources = columns[3]
+    cdef int64_t[:, ::1] counts = counts_array
+    cdef const uint8_t *start = <const uint8_t *>PyBytes_AS_STRING(data)
+    cdef const uint8_t *end = start + len(data)
+    cdef Cursor c
+    cdef Sample sample
+    cdef int32_t event = 0
+    cdef uint64_t id
+    # Each CPU has an id for each event, so the ids that were last met are remembered.
+    cdef uint64_t known_ids[KNOWN_IDS]
+    cdef int32_t known_events[KNOWN_IDS]
+    for i in range(KNOWN_IDS):
+        known_ids[i] = i + 1  # which belongs elsewhere
+    with nogil:
+        for i in range(count):
+            if types[i] != SAMPLE:
+                continue
+            c = Cursor(start, end, swap, False)
+            sample.misc = enter_record(&c, records[i])
+            if id_position >= 0:
+                id = word_at(&c, 8 * id_position)
+                if known_ids[id % KNOWN_IDS] != id:
+                    known_ids[id % KNOWN_IDS] = id
+                    known_events[id % KNOWN_IDS] = event_of(id, &ids[0], &id_events[0], len(ids))
+                event = known_events[id % KNOWN_IDS]
+            if not 0 <= event < layouts.shape[0] or not skim_sample(
+                &c, <const Layout *>&layouts[event, 0], &sample
+            ):
+                unreadable += 1
+                continue
+            offsets[found], events[found] = records[i], event
+            times[found], sources[found] = sample.time, sample.data_src
+            counts[event, 0] += 1
+            counts[event, 1] += sample.data_src & (LOAD | STORE) != 0
+            counts[event, 2] += sample.data_src & LOAD != 0
+            guests += is_guest(sample.misc)
+            found += 1
+    return [column[:found] for column in columns], counts_array, unreadable, guests
+
+
+# Where one buffer lies.
+cdef struct Extent:
+    const uint8_t *start
+    const uint8_t *end
+
+
+def decode_samples(
+    tuple buffers,
+    const int32_t[::1] in_buffer,
+    const int64_t[::1] offsets,
+    const int32_t[::1] events,
+    const int64_t[::1] rows,
+    bint swap,
+    const uint64_t[:, ::1] layouts,
     out,
 ):
-    if len(out) != offsets.shape[0] or layouts.shape[1] != 6 or ids.shape[0] != id_events.shape[0]:
+    cdef Py_ssize_t i, row, size, count = rows.shape[0], known = offsets.shape[0]
+    if not in_buffer.shape[0] == events.shape[0] == known or layouts.shape[1] != LAYOUT_WORDS:
         raise ValueError("the arrays do not match")
-    cdef Columns columns = Columns(out)
-    cdef Cursor c, peek
-    cdef Py_ssize_t i
-    cdef uint16_t misc
-    cdef int32_t event = 0
-    cdef uint64_t id = 0, last_id
-    for i in range(offsets.shape[0]):
-        c = Cursor(&data[0], &data[0] + data.shape[0], swap, False)
-        misc = enter_record(&c, offsets[i])
-        if id_position >= 0:
-            peek = Cursor(c.at, c.end, swap, False)
-            skip(&peek, id_position, 8)
-            last_id, id = id, u64(&peek)
-            if i == 0 or id != last_id:
-                event = event_of(id, &ids[0], &id_events[0], ids.shape[0])
-        columns.event[i] = -1
-        if 0 <= event < layouts.shape[0]:
-            if columns.fill(i, &c, misc, <const Layout *>&layouts[event, 0]):
-                columns.event[i] = event
-    return columns.guests
+    if any(len(column) != count for column in vars(out).values()):
+        raise ValueError("the arrays do not match")
+    cdef uint64_t[:, ::1] table = np.empty((len(buffers) + 1, 2), np.uint64)
+    cdef Extent *extents = <Extent *>&table[0, 0]
+    for i in range(len(buffers)):
+        extents[i].start = <const uint8_t *>PyBytes_AS_STRING(<bytes?>buffers[i])
+        extents[i].end = extents[i].start + len(buffers[i])
+
+    cdef int32_t[::1] event = out.event, pid = out.pid, tid = out.tid, cpu = out.cpu
+    cdef uint64_t[::1] time = out.time, ip = out.ip, address = out.address, physical = out.physical
+    cdef uint64_t[::1] period = out.period, data_src = out.data_src, callers = out.callers.values
+    cdef uint32_t[::1] latency = out.latency
+    cdef uint8_t[::1] in_kernel = out.in_kernel.view(np.uint8), raw = out.raw.values
+    cdef uint8_t[::1] exact_ip = out.exact_ip.view(np.uint8)
+    cdef int64_t[::1] caller_starts = None, caller_lengths = None
+    cdef int64_t[::1] raw_starts = None, raw_lengths = None
+    if callers.shape[0]:
+        caller_starts, caller_lengths = out.callers.starts, out.callers.lengths
+    if raw.shape[0]:
+        raw_starts, raw_lengths = out.raw.starts, out.raw.lengths
+    cdef Py_ssize_t callers_used = 0, raw_used = 0
+    cdef const Layout *layout
+    cdef Cursor c
+    cdef Sample it
+    with nogil:
+        for i in range(count):
+            row = rows[i]
+            if not (
+                0 <= row < known
+                and 0 <= in_buffer[row] < table.shape[0] - 1
+                and 0 <= events[row] < layouts.shape[0]
+            ):
+                raise IndexError("no such sample")
+            c = Cursor(extents[in_buffer[row]].start, extents[in_buffer[row]].end, swap, False)
+            layout = <const Layout *>&layouts[events[row], 0]
+            it.misc = enter_record(&c, offsets[row])
+            __builtin_prefetch(c.at + AHEAD)
+            read_sample(&c, layout, &it)
+            event[i], pid[i], tid[i], cpu[i], time[i] = events[row], it.pid, it.tid, it.cpu, it.time
+            if is_guest(it.misc):
+                it.ip = it.address = 0
+            ip[i], address[i] = it.ip, it.address
+            physical[i], period[i], data_src[i] = it.physical, it.period, it.data_src
+            latency[i], exact_ip[i] = it.latency, it.misc & EXACT_IP != 0
+            in_kernel[i] = it.misc & CPUMODE == KERNEL
+            if layout.sample_type & CALLCHAIN and not is_guest(it.misc):
+                size = callers.shape[0] - callers_used
+                size = read_callers(&it.callers, in_kernel[i], &callers[callers_used], size)
+                if size:
+                    caller_starts[i], caller_lengths[i] = callers_used, size
+                    callers_used += size
+            if layout.sample_type & RAW:
+                size = it.raw.end - it.raw.at
+                if 0 < size <= raw.shape[0] - raw_used:
+                    memcpy(&raw[raw_used], it.raw.at, size)
+                    raw_starts[i], raw_lengths[i] = raw_used, size
+                    raw_used += size
+    return callers_used, raw_used

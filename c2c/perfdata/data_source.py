@@ -107,7 +107,7 @@ class DataSources:
 
     def at(self, *levels: Level) -> Mask:
         """Whether the access was served by, or missed, one of the levels."""
-        return np.isin(np.arange(len(Level)), levels)[self.level]
+        return np.array([level in levels for level in Level]).take(self.level)
 
     @cached_property
     def level(self) -> NDArray[np.uint8]:

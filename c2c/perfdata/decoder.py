@@ -2,18 +2,24 @@
 
 import struct
 import sys
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from structprof.c2c.perfdata._records import decode_samples
-from structprof.c2c.perfdata.abi import RECORD_HEADER_SIZE, ByteOrder, Sample
+from structprof.c2c.perfdata._records import decode_samples, frame, survey
+from structprof.c2c.perfdata.abi import RECORD_HEADER_SIZE, ByteOrder, Record, Sample
 from structprof.c2c.perfdata.attr import Attr
 from structprof.c2c.perfdata.header import Header
-from structprof.c2c.perfdata.samples import Samples
+from structprof.c2c.perfdata.samples import Rows, Samples
 
 _BEFORE_ID = Sample.IP | Sample.TID | Sample.TIME | Sample.ADDR
+_HEAD = Sample.IDENTIFIER | _BEFORE_ID | Sample.ID | Sample.STREAM_ID | Sample.CPU | Sample.PERIOD
+_WEIGHTS = Sample.WEIGHT | Sample.WEIGHT_STRUCT
+_VARYING = Sample.READ | Sample.CALLCHAIN | Sample.RAW | Sample.BRANCH_STACK
+_VARYING |= Sample.REGS_USER | Sample.STACK_USER | Sample.REGS_INTR
 _TRAILER = {
     Sample.TID: "4xi",
     Sample.TIME: "Q",
@@ -33,6 +39,32 @@ class Origin(NamedTuple):
     cpu: int = -1
 
 
+@dataclass(frozen=True)
+class Encoded:
+    """Samples that are still records: they are decoded once their order is known."""
+
+    decoder: "RecordDecoder"
+    data: bytes
+    offsets: NDArray[np.int64]
+    event: NDArray[np.int32]
+    time: NDArray[np.uint64]
+
+    def __getitem__(self, rows: Rows) -> Self:
+        columns = self.offsets[rows], self.event[rows], self.time[rows]
+        return type(self)(self.decoder, self.data, *columns)
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+
+class Survey(NamedTuple):
+    samples: Encoded  # those that can be read
+    data_src: NDArray[np.uint64]
+    counts: NDArray[np.int64]  # a row for each event: its samples, its accesses and its loads
+    unreadable: int
+    guests: int
+
+
 def needs_swap(order: ByteOrder) -> bool:
     return (order == "<") != (sys.byteorder == "little")
 
@@ -41,33 +73,54 @@ class RecordDecoder:
     """Like perf, it expects the id of every event's records where the first event has it."""
 
     def __init__(self, header: Header) -> None:
-        self._order = header.order
+        self._order, self._swap = header.order, needs_swap(header.order)
         self._ids = {0: 0, **header.ids}  # records that perf made up have the id 0
         self._sorted_ids = np.array(sorted(self._ids), np.uint64)
         self._id_events = np.array([event for _, event in sorted(self._ids.items())], np.int32)
-        self._layouts = np.array([_layout(attr) for attr in header.attrs], np.uint64).reshape(-1, 6)
+        self._layouts = np.array([_layout(attr) for attr in header.attrs], np.uint64).reshape(-1, 9)
         self._trailers = [_trailer(attr, header.order) for attr in header.attrs or [Attr()]]
         self._fields = int(np.bitwise_or.reduce(self._layouts[:, 0]))
         self._id_position, self._id_from_end = _id_positions(header.attrs)
 
+    def survey(self, data: bytes, offsets: NDArray[np.int64], kinds: NDArray[np.uint32]) -> Survey:
+        """Of the samples among some records."""
+        ids = self._id_position, self._sorted_ids, self._id_events
+        columns, *counts = survey(data, offsets, kinds, self._swap, self._layouts, *ids)
+        *found, data_src = columns
+        return Survey(Encoded(self, data, *found), data_src, *counts)
+
+    def encoded(self, data: bytes) -> Encoded:
+        return self.survey(data, *frame(data, self._swap)[:2]).samples
+
     def samples(self, data: bytes, offsets: NDArray[np.int64]) -> tuple[Samples, int]:
-        """The samples at `offsets`, with the event -1 if unreadable; and how many are guests'."""
+        """The samples at `offsets` that can be read, and how many are guests'."""
+        found = self.survey(data, offsets, np.full(len(offsets), Record.SAMPLE, np.uint32))
+        return self.decode([found.samples], np.arange(len(found.samples))), found.guests
+
+    def decode(self, parts: Sequence[Encoded], rows: NDArray[np.int64]) -> Samples:
+        """`rows` count through all the parts."""
+        size = sum(len(part.data) for part in parts)
         samples = Samples.blank(
-            len(offsets),
-            callers=len(data) // 8 if self._fields & Sample.CALLCHAIN else 0,
-            raw=len(data) if self._fields & Sample.RAW else 0,
+            len(rows),
+            callers=size // 8 if self._fields & Sample.CALLCHAIN else 0,
+            raw=size if self._fields & Sample.RAW else 0,
+            zeroed=False,
         )
-        guests = decode_samples(
-            data,
-            offsets,
-            needs_swap(self._order),
+        callers, raw = decode_samples(
+            tuple(part.data for part in parts),
+            np.repeat(np.arange(len(parts), dtype=np.int32), list(map(len, parts))),
+            np.concatenate([part.offsets for part in parts]),
+            np.concatenate([part.event for part in parts]),
+            rows,
+            self._swap,
             self._layouts,
-            self._id_position,
-            self._sorted_ids,
-            self._id_events,
             samples,
         )
-        return samples, guests
+        return replace(
+            samples,
+            callers=replace(samples.callers, values=samples.callers.values[:callers]),
+            raw=replace(samples.raw, values=samples.raw.values[:raw]),
+        )
 
     def origin(self, record: bytes) -> Origin:
         """Raises struct.error if the record is too short for its trailer."""
@@ -91,7 +144,18 @@ def _layout(attr: Attr) -> tuple[int, ...]:
         attr.sample_regs_user,
         attr.sample_regs_intr,
         attr.sample_period,
+        *_fixed_places(attr.sample_type),
     )
+
+
+def _fixed_places(fields: int) -> tuple[int, int, int]:
+    """The size of a memory sample, and where its time and data source lie; zeros if they vary."""
+    if fields & _VARYING or not (fields & Sample.TIME and fields & Sample.DATA_SRC):
+        return 0, 0, 0
+    before_time = (fields & (Sample.IDENTIFIER | Sample.IP | Sample.TID)).bit_count()
+    before_source = (fields & _HEAD).bit_count() + bool(fields & _WEIGHTS)
+    rest = (fields & (Sample.DATA_SRC | Sample.TRANSACTION | Sample.PHYS_ADDR)).bit_count()
+    return 8 * (before_source + rest), 8 * before_time, 8 * before_source
 
 
 def _trailer(attr: Attr, order: ByteOrder) -> tuple[struct.Struct, list[str]]:

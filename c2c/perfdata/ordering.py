@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from structprof.c2c.perfdata.decoder import Encoded
 from structprof.c2c.perfdata.samples import Samples
 
 CHUNK_SIZE = 1 << 20  # bytes; more than any record
@@ -18,32 +20,48 @@ BATCH_SIZE = 250_000  # samples
 
 _END_OF_TIME = 2**64 - 1
 
+Part = Samples | Encoded
+
 
 class Chunk(NamedTuple):
     earliest: int
-    load: Callable[[], Samples]
+    load: Callable[[], Part]
 
 
 def in_time_order(chunks: Iterable[Chunk], batch_size: int = BATCH_SIZE) -> Iterator[Samples]:
     ordered = sorted(chunks, key=lambda chunk: chunk.earliest)
     horizons = [chunk.earliest for chunk in ordered[1:]] + [_END_OF_TIME]
-    held: list[Samples] = []
+    held: list[Part] = []
     for chunk, horizon in zip(ordered, horizons, strict=False):
-        held.append(_sorted(chunk.load()))
-        cuts = [int(part.time.searchsorted(np.uint64(horizon), "right")) for part in held]
-        if sum(cuts) < batch_size and horizon != _END_OF_TIME:
+        part = chunk.load()
+        held.append(part if _is_sorted(part.time) else part[np.argsort(part.time, kind="stable")])
+        is_last = horizon == _END_OF_TIME
+        if sum(map(len, held)) < batch_size and not is_last:
             continue
-        parts = list(zip(held, cuts, strict=True))
-        ready = _sorted(Samples.concatenate([part[:cut] for part, cut in parts]))
-        held = [part[cut:] for part, cut in parts if cut < len(part)]
-        del parts
-        pieces = max(len(ready) // batch_size, 1)
-        size = -(-len(ready) // pieces) or 1
-        for start in range(0, len(ready), size):
-            yield ready[start : start + size]
+        cuts = [int(part.time.searchsorted(np.uint64(horizon), "right")) for part in held]
+        if sum(cuts) < batch_size and not is_last:
+            continue
+        ready = [part[:cut] for part, cut in zip(held, cuts, strict=True) if cut]
+        held = [part[cut:] for part, cut in zip(held, cuts, strict=True) if cut < len(part)]
+        if ready:
+            order = np.argsort(np.concatenate([part.time for part in ready]), kind="stable")
+            size = -(-len(order) // max(len(order) // batch_size, 1))
+            for start in range(0, len(order), size):
+                yield _gather(ready, order[start : start + size])
+        del ready
 
 
-def _sorted(samples: Samples) -> Samples:
-    if (samples.time[:-1] <= samples.time[1:]).all():
-        return samples
-    return samples[np.argsort(samples.time, kind="stable")]
+def _is_sorted(time: NDArray[np.uint64]) -> bool:
+    return bool((time[:-1] <= time[1:]).all())
+
+
+def _gather(parts: list[Part], rows: NDArray[np.int64]) -> Samples:
+    """`rows` count through all the parts."""
+    encoded = [part for part in parts if isinstance(part, Encoded)]
+    if len(encoded) == len(parts):
+        return encoded[0].decoder.decode(encoded, rows)
+    decoded = [
+        part.decoder.decode([part], np.arange(len(part))) if isinstance(part, Encoded) else part
+        for part in parts
+    ]
+    return Samples.concatenate(decoded)[rows]

@@ -17,7 +17,7 @@ from structprof.c2c.perfdata.events import Source, read_events
 from structprof.c2c.perfdata.header import Header, read_header, size_of
 from structprof.c2c.perfdata.inputs import STDIN, open_files
 from structprof.c2c.perfdata.machine import is_zen3, read_machine
-from structprof.c2c.perfdata.ordering import BATCH_SIZE, Chunk, in_time_order
+from structprof.c2c.perfdata.ordering import BATCH_SIZE, Chunk, Part, in_time_order
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.perfdata.scan import Scan
 from structprof.c2c.perfdata.spaces import AddressSpaces
@@ -64,6 +64,7 @@ class Recording:
         is_hardware = [event.source not in (None, "timer") for event in self.events]
         self.hardware_events = np.array(is_hardware, np.bool_)  # by index
         self._chunks = scan.chunks + (spe.chunks if spe else [])
+        self._sampled_events = [*scan.sample_counts, *(spe.events if spe else ())]
         traced = spe.count if spe else 0
         self.sample_count = traced + scan.sample_counts.total()  # of all events
         self._memory_sample_count = traced + sum(
@@ -102,18 +103,23 @@ class Recording:
         """
         if events is None:
             events = [index for index, event in enumerate(self.events) if event.source]
-        wanted = np.zeros(len(self.events) + 1, np.bool_)  # the last is for unreadable samples
+        wanted = np.zeros(len(self.events), np.bool_)
         wanted[list(events)] = True
         # Many kernels call the stores of E-cores and Sapphire Rapids loads. They write even so.
-        flags = np.array([Bit.STORE * one.is_intel_stores for one in self.events] + [0], np.uint64)
+        flags = np.array([Bit.STORE * one.is_intel_stores for one in self.events], np.uint64)
 
-        def load(chunk: Chunk) -> Samples:
-            samples = chunk.load()
-            samples.data_src[:] |= flags[samples.event]
-            return samples[wanted[samples.event]]
+        def load(chunk: Chunk) -> Part:
+            part = chunk.load()
+            is_wanted = wanted.take(part.event)
+            return part if is_wanted.all() else part[is_wanted]
 
-        chunks = (Chunk(chunk.earliest, partial(load, chunk)) for chunk in self._chunks)
-        return in_time_order(chunks, size)
+        chunks = self._chunks
+        if not wanted[self._sampled_events].all():
+            chunks = [Chunk(chunk.earliest, partial(load, chunk)) for chunk in chunks]
+        for samples in in_time_order(chunks, size):
+            if flags.any():
+                samples.data_src[:] |= flags.take(samples.event)
+            yield samples
 
     def require_memory_samples(self) -> None:
         """Refuse a recording of something else. Our own pass, however short."""

@@ -47,6 +47,9 @@ class Ragged(Generic[Item]):
             return self.blank(int(rows.sum()) if rows.dtype == np.bool_ else len(rows), self.values)
         return type(self)(self.values, self.starts[rows], self.lengths[rows])
 
+    def __len__(self) -> int:
+        return len(self.lengths)
+
     def padded(self, most: int) -> NDArray[Item]:
         """The first items of every list, a row for each depth; 0 where a list has no more."""
         depths = np.arange(min(most, self.lengths.max(initial=0)))[:, None]
@@ -79,24 +82,25 @@ class Samples:
     raw: Ragged[np.uint8]
 
     @classmethod
-    def blank(cls, count: int, callers: int = 0, raw: int = 0) -> Self:
+    def blank(cls, count: int, callers: int = 0, raw: int = 0, zeroed: bool = True) -> Self:
         """Zeros to be filled in, with room for so many callers and raw bytes in all."""
+        new = np.zeros if zeroed else np.empty
         return cls(
-            event=np.zeros(count, np.int32),
-            time=np.zeros(count, np.uint64),
-            pid=np.zeros(count, np.int32),
-            tid=np.zeros(count, np.int32),
-            cpu=np.zeros(count, np.int32),
-            in_kernel=np.zeros(count, np.bool_),
-            exact_ip=np.zeros(count, np.bool_),
-            ip=np.zeros(count, np.uint64),
-            address=np.zeros(count, np.uint64),
-            physical=np.zeros(count, np.uint64),
-            period=np.zeros(count, np.uint64),
-            latency=np.zeros(count, np.uint32),
-            data_src=np.zeros(count, np.uint64),
-            callers=Ragged.blank(count, np.zeros(callers, np.uint64)),
-            raw=Ragged.blank(count, np.zeros(raw, np.uint8)),
+            event=new(count, np.int32),
+            time=new(count, np.uint64),
+            pid=new(count, np.int32),
+            tid=new(count, np.int32),
+            cpu=new(count, np.int32),
+            in_kernel=new(count, np.bool_),
+            exact_ip=new(count, np.bool_),
+            ip=new(count, np.uint64),
+            address=new(count, np.uint64),
+            physical=new(count, np.uint64),
+            period=new(count, np.uint64),
+            latency=new(count, np.uint32),
+            data_src=new(count, np.uint64),
+            callers=Ragged.blank(count, new(callers, np.uint64)),
+            raw=Ragged.blank(count, new(raw, np.uint8)),
         )
 
     @classmethod

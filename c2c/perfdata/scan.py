@@ -8,18 +8,16 @@ from functools import partial
 from typing import IO, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from structprof.c2c.perfdata import spaces
 from structprof.c2c.perfdata._records import frame
 from structprof.c2c.perfdata.abi import AUXTRACE_ARM_SPE, AuxFlag, Feature, Misc, Record
 from structprof.c2c.perfdata.attr import FIRST_SIZE, stated_size
 from structprof.c2c.perfdata.data_source import DataSources, Level
-from structprof.c2c.perfdata.decoder import RecordDecoder, needs_swap
+from structprof.c2c.perfdata.decoder import Encoded, RecordDecoder, Survey, needs_swap
 from structprof.c2c.perfdata.header import MAX_EVENTS, Header, read_at, size_of
 from structprof.c2c.perfdata.inputs import Inflater
 from structprof.c2c.perfdata.ordering import CHUNK_SIZE, Chunk
-from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.perfdata.timeline import Timeline
 
 _MOST_LATE_EVENTS = 64
@@ -104,13 +102,13 @@ class Scan:
         while at < end:
             data = read_at(file, at, min(size, end - at))
             offsets, kinds, used, is_damaged = frame(data, needs_swap(self._header.order))
-            is_sample = kinds == Record.SAMPLE
-            others = np.flatnonzero(~is_sample)
+            others = np.flatnonzero(kinds != Record.SAMPLE.value)
             for offset, kind in zip(offsets[others].tolist(), kinds[others].tolist(), strict=True):
                 if kind in wanted:
                     self._handle(Record(kind), data, offset)
-            if is_sample.any():
-                self._index(data, offsets[is_sample], partial(self._load, file, at, used))
+            if len(others) < len(kinds):
+                survey = self._records().survey(data, offsets, kinds)
+                self._index(survey, partial(self._load, file, at, used))
             if is_damaged or not used:
                 break
             at += used
@@ -126,25 +124,24 @@ class Scan:
         except struct.error:
             self.unreadable += 1
 
-    def _index(self, data: bytes, offsets: NDArray[np.int64], load: "partial[Samples]") -> None:
-        samples, guests = self._records().samples(data, offsets)
-        samples = samples[samples.event >= 0]
-        self.unreadable += len(offsets) - len(samples)
-        self.guest_samples += guests
-        if not len(samples):
-            return
-        self.chunks.append(Chunk(int(samples.time.min()), load))
-        sources = DataSources(samples.data_src)
-        self.sample_counts.update(_tally(samples.event))
-        self.access_counts.update(_tally(samples.event[sources.load | sources.store]))
-        if not self.events_with_levels.issuperset(_tally(samples.event[sources.load])):
-            has_level = sources.load & ~sources.at(Level.UNKNOWN)
-            self.events_with_levels.update(_tally(samples.event[has_level]))
+    def _index(self, survey: Survey, load: "partial[Encoded]") -> None:
+        samples = survey.samples
+        self.unreadable += survey.unreadable
+        self.guest_samples += survey.guests
+        if len(samples):
+            self.chunks.append(Chunk(int(samples.time.min()), load))
+        for event in np.flatnonzero(survey.counts[:, 0]).tolist():
+            count, accesses, loads = survey.counts[event].tolist()
+            self.sample_counts[event] += count
+            if accesses:
+                self.access_counts[event] += accesses
+            if loads and event not in self.events_with_levels:
+                sources = DataSources(survey.data_src[samples.event == event])
+                if (sources.load & ~sources.at(Level.UNKNOWN)).any():
+                    self.events_with_levels.add(event)
 
-    def _load(self, file: IO[bytes], at: int, size: int) -> Samples:
-        data = read_at(file, at, size)
-        offsets, kinds, _, _ = frame(data, needs_swap(self._header.order))
-        return self._records().samples(data, offsets[kinds == Record.SAMPLE])[0]
+    def _load(self, file: IO[bytes], at: int, size: int) -> Encoded:
+        return self._records().encoded(read_at(file, at, size))
 
     def _payload(self, file: IO[bytes], kind: int, record: bytes, at: int, end: int) -> int:
         """The number of bytes that follow a record outside its own size."""
@@ -243,8 +240,3 @@ class Scan:
             self._inflater.add(record[8:])
         else:
             self._inflater.add(record[16:][: self._unpack("Q", record, 8)[0]])
-
-
-def _tally(events: NDArray[np.int32]) -> dict[int, int]:
-    counts = np.bincount(events)
-    return {event: int(counts[event]) for event in np.flatnonzero(counts).tolist()}

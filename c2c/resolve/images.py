@@ -32,12 +32,15 @@ class Images:
         self._binaries = binaries
         self.kernel = KernelMemory(binaries.kernel)
         self._data: dict[tuple[int, int], Image | None] = {}
+        self._unread: dict[int, CodeAddress] = {}  # of address 0 in each mapping with no binary
 
     def code(self, mapping_index: int, ip: int) -> CodeAddress:
         """`mapping_index` is as `AddressSpaces.find` gives it."""
         if mapping_index < 0:
             name = "[kernel]" if ip >> 63 else "[unknown]"
             return CodeAddress(name, None, ip % _PAGE, f"{name}: code that is in no mapping")
+        if unread := self._unread.get(mapping_index):
+            return CodeAddress(unread.binary, None, unread.address + ip, unread.why_missing)
         mapping = self._spaces.mappings[mapping_index]
         name = mapping_name(mapping)
         address = self._binaries.link_address(mapping, ip)
@@ -45,7 +48,10 @@ class Images:
             return CodeAddress(name, self._binaries.program(mapping), address)
         why = self._binaries.why_missing(mapping) or "its load address is unknown"
         why = "code generated at run time" if why == NOT_A_BINARY else why
-        return CodeAddress(name, None, offset_in(mapping, ip), f"{name}: {why}")
+        code = CodeAddress(name, None, offset_in(mapping, ip), f"{name}: {why}")
+        if self._binaries.program(mapping) is None:
+            self._unread[mapping_index] = code._replace(address=offset_in(mapping, 0))
+        return code
 
     def data(self, mapping_index: int, space: int, time: int) -> Image | None:
         """The binary whose variables may lie in a process's mapping."""

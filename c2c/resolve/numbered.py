@@ -1,5 +1,6 @@
 """A list that only grows, and whose items can be looked up for many accesses at once."""
 
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -7,6 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Item = TypeVar("Item")
+
+# Items read their types lazily, which only one thread may do at a time.
+_reading = threading.RLock()
 
 
 class Numbered(list[Item]):
@@ -21,6 +25,7 @@ class Numbered(list[Item]):
         column = self._columns.get(of)
         if column is None or len(column) <= len(self):
             known = np.empty(0, dtype) if column is None else column[:-1]
-            new = np.array([*map(of, self[len(known) :]), 0], dtype)
+            with _reading:
+                new = np.array([*map(of, self[len(known) :]), 0], dtype)
             column = self._columns[of] = np.concatenate([known, new])
         return column

@@ -20,7 +20,7 @@ from structprof.c2c.resolve.sites import MOST_CALLERS
 
 @dataclass
 class Occurrences:
-    """In time order. Alike accesses have alike samples, but for time, period and latency."""
+    """In time order. Alike accesses have alike samples, but for time and the hardware's weights."""
 
     distinct: Accesses  # each with the `sample` and `time` of its first occurrence
     which: Ints  # the row in `distinct`
@@ -88,7 +88,9 @@ def occurrences_of(recording: Recording, samples: Samples) -> Occurrences:
         distinct = accesses_of(recording, samples, groups.first)
         return Occurrences(distinct, groups.of_row, sample, samples.time)
     words = ticked.found.view(np.uint64).reshape(len(sample), -1).T
-    groups = Groups(groups.of_row[sample], *words, ticked.is_tick, ticked.primary, ordered=False)
+    period = samples.period[sample] * ticked.is_tick
+    keys = [groups.of_row[sample], *words, period, ticked.is_tick, ticked.primary]
+    groups = Groups(*keys, ordered=False)
     first = groups.first
     distinct = accesses_of(recording, samples, sample[first], Ticked(*(it[first] for it in ticked)))
     return Occurrences(distinct, groups.of_row, sample, samples.time[sample])

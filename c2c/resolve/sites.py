@@ -1,6 +1,7 @@
 """The places in the code that accesses come from."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -86,11 +87,20 @@ class Sites(Numbered[Site]):
 
     def _number(self, code: CodeAddress, exact: bool, callers: Sequence[CodeAddress] = ()) -> int:
         number = self._numbers.setdefault((code, exact, *callers), len(self))
-        if number == len(self):
+        if number < len(self):
+            return number
+        if code.program is None and not callers:
+            self.append(Site(code, [], None, None, _unreadable(code.why_missing)))
+        else:
             typed = exact or code.program is None
             typing = self._instructions.typing(code, callers) if typed else _SKID
             self.append(Site(code, frames_of(code), *_user_frame(code, callers), typing))
         return number
+
+
+@cache
+def _unreadable(why: str) -> Typing:
+    return Typing(why_not=why)
 
 
 def _wants_callers(site: Site) -> bool:

@@ -18,26 +18,22 @@ class Seen(IntFlag):
     OWN_HANDOVER = 64
     OTHER_HANDOVER = 128
 
-class Search:
-    """Two accesses conflict if either writes, and neither their cores nor threads are the same."""
+def find(
+    batch: Batch,
+    order: _Ints,
+    row_starts: _Ints,
+    cell_of: _Ints,
+    cell_starts: _Ints,
+    uses: _Ints,
+    window: int,
+    middle: int,
+) -> tuple[_Rows, _Rows, _Rows, NDArray[np.uint8]]:
+    """For each row of the stream in `order`: its access, its partners', and its `Seen`.
 
-    def __init__(
-        self,
-        cell_starts: _Ints,
-        start: _Ints,
-        end: _Ints,
-        writes: NDArray[np.bool_],
-        window: int,
-        middle: int,
-    ) -> None:
-        """Cells come by line and then `start`. Those of line `i` begin at `cell_starts[i]`."""
+    One partner is on the same bytes and one on others, across any `middle`; either may be -1. Two
+    accesses conflict if one writes, and neither their cores nor their threads are the same.
 
-    def find(
-        self, batch: Batch, cell: _Ints, order: _Ints, starts: _Rows
-    ) -> tuple[_Rows, _Rows, _Rows, NDArray[np.uint8]]:
-        """For each row of the stream in `order`: its distinct access, its partner's on the same
-        bytes and on others (or -1), and its `Seen`.
-
-        `order` is by line and then time, with line `i` beginning at `starts[i]`. `cell` has that of
-        each distinct access.
-        """
+    `order` is by line and then time. `uses` holds the starts, the ends and the directions of
+    cells, by line and then start, and `cell_of` that of each access. `row_starts` and
+    `cell_starts` say where each line begins in these, and where the last ends.
+    """

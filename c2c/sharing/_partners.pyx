@@ -2,16 +2,25 @@
 # cython: show_performance_hints=False
 """For each access, the nearest in time that another core made to the same line."""
 
-from libc.stdint cimport INT32_MIN, INT64_MAX, int32_t, int64_t, uint8_t
-
-cimport cython
+from libc.stdint cimport INT32_MIN, int16_t, int32_t, int64_t, uint8_t
+from libc.stdlib cimport llabs
 
 import numpy as np
 
+cdef extern from *:
+    """
+    /* Each pass is compiled for its own direction. */
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    """
+    void __builtin_prefetch(const void *) nogil
+
 cdef enum:
     NONE = -1
-    # So many cells of a line are looked at for one access. Real lines have fewer.
-    MOST_CELLS = 256
+    # So many cells are looked at on either side of an access's own. Real lines have fewer.
+    MOST_CELLS = 192
+    RECENT = 12  # rows, among which a partner on a busy line is nearly always found
+    AHEAD = 24  # rows that are fetched before their turn
     LONG_TURN = 3  # samples
 
 # What `find` says of a row.
@@ -26,47 +35,49 @@ cpdef enum Seen:
     OWN_HANDOVER = 64
     OTHER_HANDOVER = 128
 
+# Some bytes of a line, and a direction.
+cdef struct Use:
+    int16_t start
+    int16_t end
+    uint8_t writes
+    uint8_t half  # 1 past the middle
+
 # One occurrence of an access.
-cdef packed struct Row:
+cdef struct Row:
     int64_t time
+    int64_t close
     int32_t core
     int32_t thread
     int32_t cell
     int32_t same  # row
     int32_t other
+    Use use
     uint8_t seen
+    uint8_t is_new_sample
     uint8_t in_long_turn
-    uint8_t padding[2]
 
-# One way of using a line: some bytes, and a direction.
-cdef packed struct Cell:
-    int32_t start
-    int32_t end
-    int32_t writes
+# All the rows of one use, as far as a pass has come.
+cdef struct Cell:
+    Use use
     int32_t low  # the cells that overlap it lie from here
     int32_t high  # to just before here
+    int32_t thread  # one that uses it
+    bint has_threads  # more than that one
+    bint has_beside  # a cell that it could conflict with
+    bint is_shared  # several threads use its bytes
     int32_t first  # row
     int32_t latest
     int32_t before  # the latest row by some other core and thread than that one's
-    int32_t newer  # cell, of those that have this direction
-    int32_t older
 
-ROW = np.dtype("i8,i4,i4,i4,i4,i4,u1,u1,(2,)u1")
-CELL = np.dtype(",".join(["i4"] * 10))
-
-
-cdef inline bint is_foreign(const Row *row, const Row *to) noexcept nogil:
-    return (row.core != to.core) & (row.thread != to.thread)
-
-
-cdef inline bint overlap(const Cell *cell, const Cell *other) noexcept nogil:
-    return (cell.start < other.end) & (other.start < cell.end)
-
-
-cdef inline int64_t gap(const Row *row, const Row *to) noexcept nogil:
-    cdef int64_t distance = row.time - to.time
-    return (distance if distance >= 0 else -distance) & INT64_MAX
-
+# The rows of one line, in time order, and its cells. Each index in them is made here, from a row
+# or cell of this line, and so needs no check. Row NONE exists, and is never near.
+cdef struct Line:
+    Row *rows
+    Cell *cells
+    int32_t row_count
+    int32_t cell_count
+    int64_t window
+    bint has_middle
 
 # The best partner so far. Of two that are as near, that whose cell was used first stays.
 cdef struct Nearest:
@@ -75,184 +86,230 @@ cdef struct Nearest:
     int32_t age
 
 
+def find(
+    batch,
+    const int64_t[::1] order,
+    const int64_t[::1] row_starts,
+    const int64_t[::1] cell_of,
+    const int64_t[::1] cell_starts,
+    const int64_t[:, ::1] uses,
+    int64_t window,
+    int64_t middle,
+):
+    cdef const int64_t[::1] which = batch.stream.which, sample = batch.stream.sample
+    cdef const int64_t[::1] time = batch.stream.time, close = batch.close
+    cdef const int32_t[::1] core = batch.core, thread = batch.tid
+    found, seen_array = np.empty((3, len(order)), np.int32), np.empty(len(order), np.uint8)
+    cdef int32_t[::1] own = found[0], same = found[1], other = found[2]
+    cdef uint8_t[::1] seen = seen_array
+    # Room for the longest line, which is used again for each and so stays in the cache.
+    cdef uint8_t[::1] row_room = room_for(row_starts, sizeof(Row))
+    cdef uint8_t[::1] cell_room = room_for(cell_starts, sizeof(Cell))
+    cdef Line line = Line(<Row *>&row_room[0] + 1, <Cell *>&cell_room[0], 0, 0, window, middle != 0)
+    cdef Py_ssize_t number, at, first, access, ahead
+    cdef int64_t cell
+    cdef Row *row
+    with nogil:
+        for number in range(row_starts.shape[0] - 1):
+            line.cell_count = cell_starts[number + 1] - cell_starts[number]
+            for at in range(line.cell_count):
+                cell = cell_starts[number] + at
+                line.cells[at].use = Use(
+                    uses[0, cell], uses[1, cell], uses[2, cell] != 0, 0 < middle <= uses[0, cell]
+                )
+            first = row_starts[number]
+            line.row_count = row_starts[number + 1] - first
+            for at in range(line.row_count):
+                ahead = order[min(first + at + AHEAD, order.shape[0] - 1)]
+                __builtin_prefetch(&which[ahead])
+                __builtin_prefetch(&time[ahead])
+                access = own[first + at] = which[order[first + at]]
+                cell = cell_of[access] - cell_starts[number]
+                if not 0 <= cell < line.cell_count:
+                    raise IndexError("a cell of another line")
+                row = &line.rows[at]
+                row.time, row.core, row.thread = time[order[first + at]], core[access], thread[access]
+                row.cell, row.use, row.close = cell, line.cells[cell].use, close[access]
+                row.is_new_sample = not at or row.time != line.rows[at - 1].time or (
+                    sample[order[first + at]] != sample[order[first + at - 1]]
+                )
+                row.same, row.other, row.seen, row.in_long_turn = NONE, NONE, 0, False
+            search(&line)
+            mark_long_turns(&line)
+            for at in range(line.row_count):
+                row = &line.rows[at]
+                same[first + at] = own[first + max(row.same, 0)] | row.same >> 31  # or NONE
+                other[first + at] = own[first + max(row.other, 0)] | row.other >> 31
+                seen[first + at] = row.seen | handovers(&line, row)
+    return found[0], found[1], found[2], seen_array
+
+
+cdef room_for(starts, Py_ssize_t size):
+    counts = np.diff(starts)
+    if not 0 <= counts.min(initial=0) <= counts.max(initial=0) < 1 << 30:
+        raise ValueError("the lines are out of order")
+    return np.zeros((int(counts.max(initial=0)) + 1) * size, np.uint8)
+
+
+cdef inline bint is_foreign(const Row *row, const Row *to) noexcept nogil:
+    return (row.core != to.core) & (row.thread != to.thread)
+
+
+cdef inline bint overlap(const Use *use, const Use *other) noexcept nogil:
+    return (use.start < other.end) & (other.start < use.end)
+
+
+cdef inline bint is_beside(const Line *line, const Use *use, const Use *other) noexcept nogil:
+    """Whether the two conflict on different bytes."""
+    return (use.writes | other.writes) & (overlap(use, other) ^ 1) & (
+        (use.half ^ other.half) == line.has_middle
+    )
+
+
+cdef inline int64_t gap(const Line *line, const Row *row, int32_t to) noexcept nogil:
+    """Just outside the window for NONE."""
+    cdef int64_t distance = llabs(row.time - line.rows[to].time), missing = <int64_t>to >> 63
+    return distance & ~missing | (line.window + 1) & missing
+
+
+cdef inline int32_t foreign_row(const Line *line, const Row *row, const Cell *cell) noexcept nogil:
+    """The cell's latest row by another core and thread, or NONE."""
+    cdef int32_t found = either(is_foreign(row, &line.rows[cell.latest]), cell.latest, cell.before)
+    return either(is_foreign(row, &line.rows[found]), found, NONE)
+
+
+cdef inline int32_t either(bint condition, int32_t yes, int32_t no) noexcept nogil:
+    """With no branch: which core comes next is as good as random."""
+    return no ^ (yes ^ no) & -condition
+
+
 cdef inline void offer(Nearest *best, int64_t gap, int32_t row, int32_t age) noexcept nogil:
-    if gap < best.gap or (gap == best.gap and age < best.age):
-        best[0] = Nearest(gap, row, age)
+    cdef bint is_better = (gap < best.gap) | (gap == best.gap) & (age < best.age)
+    best.row, best.age = either(is_better, row, best.row), either(is_better, age, best.age)
+    best.gap = min(best.gap, gap)
 
 
-@cython.final
-cdef class Search:
-    cdef Row[::1] rows
-    cdef Cell[::1] cells
-    cdef const int64_t[::1] cell_starts
-    cdef int64_t window, middle
-    cdef int32_t newest[2]  # cell, by direction
+cdef inline void search(const Line *line) noexcept nogil:
+    cdef int32_t number, at
+    cdef Cell *cell
+    cdef Cell *other
+    cdef bint is_rival
+    for number in range(line.cell_count):
+        line.cells[number].has_threads = False
+    for at in range(line.row_count):
+        line.cells[line.rows[at].cell].thread = line.rows[at].thread
+    for at in range(line.row_count):
+        cell = &line.cells[line.rows[at].cell]
+        cell.has_threads |= cell.thread != line.rows[at].thread
+    for number in range(line.cell_count):
+        cell = &line.cells[number]
+        cell.low, cell.high, cell.has_beside, cell.is_shared = number, number + 1, False, False
+        for at in range(max(number - MOST_CELLS, 0), min(number + MOST_CELLS, line.cell_count)):
+            other = &line.cells[at]
+            is_rival = cell.has_threads or other.has_threads or cell.thread != other.thread
+            cell.has_beside |= is_rival & is_beside(line, &cell.use, &other.use)
+            if overlap(&cell.use, &other.use):
+                cell.low, cell.high = min(cell.low, at), max(cell.high, at + 1)
+                cell.is_shared |= is_rival
+    go_through(line, 1)
+    go_through(line, -1)
 
-    def __cinit__(self, cell_starts, start, end, writes, window, middle):
-        cells = np.zeros(len(start), CELL)
-        cells["f0"], cells["f1"], cells["f2"] = start, end, writes != 0
-        self.cells, self.cell_starts, self.window, self.middle = cells, cell_starts, window, middle
 
-    def find(self, batch, const int64_t[::1] cell, const int64_t[::1] order, const int32_t[::1] starts):
-        cdef const int64_t[::1] which = batch.stream.which, sample = batch.stream.sample
-        cdef const int64_t[::1] time = batch.stream.time, close = batch.stream.close
-        cdef const int32_t[::1] core = batch.core, thread = batch.tid
-        cdef Py_ssize_t line, at, first, end, access, count = order.shape[0]
-        found, seen_array = np.empty((3, count), np.int32), np.empty(count, np.uint8)
-        cdef int32_t[::1] own = found[0], same = found[1], other = found[2]
-        cdef uint8_t[::1] seen = seen_array
-        cdef Row *row
-        # Room for the longest line, which is used again for each and so stays in the cache.
-        self.rows = np.empty(np.diff(starts).max(initial=0), ROW)
-        with nogil:
-            for line in range(starts.shape[0] - 1):
-                first, end = starts[line], starts[line + 1]
-                for at in range(first, end):
-                    access = own[at] = which[order[at]]
-                    row = &self.rows[at - first]
-                    row.time, row.core, row.thread = time[order[at]], core[access], thread[access]
-                    row.cell, row.same, row.other, row.seen = cell[access], NONE, NONE, 0
-                self.search_line(line, end - first)
-                self.mark_long_turns(order[first:end], sample, close)
-                for at in range(first, end):
-                    row = &self.rows[at - first]
-                    same[at] = NONE if row.same == NONE else own[first + row.same]
-                    other[at] = NONE if row.other == NONE else own[first + row.other]
-                    seen[at] = row.seen
-                    if row.seen & RETAKES and self.bounces(row, row.same, close[order[at]]):
-                        seen[at] |= OWN_HANDOVER
-                    if row.seen & INTERRUPTED and self.bounces(row, row.other, close[order[at]]):
-                        seen[at] |= OTHER_HANDOVER
-        return found[0], found[1], found[2], seen_array
-
-    cdef int search_line(self, Py_ssize_t line, int32_t count) except -1 nogil:
-        cdef int32_t number, at, first = self.cell_starts[line], end = self.cell_starts[line + 1]
-        cdef Cell *cell
-        for number in range(first, end):
-            cell = &self.cells[number]
-            cell.low, cell.high = number, number + 1
-            for at in range(max(first, number - MOST_CELLS // 2), min(end, number + MOST_CELLS // 2)):
-                if overlap(cell, &self.cells[at]):
-                    cell.low, cell.high = min(cell.low, at), max(cell.high, at + 1)
-        self.forget(first, end)
-        for at in range(count):
-            self.visit(at, True)
-        self.forget(first, end)
-        for at in reversed(range(count)):
-            self.visit(at, False)
-        return 0
-
-    cdef int forget(self, int32_t first, int32_t end) except -1 nogil:
-        cdef int32_t number
-        self.newest[0] = self.newest[1] = NONE
-        for number in range(first, end):
-            self.cells[number].latest = self.cells[number].before = NONE
-        return 0
-
-    cdef inline int visit(self, int32_t at, bint forward) except -1 nogil:
-        cdef Row *row = &self.rows[at]
-        cdef Cell *own = &self.cells[row.cell]
-        cdef Nearest other = Nearest(self.gap_to_beat(row, row.other), row.other, INT32_MIN)
-        self.search_beside(row, own, self.newest[1], &other, forward)
-        if own.writes:
-            self.search_beside(row, own, self.newest[0], &other, forward)
-        row.other = other.row
-        self.search_own_bytes(row, own, forward)
-        return self.note(at, row, own)
-
-    cdef inline int64_t gap_to_beat(self, const Row *row, int32_t partner) except -1 nogil:
-        return self.window + 1 if partner == NONE else gap(row, &self.rows[partner])
-
-    cdef inline int search_beside(
-        self, const Row *row, const Cell *own, int32_t number, Nearest *best, bint forward
-    ) except -1 nogil:
-        """From the newest cell on, until they are older than the best partner."""
-        cdef Cell *cell
-        cdef const Row *partner
-        cdef int32_t foreign, _
-        for _ in range(MOST_CELLS):
-            if number == NONE:
-                break
-            cell = &self.cells[number]
-            foreign, number, partner = cell.latest, cell.older, &self.rows[cell.latest]
-            if gap(row, partner) > best.gap:
-                break
-            if overlap(cell, own) or (
-                self.middle and (cell.start < self.middle) == (own.start < self.middle)
-            ):
-                continue
-            if not is_foreign(row, partner):
-                if cell.before == NONE or not is_foreign(row, &self.rows[cell.before]):
-                    continue
-                foreign, partner = cell.before, &self.rows[cell.before]
-            offer(best, gap(row, partner), foreign, cell.first if forward else -cell.first)
-        return 0
-
-    cdef inline int search_own_bytes(self, Row *row, const Cell *own, bint forward) except -1 nogil:
-        cdef Nearest same = Nearest(self.gap_to_beat(row, row.same), row.same, INT32_MIN)
-        cdef Cell *cell
-        cdef const Row *partner
-        cdef int32_t number, foreign, mine = NONE, last = NONE
-        for number in range(own.low, own.high):
-            cell = &self.cells[number]
-            if cell.latest == NONE or not overlap(cell, own):
-                continue
-            foreign, partner = cell.latest, &self.rows[cell.latest]
-            if partner.time != row.time:  # not of the same tick
-                last = max(last, cell.latest)
-            if is_foreign(row, partner):
-                mine = max(mine, cell.before)
-            else:
-                mine, foreign = max(mine, cell.latest), cell.before
-                if foreign == NONE or not is_foreign(row, &self.rows[foreign]):
-                    continue
-                partner = &self.rows[foreign]
-            if gap(row, partner) <= self.window:
-                row.seen |= ELSEWHERE | RIVALLED * (cell.writes & own.writes)
-                if cell.writes | own.writes:
-                    offer(&same, gap(row, partner), foreign, cell.first if forward else -cell.first)
-        row.same = same.row
-        if forward:
-            row.seen |= REPEATS * (last != NONE and gap(row, &self.rows[last]) <= self.window)
-            row.seen |= RETURNS * (mine != NONE and gap(row, &self.rows[mine]) <= self.window)
-            row.seen |= (RETAKES | REPEATS) * (row.same > mine) | INTERRUPTED * (row.other > mine)
-        return 0
-
-    cdef inline int note(self, int32_t at, const Row *row, Cell *cell) except -1 nogil:
-        """Make the row its cell's latest, and the cell the newest."""
-        cdef int32_t newest = self.newest[cell.writes]
-        if cell.latest == NONE:
-            cell.first = at
-        elif is_foreign(row, &self.rows[cell.latest]):
-            cell.before = cell.latest
-        if newest != row.cell:
-            if cell.latest != NONE:
-                self.cells[cell.newer].older = cell.older
-                if cell.older != NONE:
-                    self.cells[cell.older].newer = cell.newer
-            if newest != NONE:
-                self.cells[newest].newer = row.cell
-            cell.older, self.newest[cell.writes] = newest, row.cell
+cdef inline void go_through(const Line *line, int step) noexcept nogil:
+    """Forwards or backwards in time, giving each row partners among those already passed."""
+    cdef int32_t passed, at
+    cdef Row *row
+    cdef Cell *cell
+    for at in range(line.cell_count):
+        line.cells[at].latest = line.cells[at].before = NONE
+    for passed in range(line.row_count):
+        at = passed if step > 0 else line.row_count - 1 - passed
+        row = &line.rows[at]
+        cell = &line.cells[row.cell]
+        if cell.has_beside:
+            search_beside(line, at, passed, step)
+        if step > 0 or cell.is_shared:
+            search_own_bytes(line, row, cell, step)
+        cell.first = either(cell.latest == NONE, passed, cell.first)
+        cell.before = either(is_foreign(row, &line.rows[cell.latest]), cell.latest, cell.before)
         cell.latest = at
-        return 0
 
-    cdef int mark_long_turns(
-        self, const int64_t[::1] order, const int64_t[::1] sample, const int64_t[::1] close
-    ) except -1 nogil:
-        """A turn is a run of one thread's samples on a line, each right after the last."""
-        cdef Py_ssize_t at, row, begin = 0, samples = 1
-        for at in range(1, order.shape[0] + 1):
-            if at < order.shape[0] and self.rows[at].thread == self.rows[begin].thread:
-                if self.rows[at].time - self.rows[at - 1].time <= close[order[at]]:
-                    samples += sample[order[at]] != sample[order[at - 1]]
-                continue
-            for row in range(begin, at):
-                self.rows[row].in_long_turn = samples >= LONG_TURN
-            begin, samples = at, 1
-        return 0
 
-    cdef inline bint bounces(self, const Row *row, int32_t partner, int64_t close) except -1 nogil:
-        # Between two long turns a line moves once, and does not bounce.
-        if row.in_long_turn & self.rows[partner].in_long_turn:
-            return False
-        return row.seen & RETURNS != 0 or gap(row, &self.rows[partner]) <= close
+cdef inline void search_beside(const Line *line, int32_t at, int32_t passed, int step) noexcept nogil:
+    cdef Row *row = &line.rows[at]
+    cdef Nearest best = Nearest(gap(line, row, row.other), row.other, INT32_MIN)
+    cdef const Row *near = row
+    cdef const Cell *cell
+    cdef int32_t number, foreign
+    cdef int64_t distance
+    for number in range(1, min(passed, RECENT) + 1):
+        near -= step
+        distance = (row.time - near.time) * step
+        if distance > best.gap:
+            row.other = best.row
+            return
+        if is_foreign(row, near) and is_beside(line, &row.use, &near.use):
+            offer(&best, distance, at - number * step, line.cells[near.cell].first)
+    if passed > RECENT:
+        for number in range(max(row.cell - MOST_CELLS, 0), min(row.cell + MOST_CELLS, line.cell_count)):
+            cell = &line.cells[number]
+            if is_beside(line, &row.use, &cell.use):
+                foreign = foreign_row(line, row, cell)
+                offer(&best, gap(line, row, foreign), foreign, cell.first)
+    row.other = best.row
+
+
+cdef inline void search_own_bytes(const Line *line, Row *row, const Cell *own, int step) noexcept nogil:
+    cdef Nearest same = Nearest(gap(line, row, row.same), row.same, INT32_MIN)
+    cdef const Cell *cell
+    cdef const Row *latest
+    cdef int32_t number, foreign, mine = NONE, last = NONE
+    cdef int64_t distance
+    cdef uint8_t seen = 0
+    for number in range(own.low, own.high):
+        cell = &line.cells[number]
+        if not overlap(&cell.use, &row.use):
+            continue
+        if own.is_shared:
+            foreign = foreign_row(line, row, cell)
+            distance = gap(line, row, foreign)
+            if distance <= line.window:
+                seen |= ELSEWHERE | RIVALLED * (cell.use.writes & row.use.writes)
+                if cell.use.writes | row.use.writes:
+                    offer(&same, distance, foreign, cell.first)
+        if step > 0:
+            latest = &line.rows[cell.latest]
+            last = max(last, either(latest.time != row.time, cell.latest, NONE))  # of another tick
+            mine = max(mine, either(is_foreign(row, latest), cell.before, cell.latest))
+    row.same = same.row
+    if step > 0:
+        seen |= REPEATS * (gap(line, row, last) <= line.window)
+        seen |= RETURNS * (gap(line, row, mine) <= line.window)
+        seen |= (RETAKES | REPEATS) * (row.same > mine) | INTERRUPTED * (row.other > mine)
+    row.seen |= seen
+
+
+cdef inline void mark_long_turns(const Line *line) noexcept nogil:
+    """A turn is a run of one thread's samples on a line, each right after the last."""
+    cdef Row *rows = line.rows
+    cdef int32_t at, samples = 1
+    cdef bint stays
+    for at in range(1, line.row_count):
+        stays = rows[at].is_new_sample & (rows[at].time - rows[at - 1].time <= rows[at].close)
+        samples = either(rows[at].thread == rows[at - 1].thread, samples + stays, 1)
+        rows[at].in_long_turn = samples >= LONG_TURN
+    for at in reversed(range(1, line.row_count)):
+        rows[at - 1].in_long_turn |= rows[at].in_long_turn & (rows[at].thread == rows[at - 1].thread)
+
+
+cdef inline uint8_t handovers(const Line *line, const Row *row) noexcept nogil:
+    return OWN_HANDOVER * ((row.seen & RETAKES != 0) & bounces(line, row, row.same)) | (
+        OTHER_HANDOVER * ((row.seen & INTERRUPTED != 0) & bounces(line, row, row.other))
+    )
+
+
+cdef inline bint bounces(const Line *line, const Row *row, int32_t partner) noexcept nogil:
+    """Between two long turns a line moves once, and does not bounce."""
+    return ((row.seen & RETURNS != 0) | (gap(line, row, partner) <= row.close)) & (
+        row.in_long_turn & line.rows[partner].in_long_turn ^ 1
+    )

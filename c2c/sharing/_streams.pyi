@@ -3,20 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.sharing.batch import Batch, Stream
 
 _Ints = NDArray[np.int64]
 _Bytes = NDArray[np.uint8]
 
 def charge(
-    stream: Stream,
-    periods: NDArray[np.uint64],
-    latencies: NDArray[np.uint32],
-    from_timer: _Bytes,
-    unmeasured: _Bytes,
-    least_close: int,
+    stream: Stream, samples: Samples, from_timer: _Bytes, unmeasured: _Bytes
 ) -> tuple[_Ints, NDArray[np.float64]]:
-    """Fill in the stream's `cost` and `close`. Returns each distinct access's count and cost.
+    """Fill in the stream's `cost`. Returns each distinct access's count and cost.
 
     `unmeasured` stands in for a missing latency; an access for which it is 0 costs nothing.
     """
@@ -30,8 +26,8 @@ def count_parallel(batch: Batch, slack: _Bytes) -> tuple[int, int, int]:
 def companions(batch: Batch, key: _Ints, keys: int, most: int) -> NDArray[np.int32]:
     """Two rows of differing fields: each access's, and those of the `most` close ones before it."""
 
-def by_key(which: _Ints, key: _Ints, keys: int) -> tuple[_Ints, NDArray[np.int32]]:
-    """The rows of `which` in stable order of key, and where each key's start, and the last end."""
+def by_key(which: _Ints, key: _Ints, starts: _Ints) -> _Ints:
+    """The rows of `which` in stable order of key, given where each key's start and the last end."""
 
 def turns(
     batch: Batch,

@@ -28,7 +28,6 @@ class Stream:
     sample: Ints
     time: Ints
     cost: NDArray[np.float64]  # nanoseconds for the timer, else cycles; of the primary accesses
-    close: Ints  # nanoseconds within which two samples count as simultaneous
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class Batch:
     stream: Stream
     count: Ints  # of its occurrences
     cost: NDArray[np.float64]  # of them all
+    close: Ints  # nanoseconds within which two samples count as simultaneous
     tid: NDArray[np.int32]
     cpu: NDArray[np.int32]
     core: NDArray[np.int32]  # where the CPU was not recorded, each thread counts as a core
@@ -65,9 +65,6 @@ def is_access(samples: Samples, accesses: Accesses) -> Mask:
 
 
 def batch_of(recording: Recording, samples: Samples, occurrences: Occurrences) -> Batch:
-    if isinstance(occurrences, Accesses):  # type: ignore[unreachable,unused-ignore]
-        each = occurrences
-        occurrences = Occurrences(each, np.arange(len(each)), each.sample, each.time)
     accesses, which = occurrences.distinct, occurrences.which
     sample, primary, timed = accesses.sample, accesses.primary, accesses.from_timer
     words = samples.data_src[sample]
@@ -80,27 +77,20 @@ def batch_of(recording: Recording, samples: Samples, occurrences: Occurrences) -
     counted = timed == (recording.source == "timer")
     tid, cpu = samples.tid[sample], samples.cpu[sample]
 
-    unmeasured = np.where(store_miss & ~timed, _STORE_MISS_CYCLES, 1).astype(np.uint8)
+    close = np.full(len(accesses), _CLOSE_NANOSECONDS)
+    ticks = np.flatnonzero(timed)
+    close[ticks] = np.clip(2.0 * samples.period[sample[ticks]], _CLOSE_NANOSECONDS, 1e12)
+    unmeasured = 1 + (store_miss & ~timed) * np.uint8(_STORE_MISS_CYCLES - 1)
     stream = Stream(
-        which,
-        occurrences.sample,
-        occurrences.time.view(np.int64),
-        np.empty(len(which)),
-        np.empty(len(which), np.int64),
+        which, occurrences.sample, occurrences.time.view(np.int64), np.empty(len(which))
     )
-    count, cost = charge(
-        stream,
-        samples.period,
-        samples.latency,
-        timed.view(np.uint8),
-        unmeasured * (primary & counted),
-        _CLOSE_NANOSECONDS,
-    )
+    count, cost = charge(stream, samples, timed.view(np.uint8), unmeasured * (primary & counted))
     return Batch(
         accesses,
         stream,
         count,
         cost,
+        close,
         tid,
         cpu,
         np.where(cpu < 0, tid, recording.machine.core_of(cpu)),

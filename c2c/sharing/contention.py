@@ -117,9 +117,13 @@ class Contention:
         on_hot_line = is_hot[pairs.line[own]]
         field, other = self._fields(accesses, pairs, on_hot_line, remote)
 
-        rows = np.flatnonzero(costs[pairs.meeting])
-        meeting, rows = pairs.meeting[rows], pairs.order[rows]
-        cost = stream.cost[rows]
+        # Back in time order, in which the stream is read much faster.
+        meeting = np.full(len(stream.which), NONE, np.int32)
+        meeting[pairs.order] = np.where(costs, np.arange(len(own), dtype=np.int32), NONE)[
+            pairs.meeting
+        ]
+        rows = np.flatnonzero(meeting != NONE)
+        meeting, cost = meeting[rows].astype(np.int64), stream.cost[rows]
         self.timeline.add(field[meeting], stream.time[rows].view(np.uint64), cost)
         met = _Met(own, field, pairs.count, np.bincount(meeting, cost, len(own)))
         rows = np.flatnonzero(on_hot_line & (paired | costs))

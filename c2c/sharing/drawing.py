@@ -1,38 +1,48 @@
 """The cacheline that a finding draws: its costliest, with every field on it."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
+import numpy as np
+
+from structprof.c2c.grouping import Groups
 from structprof.c2c.profile.model import Span
 from structprof.c2c.resolve.accesses import NONE
 from structprof.c2c.resolve.fields import cut, spell
 from structprof.c2c.resolve.paths import is_byte_array, walk
 from structprof.c2c.resolve.resolver import Resolver
 from structprof.c2c.resolve.roots import Root
+from structprof.c2c.sharing._streams import by_key
 from structprof.c2c.sharing.contention import Cell
+from structprof.c2c.sharing.tally import Tally
 
 
 class Drawings:
-    def __init__(self, resolver: Resolver, cells: Iterable[Cell], line_size: int) -> None:
+    def __init__(self, resolver: Resolver, cells: Tally[Cell], line_size: int) -> None:
         self._resolver = resolver
         self._line_size = line_size
-        self._lines: dict[tuple[int, int], list[Cell]] = defaultdict(list)
-        self._lines_of: dict[int, set[tuple[int, int]]] = defaultdict(set)
-        for cell in cells:
-            self._lines[cell.owner, cell.line].append(cell)
-            self._lines_of[cell.field].add((cell.owner, cell.line))
+        self._cells = cells
+        lines = Groups(cells.columns["line"], cells.columns["owner"])
+        self._line_of = lines.of_row
+        self._starts = np.append(0, lines.sums().cumsum())
+        self._by_line = by_key(np.arange(len(cells)), lines.of_row, self._starts)
 
-    def lines(self, fields: set[int]) -> list[list[Cell]]:
-        """The contended lines that hold any of the fields."""
-        keys = set().union(*(self._lines_of[field] for field in fields))
-        return [self._lines[key] for key in sorted(keys)]
+    def lines(self, fields: set[int]) -> int:
+        """How many contended lines hold any of the fields."""
+        return len(set(self._line_of[self._cells.of_fields(fields)].tolist()))
+
+    def _costliest(self, fields: set[int]) -> list[Cell]:
+        """A line on which several threads use the fields goes before any other."""
+        rows, columns = self._cells.of_fields(fields), self._cells.columns
+        if not len(rows):
+            return []
+        lines = Groups(self._line_of[rows])
+        cost = np.bincount(lines.of_row, columns["cost"][rows])
+        best = np.lexsort((-cost, ~lines.varies(columns["tid"][rows])))[0]
+        line = self._line_of[rows[lines.first[best]]]
+        return list(self._cells.rows(self._by_line[self._starts[line] : self._starts[line + 1]]))
 
     def draw(self, fields: set[int]) -> list[Span]:
-        def fitness(cells: list[Cell]) -> tuple[bool, float]:
-            ours = [cell for cell in cells if cell.field in fields]
-            return len({cell.tid for cell in ours}) > 1, sum(cell.cost for cell in ours)
-
-        cells = max(self.lines(fields), key=fitness, default=[])
+        cells = self._costliest(fields)
         spans: list[Span] = []
         for number, (start, root) in enumerate(self._objects(cells), 1):
             laid_out = self._laid_out(self._resolver.roots[root], start, number)

@@ -70,7 +70,7 @@ class Describer:
             samples=int(sum(edge.samples for edge in case.edges)),
             hitm=self._measured("hitm", (edge.hitm for edge in case.edges)),
             peer=self._measured("peer", (edge.peer for edge in case.edges)),
-            lines=len(self._drawings.lines(case.fields)),
+            lines=self._drawings.lines(case.fields),
             fields=[self._party(by_name[name]) for name in names],
             conflicts=self._conflicts(case, all_contention),
             line=self._drawings.draw(case.fields),

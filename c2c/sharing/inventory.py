@@ -30,11 +30,12 @@ class Inventory:
         self._resolver = resolver
         self._on_several_cores = on_several_cores
         self._touches: dict[int, list[Touch]] = defaultdict(list)
-        self._has_side_timer = False
-        for touch in usage.touches:
-            self._has_side_timer |= not touch.counted
-            if _is_worth_keeping(resolver.fields[touch.field]):
-                self._touches[touch.field].append(touch)
+        columns = usage.touches.columns
+        self._has_side_timer = not columns["counted"].all()
+        for touch in usage.touches.rows(
+            resolver.fields.column(_is_worth_keeping)[columns["field"]]
+        ):
+            self._touches[touch.field].append(touch)
         self._census = usage.census
         self._companions = self._partners(usage.pairs.companions)
         self._rivals = self._partners(usage.pairs.rivals)

@@ -52,7 +52,7 @@ class Origins:
     def describe(self, fields: set[int]) -> tuple[list[AllocationSite], str | None]:
         """The sites, busiest first, and a caveat if there are others."""
         columns = self._places.columns
-        rows = np.isin(columns["field"], list(fields))
+        rows = self._places.of_fields(fields)
         found = (columns[name][rows].tolist() for name in ("allocation", "lack", "accesses"))
         lacks: Counter[int] = Counter()
         weights: Counter[tuple[Code, int]] = Counter()

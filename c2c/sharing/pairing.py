@@ -7,7 +7,7 @@ from structprof.c2c.grouping import Groups
 from structprof.c2c.resolve.accesses import NONE, Accesses, Ints, Mask
 from structprof.c2c.resolve.catalog import Fields
 from structprof.c2c.resolve.resolver import Resolver
-from structprof.c2c.sharing._partners import Search, Seen
+from structprof.c2c.sharing._partners import Seen, find
 from structprof.c2c.sharing._streams import by_key
 from structprof.c2c.sharing.batch import Batch
 
@@ -60,15 +60,18 @@ class Pairing:
         line = self.line[rows] = (np.cumsum(wanted) - 1)[lines.of_row[chosen]]
         start, end = _extents(batch.accesses, rows, resolver.fields)
         start = self.start[rows] = np.maximum(into + start, 0)
-        end = self.end[rows] = np.minimum(into + end, lines.size)
+        end = self.end[rows] = np.clip(into + end, 0, lines.size)
         writes, room = batch.accesses.writes[rows], lines.size + 1
-        cells = Groups(((line * room + start) * room + np.maximum(end, 0)) * 2 + writes)
+        cells = Groups(((line * room + start) * room + end) * 2 + writes)
         cell[rows], first = cells.of_row, cells.first
         cell_starts = np.searchsorted(line[first], np.arange(count + 1))
-        search = Search(cell_starts, start[first], end[first], writes[first], window, middle)
+        uses = np.stack([start[first], end[first], writes[first]])
 
-        self.order, starts = by_key(batch.stream.which, self.line, count)  # rows of the stream
-        self._own, same, other, self._seen = search.find(batch, cell, self.order, starts)
+        starts = np.append(0, np.bincount(line, batch.count[rows], count).cumsum()).astype(np.int64)
+        self.order = by_key(batch.stream.which, self.line, starts)  # rows of the stream
+        self._own, same, other, self._seen = find(
+            batch, self.order, starts, cell, cell_starts, uses, window, middle
+        )
         if resolver.allocations or batch.accesses.own_stack[rows].any():
             self._part_strangers(same, _OF_SAME)
             self._part_strangers(other, _OF_OTHER)

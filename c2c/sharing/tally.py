@@ -1,6 +1,6 @@
 """Sums by key, over any number of batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -32,8 +32,19 @@ class Tally(Generic[Row]):
         order = np.lexsort([columns[name] for name in self._keys])
         return map(self._row, *(column[order].tolist() for column in columns.values()))
 
+    def of_fields(self, fields: Iterable[int]) -> NDArray[np.int64]:
+        """The rows of `columns` whose `field` is one of these."""
+        if self._by_field is None:
+            column = self.columns["field"]
+            order = np.argsort(column, kind="stable")
+            parts = np.split(order, np.flatnonzero(np.diff(column[order])) + 1)
+            self._by_field = {int(column[part[0]]): part for part in parts if len(part)}
+        found = (self._by_field[field] for field in fields if field in self._by_field)
+        return np.concatenate([np.empty(0, np.int64), *found])
+
     def add(self, rows: Rows = slice(None), /, **columns: NDArray[Any] | int) -> None:
         """Add these rows of the columns. A number stands for a column that holds only it."""
+        self._by_field = None
         given = zip(columns, np.broadcast_arrays(*columns.values()), strict=True)
         new = {name: column[rows] for name, column in given}
         new |= {name: new[name].astype(np.int64, copy=False) for name in self._keys}
@@ -48,6 +59,7 @@ class Tally(Generic[Row]):
 
     def clear(self) -> None:
         self._index = Index()
+        self._by_field: dict[int, NDArray[np.int64]] | None = None
         self.columns: dict[str, NDArray[Any]] = {
             name: np.empty(0, np.int64 if name in self._keys else np.float64)
             for name in self._row.__annotations__

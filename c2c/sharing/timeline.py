@@ -47,7 +47,7 @@ class Timeline:
     def of(self, fields: set[int]) -> list[float]:
         """Their cost in equal steps of the run, as a part of the highest."""
         columns = self._moments.columns
-        rows = np.isin(columns["field"], list(fields))
+        rows = self._moments.of_fields(fields)
         slots = ((self._length - 1) >> self._shift) + 1
         by_slot = np.bincount(columns["slot"][rows], columns["cost"][rows], slots)
         # Steps are no whole number of slots, so a slot on the edge is split between two.

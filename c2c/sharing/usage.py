@@ -75,24 +75,31 @@ class Usage:
         self.census.add(accesses)
 
     def naming(self) -> Naming:
+        fields, sites = self._resolver.fields, self._resolver.sites
+        columns = self._results.columns
+        field, samples = columns["field"], columns["samples"].astype(np.int64)
+        total, by_symbol = int(samples.sum()), int(samples @ fields.column(_is_symbol)[field])
         reasons: Counter[str] = Counter()
-        total = by_symbol = 0
-        for result in self._results:
-            total += int(result.samples)
-            field = None if result.field == NONE else self._resolver.fields[result.field]
-            if field is None:
-                reason = _NO_ADDRESS.get(result.outcome, "recorded by a newer structprof")
-                reasons[reason] += int(result.samples)
-            elif field.has_offsets:
-                reasons[why_unnamed(self._resolver.sites[result.site], field)] += int(
-                    result.samples
-                )
-                by_symbol += int(result.samples) if field.variable else 0
+        unnamed_rows = np.flatnonzero(fields.column(_has_offsets)[field] | (field == NONE))
+        keys = (columns[name][unnamed_rows].tolist() for name in ("field", "site", "outcome"))
+        for number, site, outcome, count in zip(*keys, samples[unnamed_rows].tolist(), strict=True):
+            if number == NONE:
+                reasons[_NO_ADDRESS.get(outcome, "recorded by a newer structprof")] += count
+            else:
+                reasons[why_unnamed(sites[site], fields[number])] += count
         whole = max(total, 1)
         ranked = sorted(reasons.items(), key=lambda item: (-item[1], item[0]))
         unnamed = {reason: round(count / whole, 6) for reason, count in ranked}
         named = round((total - reasons.total()) / whole, 6)
         return Naming(total, named, round(by_symbol / whole, 6), unnamed)
+
+
+def _has_offsets(field: Field) -> bool:
+    return field.has_offsets
+
+
+def _is_symbol(field: Field) -> bool:
+    return field.has_offsets and bool(field.variable)
 
 
 def why_unnamed(site: Site, field: Field) -> str:

@@ -122,11 +122,14 @@ def _profile(
     """For the browser, also the code, which can be read until `stack` closes the recording."""
     if is_profile(args.input):
         return read_profile(args.input), None
-    from structprof.c2c.analysis import analyse
-    from structprof.c2c.annotate import Annotations
-
     chosen = stack.enter_context(reporting.selection(args))
-    notes = Annotations(chosen.resolver) if args.tui else None
+    from structprof.c2c.analysis import analyse
+
+    notes = None
+    if args.tui:
+        from structprof.c2c.annotate import Annotations
+
+        notes = Annotations(chosen.resolver)
     keep, also = chosen.passes if chosen.where else None, notes.add if notes else None
     return analyse(chosen.resolver, _line_size(args, chosen), keep, also), notes
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from structprof.c2c.sharing._partners import Search
+from structprof.c2c.sharing._partners import find
 from structprof.c2c.sharing._streams import by_key
 
 WINDOW = 40
@@ -16,10 +16,12 @@ def search(line, start, end, time, core, writes, middle):
     """Each row's partners, with every row an access of its own."""
     rows = np.arange(len(line))
     cells, cell = np.unique(np.stack([line, start, end, writes]), axis=1, return_inverse=True)
-    stream = SimpleNamespace(which=rows, sample=rows, time=time, close=np.ones_like(time))
-    batch = SimpleNamespace(stream=stream, core=core, tid=core + 100)
-    finder = Search(np.searchsorted(cells[0], np.arange(LINES + 1)), *cells[1:], WINDOW, middle)
-    own, same, other, _ = finder.find(batch, cell.ravel(), *by_key(rows, line, LINES))
+    stream = SimpleNamespace(which=rows, sample=rows, time=time)
+    batch = SimpleNamespace(stream=stream, core=core, tid=core + 100, close=np.ones_like(time))
+    cell_starts = np.searchsorted(cells[0], np.arange(LINES + 1))
+    starts = np.searchsorted(np.sort(line), np.arange(LINES + 1))
+    lines = by_key(rows, line, starts), starts, cell.ravel(), cell_starts, cells[1:].copy()
+    own, same, other, _ = find(batch, *lines, WINDOW, middle)
     return same[np.argsort(own)], other[np.argsort(own)]
 
 
