@@ -10,7 +10,7 @@ from structprof.c2c._index import Index
 from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.perfdata.spaces import AddressSpaces
-from structprof.c2c.resolve import libraries
+from structprof.c2c.resolve import bulk, libraries
 from structprof.c2c.resolve.accesses import Accesses, Ints
 from structprof.c2c.resolve.images import CodeAddress, Images
 from structprof.c2c.resolve.instructions import Instructions, Typing
@@ -50,6 +50,7 @@ class Sites(Numbered[Site]):
         self._images = images
         self._instructions = instructions
         self._numbers: dict[tuple[object, ...], int] = {}
+        self._ready: dict[bulk.Job, Typing] = {}
         self._places = Index()  # of runtime addresses
         self._at_place = np.empty(0, np.int64)
 
@@ -62,7 +63,9 @@ class Sites(Numbered[Site]):
         numbers = np.empty(len(new), np.int64)
         order = np.lexsort((accesses.ip[new], exact[new], mapping[new]))
         found = zip(*(it[new[order]].tolist() for it in (mapping, accesses.ip, exact)), strict=True)
-        numbers[order] = [self._number(self._images.code(at, ip), sure) for at, ip, sure in found]
+        codes = [(self._images.code(at, ip), sure) for at, ip, sure in found]
+        self._prepare([(code, ()) for code, sure in codes if sure])
+        numbers[order] = [self._number(code, sure) for code, sure in codes]
         self._at_place = np.concatenate([self._at_place, numbers])
         sites = self._at_place[place]
         if not len(samples.callers.values):
@@ -78,12 +81,18 @@ class Sites(Numbered[Site]):
         groups = Groups(sites, accesses.space, *chains)
         chains, first = chains[:, groups.first], accesses[groups.first]
         mappings = np.array([self._spaces.find(first.space, ips, first.time) for ips in chains])
-        numbers = []
+        jobs = []
         for site, ats, ips in zip(sites[groups.first], mappings.T, chains.T, strict=True):
             pairs = zip(ats.tolist(), ips.tolist(), strict=True)
             callers = tuple(self._images.code(at, ip) for at, ip in pairs if ip)
-            numbers.append(self._number(self[site].code, True, callers))
+            jobs.append((self[site].code, callers))
+        self._prepare(jobs)
+        numbers = [self._number(code, True, callers) for code, callers in jobs]
         return np.array(numbers, np.int64)[groups.of_row]
+
+    def _prepare(self, jobs: list[bulk.Job]) -> None:
+        new = [job for job in dict.fromkeys(jobs) if (job[0], True, *job[1]) not in self._numbers]
+        self._ready = bulk.typings(self._instructions, new)
 
     def _number(self, code: CodeAddress, exact: bool, callers: Sequence[CodeAddress] = ()) -> int:
         number = self._numbers.setdefault((code, exact, *callers), len(self))
@@ -93,7 +102,8 @@ class Sites(Numbered[Site]):
             self.append(Site(code, [], None, None, _unreadable(code.why_missing)))
         else:
             typed = exact or code.program is None
-            typing = self._instructions.typing(code, callers) if typed else _SKID
+            ready = self._ready.get((code, tuple(callers)))
+            typing = (ready or self._instructions.typing(code, callers)) if typed else _SKID
             self.append(Site(code, frames_of(code), *_user_frame(code, callers), typing))
         return number
 
