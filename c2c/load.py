@@ -1,5 +1,6 @@
 """Opening what the user named: a profile, or a recording's samples."""
 
+import importlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -19,9 +20,9 @@ def load_profile(
     """`binaries` are files to name accesses by, where the recorded paths no longer hold them."""
     if is_profile(path):
         return read_profile(path)
-    from structprof.c2c.analysis import analyse
-
     with open_selection(path, None, binaries, search) as chosen:
+        from structprof.c2c.analysis import analyse
+
         return analyse(chosen.resolver)
 
 
@@ -31,17 +32,24 @@ def open_selection(
 ) -> Iterator["Selection"]:
     """A recording, and the samples in it that pass the filter `where`."""
     # A saved profile needs none of these, nor the time that NumPy takes to load.
-    from structprof.c2c.binaries import Binaries
+    from concurrent.futures import ThreadPoolExecutor
+
     from structprof.c2c.perfdata.recording import Recording
-    from structprof.c2c.resolve.resolver import Resolver
-    from structprof.c2c.tables.selection import Selection
 
     wanted = None
     if where is not None:
         from structprof.c2c.tables.where import Filter
 
         wanted = Filter(where)
-    with Recording.open(path) as recording:
+    with ThreadPoolExecutor(1) as pool:
+        # The first pass over a file hardly needs the interpreter, so the rest can load meanwhile.
+        pool.submit(importlib.import_module, "structprof.c2c.analysis")
+        recording = Recording.open(path)
+    with recording:
+        from structprof.c2c.binaries import Binaries
+        from structprof.c2c.resolve.resolver import Resolver
+        from structprof.c2c.tables.selection import Selection
+
         recording.require_memory_samples()
         yield Selection(Resolver(recording, Binaries(recording, search, binaries)), wanted)
     if wanted and not wanted.has_matched:
