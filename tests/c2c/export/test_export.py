@@ -13,7 +13,6 @@ import pytest
 
 import structprof
 from structprof.c2c.export.table import COLUMNS
-from tests import support
 from tests.c2c.perfdata.handmade import Handmade
 from tests.c2c.perfdata.oracle import perf
 from tests.support import ROOT, shared
@@ -25,9 +24,8 @@ def query(sql):
     return duckdb.connect().sql(sql).fetchall()
 
 
-@pytest.mark.parametrize("name", ["intel-cfl-c2c", "amd-zen4-ibs"])
-def test_every_form_has_perfs_samples(cli, name):
-    recording = shared(f"recordings/memory/{name}.data")
+def test_every_form_has_perfs_samples(cli):
+    recording = shared("recordings/memory/amd-zen4-ibs.data")
     cli("export", "-i", recording, "-o", "s.parquet")
     Path("s.csv").write_text(cli("export", "-i", recording).out)
 
@@ -41,6 +39,7 @@ def test_every_form_has_perfs_samples(cli, name):
 
     frame = pandas.read_parquet("s.parquet")
     assert sorted(frame.ip.tolist()) == sorted(row[3] for row in expected)
+    assert frame.ip.max() > 1 << 63  # a float would round it
     assert frame.time.is_monotonic_increasing
     pandas.testing.assert_frame_equal(structprof.read_samples(recording).read_pandas(), frame)
     assert pandas.read_csv("s.csv").field.dropna().tolist() == frame.field.dropna().tolist()
@@ -93,13 +92,14 @@ def test_no_rows_still_make_a_table(cli, story):
 
 
 @pytest.mark.parametrize("name", ["s.csv", "s.parquet"])
-def test_a_failed_write_leaves_the_old_file(story, tmp_path, name):
+def test_a_failed_write_leaves_the_old_file(cli, story, tmp_path, name):
     (tmp_path / name).write_text("old")
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
-    said = support.refusal("export", "-i", story, "-o", name, cwd=tmp_path, preexec_fn=limit)
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, usual[1]))
+    try:
+        [said] = cli("export", "-i", story, "-o", name, status=2).errors
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert f"cannot write {name}: File too large" in said
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "old"}
 

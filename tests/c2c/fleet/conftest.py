@@ -57,7 +57,10 @@ def write_recording(app, gap, path, rounds):
 
 @pytest.fixture(scope="session")
 def builds(tmp_path_factory):
-    """A folder with each build's source, `app`, `run.data` and `run.json`, of 100 more rounds."""
+    """A folder with each build's source, `app`, `run.data` and `run.json`.
+
+    The recordings have 100, 200 and 300 rounds.
+    """
     top = tmp_path_factory.mktemp("builds")
     for number, (name, gap) in enumerate(GAPS.items(), 1):
         folder = top / name

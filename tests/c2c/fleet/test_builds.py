@@ -7,7 +7,11 @@ import shutil
 import pytest
 
 import structprof
+from structprof.c2c.profile.files import read_profile
 from structprof.c2c.profile.keys import layout_id
+from structprof.cli.views.tui.findings import FindingsPage
+from structprof.cli.views.tui.subject import Subject
+from tests.browsing import press
 from tests.c2c.fleet.conftest import GAPS
 from tests.layout.building import compiled
 
@@ -28,6 +32,13 @@ def test_the_report_says_which_layout_is_which(cli, fleet):
     assert [(share, offsets[label]) for share, label in found] == [("67", "32"), ("33", "16")]
     page = cli("c2c", "report", "-i", fleet, "--format", "html").out
     assert all(label in page for label in offsets)
+
+
+def test_the_browser_opens_the_findings_own_layout(fleet):
+    page = FindingsPage(Subject(read_profile(fleet)))
+    findings, _, layout = press(page, "down enter", "enter")
+    assert "Merged from 3 recordings" in findings
+    assert re.search(r" 16 +8 +received .* 100 +100", layout)
 
 
 def test_heat_is_that_of_the_binarys_own_layout(cli, builds, fleet):

@@ -2,18 +2,22 @@
 
 import contextlib
 import json
+import logging
 import signal
 import socket
 import subprocess
 import sys
 import time
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from structprof.c2c.fleet import cluster
 from structprof.c2c.fleet.jobs import Job, mark_of, run_locally
 from tests.c2c.fleet.conftest import GAPS, sabotage
-from tests.support import refusal, structprof
+from tests.support import refusal
 
 QUIET = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
@@ -41,11 +45,14 @@ def scheduler(tmp_path_factory):
                 break
             time.sleep(0.05)
         yield address
+    logging.disable(logging.NOTSET)  # a client silences it
 
 
-def test_a_cluster_without_workers_is_not_waited_for(scheduler, builds, tmp_path):
-    words = "merge", builds / "old/run.data", "--scheduler", scheduler, "--timeout", 2
-    assert "has had no worker for 2 s" in refusal(*words, cwd=tmp_path)
+def test_a_cluster_without_workers_is_not_waited_for(scheduler, cli, builds, monkeypatch):
+    monkeypatch.setattr(cluster, "time", SimpleNamespace(monotonic=count(0, 100).__next__))
+    words = "merge", builds / "old/run.data", "--scheduler", scheduler, "--timeout", 120
+    [line] = cli(*words, status=2).errors
+    assert "has had no worker for 120 s" in line
 
 
 def test_a_worker_killed_midway_costs_nothing(scheduler, cli, builds, tmp_path):
@@ -58,9 +65,9 @@ def test_a_worker_killed_midway_costs_nothing(scheduler, cli, builds, tmp_path):
         dask("worker", tmp_path, *options, env=environment) as other,
     ):
         files = (builds / name / "run.data" for name in GAPS)
-        done = structprof("merge", *files, "--scheduler", scheduler, "--timeout", 120, cwd=tmp_path)
+        done = cli("merge", *files, "--scheduler", scheduler, "--timeout", 120)
         assert {one.poll(), other.poll()} == {None, -signal.SIGKILL}
-    assert done.stderr == "structprof: wrote merged.json, of 3 recordings\n"
+    assert done.errors == ["structprof: wrote merged.json, of 3 recordings"]
     cli("merge", *(builds / name / "run.json" for name in GAPS), "-o", "local.json")
     assert Path("merged.json").read_bytes() == Path("local.json").read_bytes()
 

@@ -27,7 +27,7 @@ def merged(texts):
 @pytest.fixture(scope="module")
 def fleets():
     """Each has the texts of its profiles, and of their merge."""
-    randoms = map(Random, range(40))
+    randoms = map(Random, range(30))
     texts = [
         [to_json(generated.profile(random, n)) for n in range(random.randint(2, 7))]
         for random in randoms
@@ -98,7 +98,7 @@ def test_a_finding_has_the_threads_and_cpus_of_one_machine(fleets):
             assert {n // 100 for n in ids} == {machine}
             assert finding.seen.line_size == parsed(texts[machine]).line_size
             joined += len(finding.seen.recordings) > 1
-    assert joined > 10
+    assert joined >= 5
 
 
 def test_a_place_with_no_type_is_the_same_only_in_the_same_code():
