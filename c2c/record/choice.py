@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from structprof.c2c.perfdata.abi import EventType
+from structprof.c2c.perfdata.abi import EventType, Sample
 from structprof.c2c.record import hardware, refusals, timer
 from structprof.c2c.record.events import (
     Event,
@@ -148,6 +148,9 @@ def _finish(backend: str, events: list[Event], planning: Planning, target: Targe
 def _place(events: list[Event], cpus: frozenset[int], planning: Planning) -> Iterator[Event]:
     for event in events:
         attr = event.attr
+        if attr.exclude_kernel and attr.sample_type & Sample.CALLCHAIN:
+            # Newer kernels want the permission to sample them, unless their frames are left out.
+            attr = replace(attr, exclude_callchain_kernel=True)
         limit = planning.machine.setting("perf_event_max_sample_rate", attr.sample_period)
         if attr.freq and attr.sample_period > limit:
             planning.notes.append(

@@ -62,4 +62,5 @@ def stored(attr: Attr) -> Attr:
         sample_regs_intr=0,
         sample_stack_user=0,
         exclude_callchain_user=False,
+        exclude_callchain_kernel=False,
     )

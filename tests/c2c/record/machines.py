@@ -194,6 +194,7 @@ class StandIn(Kernel):
         if attr.sample_type & Sample.WEIGHT_STRUCT:
             _refuse_if(model.release < (5, 12) or attr.sample_type & Sample.WEIGHT, errno.EINVAL)
         sees_kernel = not attr.exclude_kernel or attr.sample_type & Sample.PHYS_ADDR
+        sees_kernel |= attr.sample_type & Sample.CALLCHAIN and not attr.exclude_callchain_kernel
         _refuse_if(sees_kernel and model.paranoid > 1, errno.EACCES)
         _refuse_if(attr.freq and attr.sample_period > 100000, errno.EINVAL)
         _refuse_if((pid == -1 or flags) and model.paranoid > 0, errno.EACCES)
