@@ -117,7 +117,7 @@ class Collector:
 
     def drain(self) -> bytes | memoryview:
         online = self._machine.read_online_cpus()
-        if self._follows_cpus:  # such events end for good when their CPU goes offline
+        if online and self._follows_cpus:  # such events end for good when their CPU goes offline
             self._covered_cpus &= online
         self.missed_cpus |= online - self._covered_cpus
         return self._drain.take()

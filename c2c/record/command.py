@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from structprof.c2c.record.signals import Request, Signals
+from structprof.c2c.record.sysfs import read_fields
 from structprof.errors import StructprofError
 
 Environment = dict[bytes, bytes]
@@ -47,7 +48,8 @@ class Command:
 
     def pass_on(self, request: Request) -> None:
         """Let the command see a signal that we got, once."""
-        if self.has_ended():
+        # What it sends to its own process group has reached it already.
+        if self.has_ended() or self._includes(request.sender):
             return
         if request.number in self._signals.ignored:
             self.terminate()
@@ -65,6 +67,12 @@ class Command:
         while not self.has_ended():
             if request := self._signals.next(seconds=0.1):
                 self.pass_on(request)
+
+    def _includes(self, pid: int) -> bool:
+        """Whether that is the command, or a process below it."""
+        while pid > 1 and pid != self.pid:
+            pid = int(read_fields(f"/proc/{pid}/status").get("PPid", 0))
+        return pid == self.pid
 
     def _send(self, number: int) -> None:
         with contextlib.suppress(PermissionError):  # it has become another user

@@ -37,14 +37,14 @@ class Machine:
 
     @cached_property
     def online_cpus(self) -> frozenset[int]:
-        return self.read_online_cpus()
+        """When first asked."""
+        return self.read_online_cpus() or frozenset(range(os.cpu_count() or 1))
 
     def read_online_cpus(self) -> frozenset[int]:
-        listed = parse_ranges(read_text(self.cpu_folder / "online"))
-        return listed or frozenset(range(os.cpu_count() or 1))
+        """Empty if there is no telling."""
+        return parse_ranges(read_text(self.cpu_folder / "online"))
 
     def is_online(self, cpu: int) -> bool:
-        """Right now, whereas `online_cpus` is read once."""
         return read_text(self.cpu_folder / f"cpu{cpu}/online") != "0"
 
     @cached_property

@@ -13,7 +13,7 @@ from structprof.c2c.record.options import Sampling, Target
 from structprof.c2c.record.output import Output, cannot_write
 from structprof.c2c.record.pipeline import Pipeline, Totals
 from structprof.c2c.record.preload.preparation import Preload
-from structprof.c2c.record.signals import Signals
+from structprof.c2c.record.signals import Request, Signals
 from structprof.c2c.record.store import Store
 from structprof.errors import StructprofError, warn
 
@@ -68,7 +68,7 @@ def record(target: Target, sampling: Sampling, path: str, machine: Machine) -> O
         for note in (*plan.notes, *preload.notes):
             warn(note)
 
-        while not (request := signals.next()) and not _is_over(command, store):
+        while not (request := _request_to_end(signals, command)) and not _is_over(command, store):
             if target.attaches and not collector.has_targets:
                 break
             collector.wait(ROUND_SECONDS)
@@ -96,6 +96,12 @@ def _attach(
     if command is None or not collector.add(Scope(command.pid, on_exec=True)):
         raise StructprofError("the command was killed before it could start")
     return attaching.Attached()
+
+
+def _request_to_end(signals: Signals, command: Command | None) -> Request | None:
+    while (request := signals.next()) and command and not request.ends_recording:
+        command.pass_on(request)
+    return request
 
 
 def _is_over(command: Command | None, store: Store) -> bool:

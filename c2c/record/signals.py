@@ -1,18 +1,28 @@
-"""Hold back the signals that end a recording, so that the file is finished first."""
+"""Hold back the signals that would kill us: some end a recording, and the rest are passed on."""
 
 import signal
 from dataclasses import dataclass
 from typing import Self
 
 _FROM_KERNEL = 0x80  # SI_KERNEL
+_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_PROGRAMS_OWN = (
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+    *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
+)
 
 
 @dataclass(frozen=True)
 class Request:
-    """A signal that asks us to stop."""
-
     number: int
-    from_terminal: bool  # so the whole process group got it
+    from_terminal: bool = False  # so the whole process group got it
+    sender: int = 0  # a pid
+
+    @property
+    def ends_recording(self) -> bool:
+        return self.number in _ENDING
 
 
 class Signals:
@@ -21,7 +31,7 @@ class Signals:
     def __enter__(self) -> Self:
         # A shell has `structprof ... &` ignore SIGINT, yet scripts use it to end a recording.
         self._held = {signal.SIGINT, signal.SIGTERM} | {
-            number for number in (signal.SIGHUP, signal.SIGQUIT) if not _is_ignored(number)
+            number for number in (*_ENDING, *_PROGRAMS_OWN) if not _is_ignored(number)
         }
         self.ignored = {number for number in (*self._held, signal.SIGCHLD) if _is_ignored(number)}
         self._strays: list[int] = []
@@ -46,12 +56,12 @@ class Signals:
     def next(self, seconds: float = 0) -> Request | None:
         """The end of a child cuts the wait short."""
         if self._strays:
-            return Request(self._strays.pop(), from_terminal=False)
+            return Request(self._strays.pop())
         info = signal.sigtimedwait({*self._held, signal.SIGCHLD}, seconds)
         if info is None or info.si_signo == signal.SIGCHLD:
             return None
-        typed = info.si_code == _FROM_KERNEL and info.si_signo != signal.SIGHUP
-        return Request(info.si_signo, typed)
+        typed = info.si_code == _FROM_KERNEL and info.si_signo in (signal.SIGINT, signal.SIGQUIT)
+        return Request(info.si_signo, typed, info.si_pid)
 
     def _catch(self, number: int, _frame: object) -> None:
         self._strays.append(number)

@@ -24,6 +24,7 @@ from structprof.c2c.record.watch.watcher import Watcher
 from structprof.errors import warn
 
 _LARGEST_BACKLOG = 512 << 20
+_BUSY_BACKLOG = 256 << 20  # from here on, there is no time to wait for watchpoints
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ class Store:
             if self._decoder:
                 records = self._decoder.rewrite(records)
                 if self._watcher:
-                    self._watcher.review(records)
+                    self._watcher.review(records, may_watch=self._backlog_bytes < _BUSY_BACKLOG)
             self._witness.see(kernel_samples(records), has_trace=bool(round_.traces))
             current, features = self._extras, dict(self._features)
             if round_.binaries:

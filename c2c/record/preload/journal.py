@@ -35,12 +35,17 @@ class Journal:
         heap.JOURNAL_HEADER.pack_into(self._memory, 0, self.token, heap.VERSION, False, 0, 0)
 
     def fold(self) -> bytes:
-        """The log so far. Processes that live on add no more to it."""
+        """The log so far, which ends here. On a full disk, it needs the journal's room."""
         self._stop()
-        return heap.fold(memoryview(self._memory)).pack()
+        log = heap.fold(memoryview(self._memory)).pack()
+        self.remove()
+        return log
 
     def remove(self) -> None:
+        if self._memory.closed:
+            return
         self._stop()
+        self._memory.close()
         with contextlib.suppress(OSError):  # the command may have cleared the folder
             os.unlink(self.path)
 

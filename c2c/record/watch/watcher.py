@@ -65,13 +65,13 @@ class Watcher:
         self._found: list[_Found] = []
         self._failures = 0
 
-    def review(self, records: memoryview) -> None:
+    def review(self, records: memoryview, *, may_watch: bool) -> None:
         """Take decoded records, and write into them the lost addresses that could be found."""
         if self._failures == _MOST_FAILURES:
             return
         round_ = Round(records, self._is_tick)
         try:
-            for suspect in islice(suspects(round_, self._is_due), _SUSPECTS_A_ROUND):
+            for suspect in islice(suspects(round_, self._is_due), _SUSPECTS_A_ROUND * may_watch):
                 (self._search if suspect.is_search else self._confirm)(suspect)
                 self._failures = 0
         except OSError as error:

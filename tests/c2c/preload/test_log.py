@@ -155,21 +155,35 @@ def test_a_sanitized_program_runs_as_before(tmp_path, sanitizer):
     record(tmp_path, tool("setarch"), "--addr-no-randomize", program, status=3)
 
 
-def test_a_c_program_can_load_and_unload_cplusplus(tmp_path):
-    plugin = """#include <new>
+PLUGINS = {
+    "the standard library's": """#include <new>
         #include <string>
         extern "C" int use() {
             try { return *new char[1ul << 62]; }
             catch (const std::bad_alloc &) { return std::string(300, 'x').size() - 258; }
-        }"""
+        }""",
+    "its own": """static char pool[8];
+        static int calls;
+        void *operator new(unsigned long) { calls += 30; return pool; }
+        void operator delete(void *, unsigned long) { calls += 10; }
+        extern "C" void sdallocx(void *, unsigned long, int) { calls += 2; }
+        extern "C" int use() { delete new int; sdallocx(pool, 8, 0); return calls; }""",
+}
+
+
+@pytest.mark.parametrize("operators", PLUGINS)
+def test_a_c_program_can_load_and_unload_cplusplus(tmp_path, operators):
     host = """#include <dlfcn.h>
         int main(int count, char **words) {
             void *plugin = dlopen(words[1], RTLD_NOW);
             int result = ((int (*)(void))dlsym(plugin, "use"))();
             return dlclose(plugin) ?: result;
         }"""
-    loaded = programs.build_text(plugin, tmp_path, "-O0", "-shared", "-fPIC", name="plugin.cpp")
-    record(tmp_path, programs.build_text(host, tmp_path), loaded, status=42)
+    flags = ("-O0", "-shared", "-fPIC")
+    plugin = programs.build_text(PLUGINS[operators], tmp_path, *flags, name="plugin.cpp")
+    command = programs.build_text(host, tmp_path), plugin
+    run(*command, status=42)
+    record(tmp_path, *command, status=42)
 
 
 def test_lifetimes_agree_with_a_plain_search():

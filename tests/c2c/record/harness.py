@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections import Counter
 
+from structprof.c2c.perfdata.recording import Recording
 from tests.support import STRUCTPROF, run, tool
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -32,6 +33,11 @@ def burns(path):
 def lost(path):
     text = perf(path, "script", "--show-lost-events", "-G", "-F", "tid")
     return sum(map(int, re.findall(r"PERF_RECORD_LOST lost (\d+)", text)))
+
+
+def extras(path):
+    with Recording.open(path) as recording:
+        return recording.extras
 
 
 def wait_until(condition):

@@ -1,6 +1,7 @@
 """Recording what already runs."""
 
 import os
+import platform
 import re
 import resource
 import signal
@@ -9,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.c2c.record.harness import A_BURN, ask, burns, finish, perf, wait_until
+from structprof.errors import StructprofWarning
+from tests.c2c.record.harness import A_BURN, ask, burns, extras, finish, perf, wait_until
 from tests.support import lacking
 
 
@@ -124,6 +126,18 @@ def test_too_few_descriptors_go_to_the_busiest_threads(processes, workload):
     ask(target, "m")
     assert re.search(r"busiest of 301 threads; raise 'ulimit -n'", interrupt(recorder))
     assert burns(processes.output)[target.pid] > A_BURN
+    with pytest.warns(StructprofWarning, match=r"for lack of descriptors: (2\d\d|300)$"):
+        extras(processes.output)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere a register has the base")
+def test_thread_local_variables_have_their_addresses(processes, workload):
+    target = ready(processes, workload)
+    recorder = processes.record("-p", target.pid)
+    own = [f"{ask(target, letter):x}" for letter in "lL"]
+    interrupt(recorder)
+    found = Counter(perf(processes.output, "script", "-G", "-F", "addr").split())
+    assert min(found[address] for address in own) > A_BURN / 2
 
 
 def test_a_cgroup_with_its_descendants_and_late_comers(processes, workload, cgroup):

@@ -5,17 +5,16 @@ import pty
 import resource
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
-from structprof.c2c.perfdata.recording import Recording
-from tests.c2c.record.harness import A_BURN, RECORD, ask, burns, finish, wait_until
+from tests.c2c.record.harness import A_BURN, RECORD, ask, burns, extras, finish, perf, wait_until
 from tests.support import STRUCTPROF, refusal, run, structprof
 
 
 def is_finished(path):
-    with Recording.open(path) as recording:
-        return recording.extras.finished
+    return extras(path).finished
 
 
 @pytest.mark.parametrize(
@@ -78,6 +77,37 @@ def test_a_signal_reaches_the_command_and_leaves_a_whole_file(processes, workloa
     assert recorder.wait(120) == -number
     assert is_finished(processes.output)
     assert burns(processes.output)[thread] > A_BURN
+
+
+def test_the_programs_own_signals_reach_it_once_and_end_nothing(processes, workload):
+    recorder = processes.record(workload, start_new_session=True)
+    assert ask(recorder, "u") == 0
+    ask(recorder, "g")  # to its group, which we are in
+    status = Path(f"/proc/{recorder.pid}/status")
+    wait_until(lambda: "ShdPnd:\t0000000000000000" in status.read_text())
+    thread = ask(recorder, "t")
+    assert ask(recorder, "u") == 1
+    recorder.send_signal(signal.SIGUSR1)
+    wait_until(lambda: ask(recorder, "u") == 2)
+    later = ask(recorder, "t")
+    finish(recorder)
+    assert min(burns(processes.output)[each] for each in (thread, later)) > A_BURN
+
+
+def test_thousands_of_threads_take_no_descriptors(processes, workload):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (60 + 10 * os.cpu_count(),) * 2)
+
+    recorder = processes.record(workload, 2000, preexec_fn=limit)
+    thread = ask(recorder, "t")
+    finish(recorder)
+    assert burns(processes.output)[thread] > A_BURN
+    assert (
+        perf(processes.output, "script", "-G", "-F", "tid", "--show-task-events").count(
+            "RECORD_FORK"
+        )
+        == 2001
+    )
 
 
 def test_a_script_can_interrupt_a_recorder_in_the_background(processes):

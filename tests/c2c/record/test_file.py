@@ -3,6 +3,7 @@
 import os
 import re
 import resource
+import shlex
 import shutil
 import signal
 import struct
@@ -10,22 +11,26 @@ from pathlib import Path
 
 import pytest
 
+from structprof.c2c.perfdata import heap
 from structprof.c2c.perfdata.extras import MATCHES_NOTHING, Stamp
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.record.machine import Machine
 from structprof.errors import StructprofWarning
+from tests.c2c.preload.harness import build
 from tests.c2c.record.harness import (
     A_BURN,
     RECORD,
     any_perf,
     ask,
     burns,
+    extras,
     finish,
     lost,
     perf,
     wait_until,
 )
-from tests.support import lacking, refusal, run, structprof, tool
+from tests.c2c.record.machines import write_tree
+from tests.support import STRUCTPROF, lacking, refusal, run, structprof, tool
 
 
 @pytest.fixture(scope="module")
@@ -37,11 +42,6 @@ def recorded(tmp_path_factory, workload):
 
 def number(pattern, text):
     return int(re.search(pattern, text)[1].replace(",", ""))
-
-
-def extras(path):
-    with Recording.open(path) as recording:
-        return recording.extras
 
 
 def wait_for_stamp(path, program):
@@ -160,6 +160,38 @@ def test_a_full_disk_costs_only_what_did_not_fit(processes, workload, recorded):
     written = len(perf(processes.output, "script", "-G", "-F", "tid").splitlines())
     assert written == number(r"wrote ([\d,]+)", errors)
     assert lost(processes.output) == number(r"ends early .* lacks ([\d,]+)", errors) > A_BURN
+
+
+def test_a_disk_that_the_command_fills_keeps_the_samples_so_far_and_the_log(workload, tmp_path):
+    # In a user namespace, even root has only an ordinary user's right to sample.
+    private = [tool("unshare"), "--map-root-user", "--mount", "sh", "-ec"]
+    if run(*private, "true", status=None).returncode:
+        lacking("permission to make a mount namespace")
+    command = f"{build('storm.c', tmp_path)} 1; cat /dev/zero > filler; echo mm | {workload}"
+    recorder = shlex.join([*STRUCTPROF, *RECORD, "sh", "-c", f"{command}; exit 7"])
+    script = f"""mkdir disk; mount -t tmpfs -o size={4 * heap.JOURNAL_SIZE + 99999} none disk
+        cd disk; {recorder} || echo status $?; cp perf.data .."""
+    done = run(*private, script, cwd=tmp_path)
+    assert done.stdout.endswith("status 7\n")
+    missing = number(r"No space left on device\) and lacks ([\d,]+)", done.stderr)
+    assert lost(tmp_path / "perf.data") == missing > A_BURN
+    with Recording.open(tmp_path / "perf.data") as recording:
+        assert len(recording.blobs[heap.BLOB]) > 64 << 10  # more than is held back for the close
+    assert f"{missing:,} more were lost" in structprof("c2c", "report", cwd=tmp_path).stdout
+
+
+def test_an_offline_cpu_is_left_out_and_missed_once_it_is_back(processes, workload, tmp_path):
+    cpu = min(os.sched_getaffinity(0))
+    online = "sys/devices/system/cpu/online"
+    write_tree(tmp_path, {online: cpu, "sys/devices/system/cpu/present": f"0-{cpu + 2}"})
+    recorder = processes.record(workload, env={**os.environ, "SYSFS_PATH": str(tmp_path / "sys")})
+    os.sched_setaffinity(thread := ask(recorder, "p"), {cpu})
+    write_tree(tmp_path, {online: f"{cpu},{cpu + 2}"})
+    ask(recorder, "m")
+    assert f"CPUs {cpu + 2} came online" in finish(recorder)
+    assert burns(processes.output)[thread] > A_BURN
+    with pytest.warns(StructprofWarning, match="came online meanwhile, and were not sampled: 1$"):
+        extras(processes.output)
 
 
 def test_a_disk_that_is_full_from_the_start_is_refused(tmp_path):

@@ -148,6 +148,19 @@ def test_a_trace_that_filled_its_ring_is_resumed(tracing):
     assert tracing.pipeline.finish().trace_gaps == 1
 
 
+def test_a_full_trace_is_resumed_though_no_record_tells_of_it(tracing):
+    page, size = tracing.kernel.rings[tracing.owner], len(tracing.kernel.traces[tracing.owner])
+    for head, resumed in ((64, []), (64 + size, [tracing.owner])):
+        struct.pack_into("Q", page, 1056, head)
+        tracing.pipeline.drain()
+        assert tracing.kernel.enabled == resumed
+
+
+def test_a_trace_takes_one_cgroup(tmp_path):
+    with pytest.raises(StructprofError, match="only one cgroup; record their parent"):
+        settled_plan(Target(cgroups=("a", "b")), Sampling(), make_machine(tmp_path, "neoverse-n1"))
+
+
 def test_rings_shrink_to_the_allowance_of_locked_memory(tmp_path):
     machine = make_machine(tmp_path, "neoverse-n1")
     kernel, real_map = machine.kernel, machine.kernel.map

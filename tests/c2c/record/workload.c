@@ -29,6 +29,25 @@ __attribute__((noinline)) static void *burn(void *unused)
 	return (void *)(long)gettid();
 }
 
+static _Thread_local volatile long own_counter;
+
+static void *burn_own(void *unused)
+{
+	for (long end = cpu_milliseconds() + 100; cpu_milliseconds() < end;)
+		for (int i = 0; i < 200000; i++)
+			own_counter++;
+	return (void *)&own_counter;
+}
+
+static void *_Atomic others_counter;
+
+static void *burn_own_and_stay(void *unused)
+{
+	others_counter = burn_own(NULL);
+	for (;;)
+		pause();
+}
+
 static void *sleep_for_ever(void *unused)
 {
 	for (;;)
@@ -91,6 +110,17 @@ static long obey(int letter)
 		if (!(child = fork()))
 			_exit(!burn(NULL));
 		return waitpid(child, NULL, 0);
+	case 'l':
+		return (long)burn_own(NULL);
+	case 'L':
+		for (start(burn_own_and_stay); !others_counter;)
+			usleep(1000);
+		return (long)others_counter;
+	case 'u':
+		sigaction(SIGUSR1, &action, NULL);
+		return interrupts;
+	case 'g':
+		return kill(0, SIGUSR1);
 	case 's':
 		return (long)mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	case '<':

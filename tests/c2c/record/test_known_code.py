@@ -1,0 +1,35 @@
+import shutil
+
+from structprof.c2c.perfdata.spaces import Mapping
+from structprof.c2c.record.ticks.code import LiveBinaries
+from tests.support import tool
+
+
+def mapping_of(path):
+    return Mapping(0, 4096, 0, str(path), inode=path.stat().st_ino)
+
+
+def test_a_binary_is_opened_once_unless_it_is_overwritten(workload, tmp_path):
+    binaries, program = LiveBinaries(), tmp_path / "program"
+    shutil.copy(tool("true"), program)
+    first = binaries.code(0, mapping := mapping_of(program))
+    assert binaries.code(0, mapping) is first is not None
+    shutil.copy(workload, program)
+    second = binaries.code(0, mapping)
+    assert second not in (first, None)
+    program.unlink()
+    assert binaries.code(0, mapping) is second
+
+
+def test_the_least_lately_used_binaries_are_dropped(workload, tmp_path):
+    binaries = LiveBinaries()
+    for name in "ab":
+        shutil.copy(workload, tmp_path / name)
+    a, b = (mapping_of(tmp_path / name) for name in "ab")
+    first, second, _ = (binaries.code(0, mapping) for mapping in (a, b, a))
+    binaries.trim(most_binaries=1, most_plans=9)
+    assert binaries.code(0, b) is not second
+    assert binaries.code(0, a) is first
+    first.plans[0]
+    binaries.trim(most_binaries=9, most_plans=0)
+    assert binaries.code(0, a) is not first
