@@ -12,7 +12,7 @@ UNPACKED_BINARY = 64 << 30
 # each version that shares it, and a name may be the tail of another.
 OVERLAP = 8
 
-TYPE_SIZE = 1 << 56  # the largest address space
+TYPE_SIZE = 1 << 52  # offsets in bits then fit 64, even added up through every level
 TYPE_DEPTH = 200
 TYPE_MEMBERS = 200_000  # with those of the records nested in it
 

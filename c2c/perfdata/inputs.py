@@ -81,7 +81,8 @@ class Inflater:
         self._name = name
         self._error = zstandard.ZstdError
         self._stream = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
-        self._room = limits.UNPACKED_ANYWAY
+        # The files of a directory share it.
+        self._room = limits.UNPACKED_ANYWAY // (len(os.listdir(name)) if os.path.isdir(name) else 1)
 
     def add(self, packed: bytes) -> None:
         self._room += limits.RECORDING_GROWTH * len(packed)

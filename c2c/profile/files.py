@@ -68,6 +68,10 @@ def profile_from(content: object) -> Profile:
             raise ValueError(
                 f"{finding.verdict} cannot have the pattern {finding.pattern or 'null'}"
             )
+    for record in profile.types:
+        bits = [n for one in record.members for n in (one.bit_offset, one.bit_size)]
+        if not all(0 <= n < 8 * limits.TYPE_SIZE for n in (*bits, 8 * (record.size or 0))):
+            raise ValueError(f"{record.name} has an impossible size or offset")
     return profile
 
 

@@ -23,22 +23,25 @@ from structprof.layout.model import RECORDS, VOID, Kind, Member, Role, SourceLin
 from structprof.layout.readers import open_types
 from structprof.layout.records import BASES, known_name
 from structprof.layout.spelling import Speller, tidy
+from structprof.limits import TYPE_SIZE
 
 VERSION = 1
 
 _REMEDY = "make one with 'structprof diff --save FILE BINARY'"
-_Size = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
+_Size = Annotated[int, msgspec.Meta(ge=0, lt=TYPE_SIZE)]
+_Bits = Annotated[int, msgspec.Meta(ge=0, lt=8 * TYPE_SIZE)]
+_Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class _Member(msgspec.Struct, omit_defaults=True):
     name: str
     type: str
-    bit_offset: _Size
-    bit_size: _Size | None
+    bit_offset: _Bits
+    bit_size: _Bits | None
     bitfield: bool = False
     role: Role = Role.FIELD
     forced_align: _Size | None = None
-    count: _Size | None = None  # of an array's elements, in all its dimensions
+    count: _Count | None = None  # of an array's elements, in all its dimensions
     holds: str | None = None  # the record that it is, or is an array of
     members: "list[_Member] | None" = None  # in place of `holds`, if that record has no name
 

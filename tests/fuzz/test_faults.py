@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.layout.building import compiled
+
 
 def edited(name, change):
     content = json.loads(Path(name).read_text())
@@ -19,6 +21,7 @@ def edited(name, change):
         (lambda it: it.update(line_size=0), "line size 0"),
         (lambda it: it["findings"][0].update(verdict="true-sharing", pattern=None), "pattern"),
         (lambda it: it["findings"][0].update(share=float("nan")), "nan is out of range"),
+        (lambda it: it["types"][0]["members"][0].update(bit_offset=1 << 63), "size or offset"),
         (lambda it: it["run"].update(samples=10**400), "out of range"),
         (lambda it: it["types"][0].update(file="\ud800"), "impossible character"),
     ],
@@ -40,3 +43,11 @@ def test_text_before_a_profile(project, refused):
 def test_a_number_that_is_not_allowed_lists_those_that_are(project, refused, rules, choices):
     Path("rules.toml").write_text(rules)
     assert f"must be one of {choices}" in refused("check", "app", "--rules", "rules.toml")
+
+
+@pytest.mark.parametrize("options", ["--format html", "-P", "--map"])
+def test_a_size_in_dwarf_that_overflows_as_bits(outcome, tmp_path, options):
+    text = "struct vast { char bytes[1L << 62]; long tail; }; struct fine { int a; };"
+    status, _, errors = outcome("layout", compiled(tmp_path / "a.c", text), *options.split())
+    assert status == 0
+    assert "vast is impossibly large" in errors

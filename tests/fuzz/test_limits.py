@@ -144,6 +144,17 @@ def test_a_bomb_in_a_recording(refused):
     assert "2000 times" in refused("c2c", "report", "-i", saved(made.file()))
 
 
+def test_the_files_of_a_recording_add_up(refused):
+    Path("folder").mkdir()
+    saved(story().file(), "folder/data")
+    for number in range(100):
+        saved(
+            Handmade().record(Record.COMPRESSED, bomb("zstd", 1)).records[0],
+            f"folder/data.{number}",
+        )
+    assert "2000 times" in refused("c2c", "report", "-i", "folder")
+
+
 def test_bombs_and_counts_in_features_cost_only_those(outcome):
     made = story().mmap(1, -1, 0xFFFFFFFF81000000, 1 << 24, "[kernel.kallsyms]_text", misc=1)
     made.sample(200, 0xFFFF888007000000, ip=0xFFFFFFFF81000010, misc=1)

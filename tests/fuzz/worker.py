@@ -30,10 +30,12 @@ def overrun():
 
 
 def _separate_buffers():
+    from structprof.c2c.perfdata import spe
     from structprof.layout.binaries import elf, files
 
     contents, mapped = elf.ElfFile.contents, files.MappedFile
     elf.ElfFile.contents = lambda *arguments: exact(contents(*arguments))
+    spe.read_at = lambda *arguments, read=spe.read_at: exact(read(*arguments))
     files.MappedFile = lambda *arguments: exact(mapped(*arguments))
 
 

@@ -7,6 +7,7 @@ from structprof.layout.model import MAX_DEPTH, Kind, Parameter, Type, underlying
 from structprof.layout.readers.dwarf._die import Die
 from structprof.layout.readers.dwarf.constants import At, Tag
 from structprof.layout.readers.dwarf.lazy import UNKNOWN, DieType, lazy, stated_align, stated_size
+from structprof.limits import TYPE_SIZE
 
 if TYPE_CHECKING:
     from structprof.layout.readers.dwarf.catalog import DwarfTypes
@@ -163,7 +164,8 @@ class Array(DieType):
         if self._is_outermost and (stated := stated_size(self.die)):
             return stated
         element = self.target.size
-        return None if element is None else element * (self.count or 0)
+        size = None if element is None else element * (self.count or 0)
+        return size if size is None or size < TYPE_SIZE else None
 
     @lazy(None)
     def align(self) -> int | None:

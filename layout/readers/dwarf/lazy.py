@@ -9,6 +9,7 @@ from structprof.layout.readers.dwarf._die import Die
 from structprof.layout.readers.dwarf.constants import LANGUAGE_RUST, At
 from structprof.layout.readers.dwarf.errors import DwarfError
 from structprof.layout.standards import standard_of
+from structprof.limits import TYPE_SIZE
 
 if TYPE_CHECKING:
     from structprof.layout.readers.dwarf.catalog import DwarfTypes
@@ -82,12 +83,12 @@ _SCOPED = frozenset({Kind.STRUCT, Kind.CLASS, Kind.UNION, Kind.ENUM, Kind.TYPEDE
 
 def stated_size(die: Die) -> int | None:
     size = die.number(At.BYTE_SIZE)
-    return size if size is not None and size >= 0 else None
+    return size if size is not None and 0 <= size < TYPE_SIZE else None
 
 
 def stated_align(die: Die) -> int | None:
     align = die.number(At.ALIGNMENT)
-    return align if align and align > 0 and align.bit_count() == 1 else None
+    return align if align and 0 < align < TYPE_SIZE and align.bit_count() == 1 else None
 
 
 def forced_align(die: Die) -> int | None:

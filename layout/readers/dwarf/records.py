@@ -19,12 +19,14 @@ from structprof.layout.readers.dwarf.lazy import (
     stated_align,
     stated_size,
 )
+from structprof.limits import TYPE_SIZE
 
 if TYPE_CHECKING:
     from structprof.layout.readers.dwarf.catalog import DwarfTypes
 
 _OP_CONSTU, _OP_PLUS_UCONST = 0x10, 0x23
 _PUBLIC = 1
+_MOST_BITS = 8 * TYPE_SIZE
 
 _UNSETTLED = "the debug info does not settle where they lie"
 _UNDEFINED = (
@@ -53,7 +55,11 @@ class Record(DieType):
 
     @lazy(None)
     def size(self) -> int | None:
-        return stated_size(self.die)
+        size = stated_size(self.die)
+        if size is None and self.die.number(At.BYTE_SIZE) is not None:
+            path = self.die.unit.file.elf.path
+            raise DwarfError(f"{path}: {self.name or 'a record'} is impossibly large")
+        return size
 
     @property
     def is_sound(self) -> bool:
@@ -169,7 +175,7 @@ class Record(DieType):
             name = type_.name.rpartition("::")[2] or name
         width = die.number(At.BIT_SIZE)
         offset = 0 if role is Role.VIRTUAL_BASE else _bit_offset(die, type_, width)
-        if offset is None or offset < 0 or (width or 0) < 0:
+        if offset is None or not (0 <= offset < _MOST_BITS and 0 <= (width or 0) < _MOST_BITS):
             path = die.unit.file.elf.path
             raise DwarfError(f"{path}: a member of {self.name or 'a record'} has no fixed offset")
         size = 8 * (type_.size or 0) if width is None else width
