@@ -100,7 +100,10 @@ cdef class RangeMaps:
         return descend(self.nodes, self.count, version, address, &span)
 
     def get_many(
-        self, const int32_t[::1] versions, const int32_t[::1] fallbacks, const uint64_t[::1] addresses
+        self,
+        const int32_t[::1] versions,
+        const int32_t[::1] fallbacks,
+        const uint64_t[::1] addresses,
     ):
         if not versions.shape[0] == fallbacks.shape[0] == addresses.shape[0]:
             raise ValueError("the arrays do not match")

@@ -27,8 +27,10 @@ def find(
     uses: _Ints,
     window: int,
     middle: int,
-) -> tuple[_Rows, _Rows, _Rows, NDArray[np.uint8]]:
+) -> tuple[_Rows, _Rows, _Rows, NDArray[np.uint8], _Rows]:
     """For each row of the stream in `order`: its access, its partners', and its `Seen`.
+    Then, with no `middle`, pairs of accesses: a few of each cell's, with all on other bytes that
+    they conflict with.
 
     One partner is on the same bytes and one on others, across any `middle`; either may be -1. Two
     accesses conflict if one writes, and neither their cores nor their threads are the same.

@@ -16,12 +16,8 @@ cdef extern from *:
     void __builtin_prefetch(const void *) nogil
 
 cdef enum:
-    NONE = -1
-    # So many cells are looked at on either side of an access's own. Real lines have fewer.
-    MOST_CELLS = 192
-    RECENT = 12  # rows, among which a partner on a busy line is nearly always found
     AHEAD = 24  # rows that are fetched before their turn
-    LONG_TURN = 3  # samples
+    LEAST_BYSTANDERS = 1 << 16  # pairs that there is room for, beyond one for each row
 
 # What `find` says of a row.
 cpdef enum Seen:
@@ -35,55 +31,7 @@ cpdef enum Seen:
     OWN_HANDOVER = 64
     OTHER_HANDOVER = 128
 
-# Some bytes of a line, and a direction.
-cdef struct Use:
-    int16_t start
-    int16_t end
-    uint8_t writes
-    uint8_t half  # 1 past the middle
-
-# One occurrence of an access.
-cdef struct Row:
-    int64_t time
-    int64_t close
-    int32_t core
-    int32_t thread
-    int32_t cell
-    int32_t same  # row
-    int32_t other
-    Use use
-    uint8_t seen
-    uint8_t is_new_sample
-    uint8_t in_long_turn
-
-# All the rows of one use, as far as a pass has come.
-cdef struct Cell:
-    Use use
-    int32_t low  # the cells that overlap it lie from here
-    int32_t high  # to just before here
-    int32_t thread  # one that uses it
-    bint has_threads  # more than that one
-    bint has_beside  # a cell that it could conflict with
-    bint is_shared  # several threads use its bytes
-    int32_t first  # row
-    int32_t latest
-    int32_t before  # the latest row by some other core and thread than that one's
-
-# The rows of one line, in time order, and its cells. Each index in them is made here, from a row
-# or cell of this line, and so needs no check. Row NONE exists, and is never near.
-cdef struct Line:
-    Row *rows
-    Cell *cells
-    int32_t row_count
-    int32_t cell_count
-    int64_t window
-    bint has_middle
-
-# The best partner so far. Of two that are as near, that whose cell was used first stays.
-cdef struct Nearest:
-    int64_t gap
-    int32_t row
-    int32_t age
+include "_line.pxi"
 
 
 def find(
@@ -105,8 +53,13 @@ def find(
     # Room for the longest line, which is used again for each and so stays in the cache.
     cdef uint8_t[::1] row_room = room_for(row_starts, sizeof(Row))
     cdef uint8_t[::1] cell_room = room_for(cell_starts, sizeof(Cell))
-    cdef Line line = Line(<Row *>&row_room[0] + 1, <Cell *>&cell_room[0], 0, 0, window, middle != 0)
-    cdef Py_ssize_t number, at, first, access, ahead
+    pairs = np.empty((1 if middle else len(order) + LEAST_BYSTANDERS, 2), np.int32)
+    cdef int32_t[::1] bystanders = pairs.ravel()
+    cdef Line line
+    line.rows, line.cells = <Row *>&row_room[0] + 1, <Cell *>&cell_room[0]
+    line.window, line.has_middle = window, middle != 0
+    line.bystanders, line.bystander_count, line.most_bystanders = &bystanders[0], 0, len(pairs) - 1
+    cdef Py_ssize_t number, at, first, access, ahead, known
     cdef int64_t cell
     cdef Row *row
     with nogil:
@@ -128,20 +81,24 @@ def find(
                 if not 0 <= cell < line.cell_count:
                     raise IndexError("a cell of another line")
                 row = &line.rows[at]
-                row.time, row.core, row.thread = time[order[first + at]], core[access], thread[access]
+                row.time = time[order[first + at]]
+                row.core, row.thread = core[access], thread[access]
                 row.cell, row.use, row.close = cell, line.cells[cell].use, close[access]
                 row.is_new_sample = not at or row.time != line.rows[at - 1].time or (
                     sample[order[first + at]] != sample[order[first + at - 1]]
                 )
                 row.same, row.other, row.seen, row.in_long_turn = NONE, NONE, 0, False
+            known = line.bystander_count
             search(&line)
+            for at in range(2 * known, 2 * line.bystander_count):
+                bystanders[at] = own[first + bystanders[at]]
             mark_long_turns(&line)
             for at in range(line.row_count):
                 row = &line.rows[at]
                 same[first + at] = own[first + max(row.same, 0)] | row.same >> 31  # or NONE
                 other[first + at] = own[first + max(row.other, 0)] | row.other >> 31
                 seen[first + at] = row.seen | handovers(&line, row)
-    return found[0], found[1], found[2], seen_array
+    return found[0], found[1], found[2], seen_array, pairs[: line.bystander_count]
 
 
 cdef room_for(starts, Py_ssize_t size):
@@ -149,167 +106,3 @@ cdef room_for(starts, Py_ssize_t size):
     if not 0 <= counts.min(initial=0) <= counts.max(initial=0) < 1 << 30:
         raise ValueError("the lines are out of order")
     return np.zeros((int(counts.max(initial=0)) + 1) * size, np.uint8)
-
-
-cdef inline bint is_foreign(const Row *row, const Row *to) noexcept nogil:
-    return (row.core != to.core) & (row.thread != to.thread)
-
-
-cdef inline bint overlap(const Use *use, const Use *other) noexcept nogil:
-    return (use.start < other.end) & (other.start < use.end)
-
-
-cdef inline bint is_beside(const Line *line, const Use *use, const Use *other) noexcept nogil:
-    """Whether the two conflict on different bytes."""
-    return (use.writes | other.writes) & (overlap(use, other) ^ 1) & (
-        (use.half ^ other.half) == line.has_middle
-    )
-
-
-cdef inline int64_t gap(const Line *line, const Row *row, int32_t to) noexcept nogil:
-    """Just outside the window for NONE."""
-    cdef int64_t distance = llabs(row.time - line.rows[to].time), missing = <int64_t>to >> 63
-    return distance & ~missing | (line.window + 1) & missing
-
-
-cdef inline int32_t foreign_row(const Line *line, const Row *row, const Cell *cell) noexcept nogil:
-    """The cell's latest row by another core and thread, or NONE."""
-    cdef int32_t found = either(is_foreign(row, &line.rows[cell.latest]), cell.latest, cell.before)
-    return either(is_foreign(row, &line.rows[found]), found, NONE)
-
-
-cdef inline int32_t either(bint condition, int32_t yes, int32_t no) noexcept nogil:
-    """With no branch: which core comes next is as good as random."""
-    return no ^ (yes ^ no) & -condition
-
-
-cdef inline void offer(Nearest *best, int64_t gap, int32_t row, int32_t age) noexcept nogil:
-    cdef bint is_better = (gap < best.gap) | (gap == best.gap) & (age < best.age)
-    best.row, best.age = either(is_better, row, best.row), either(is_better, age, best.age)
-    best.gap = min(best.gap, gap)
-
-
-cdef inline void search(const Line *line) noexcept nogil:
-    cdef int32_t number, at
-    cdef Cell *cell
-    cdef Cell *other
-    cdef bint is_rival
-    for number in range(line.cell_count):
-        line.cells[number].has_threads = False
-    for at in range(line.row_count):
-        line.cells[line.rows[at].cell].thread = line.rows[at].thread
-    for at in range(line.row_count):
-        cell = &line.cells[line.rows[at].cell]
-        cell.has_threads |= cell.thread != line.rows[at].thread
-    for number in range(line.cell_count):
-        cell = &line.cells[number]
-        cell.low, cell.high, cell.has_beside, cell.is_shared = number, number + 1, False, False
-        for at in range(max(number - MOST_CELLS, 0), min(number + MOST_CELLS, line.cell_count)):
-            other = &line.cells[at]
-            is_rival = cell.has_threads or other.has_threads or cell.thread != other.thread
-            cell.has_beside |= is_rival & is_beside(line, &cell.use, &other.use)
-            if overlap(&cell.use, &other.use):
-                cell.low, cell.high = min(cell.low, at), max(cell.high, at + 1)
-                cell.is_shared |= is_rival
-    go_through(line, 1)
-    go_through(line, -1)
-
-
-cdef inline void go_through(const Line *line, int step) noexcept nogil:
-    """Forwards or backwards in time, giving each row partners among those already passed."""
-    cdef int32_t passed, at
-    cdef Row *row
-    cdef Cell *cell
-    for at in range(line.cell_count):
-        line.cells[at].latest = line.cells[at].before = NONE
-    for passed in range(line.row_count):
-        at = passed if step > 0 else line.row_count - 1 - passed
-        row = &line.rows[at]
-        cell = &line.cells[row.cell]
-        if cell.has_beside:
-            search_beside(line, at, passed, step)
-        if step > 0 or cell.is_shared:
-            search_own_bytes(line, row, cell, step)
-        cell.first = either(cell.latest == NONE, passed, cell.first)
-        cell.before = either(is_foreign(row, &line.rows[cell.latest]), cell.latest, cell.before)
-        cell.latest = at
-
-
-cdef inline void search_beside(const Line *line, int32_t at, int32_t passed, int step) noexcept nogil:
-    cdef Row *row = &line.rows[at]
-    cdef Nearest best = Nearest(gap(line, row, row.other), row.other, INT32_MIN)
-    cdef const Row *near = row
-    cdef const Cell *cell
-    cdef int32_t number, foreign
-    cdef int64_t distance
-    for number in range(1, min(passed, RECENT) + 1):
-        near -= step
-        distance = (row.time - near.time) * step
-        if distance > best.gap:
-            row.other = best.row
-            return
-        if is_foreign(row, near) and is_beside(line, &row.use, &near.use):
-            offer(&best, distance, at - number * step, line.cells[near.cell].first)
-    if passed > RECENT:
-        for number in range(max(row.cell - MOST_CELLS, 0), min(row.cell + MOST_CELLS, line.cell_count)):
-            cell = &line.cells[number]
-            if is_beside(line, &row.use, &cell.use):
-                foreign = foreign_row(line, row, cell)
-                offer(&best, gap(line, row, foreign), foreign, cell.first)
-    row.other = best.row
-
-
-cdef inline void search_own_bytes(const Line *line, Row *row, const Cell *own, int step) noexcept nogil:
-    cdef Nearest same = Nearest(gap(line, row, row.same), row.same, INT32_MIN)
-    cdef const Cell *cell
-    cdef const Row *latest
-    cdef int32_t number, foreign, mine = NONE, last = NONE
-    cdef int64_t distance
-    cdef uint8_t seen = 0
-    for number in range(own.low, own.high):
-        cell = &line.cells[number]
-        if not overlap(&cell.use, &row.use):
-            continue
-        if own.is_shared:
-            foreign = foreign_row(line, row, cell)
-            distance = gap(line, row, foreign)
-            if distance <= line.window:
-                seen |= ELSEWHERE | RIVALLED * (cell.use.writes & row.use.writes)
-                if cell.use.writes | row.use.writes:
-                    offer(&same, distance, foreign, cell.first)
-        if step > 0:
-            latest = &line.rows[cell.latest]
-            last = max(last, either(latest.time != row.time, cell.latest, NONE))  # of another tick
-            mine = max(mine, either(is_foreign(row, latest), cell.before, cell.latest))
-    row.same = same.row
-    if step > 0:
-        seen |= REPEATS * (gap(line, row, last) <= line.window)
-        seen |= RETURNS * (gap(line, row, mine) <= line.window)
-        seen |= (RETAKES | REPEATS) * (row.same > mine) | INTERRUPTED * (row.other > mine)
-    row.seen |= seen
-
-
-cdef inline void mark_long_turns(const Line *line) noexcept nogil:
-    """A turn is a run of one thread's samples on a line, each right after the last."""
-    cdef Row *rows = line.rows
-    cdef int32_t at, samples = 1
-    cdef bint stays
-    for at in range(1, line.row_count):
-        stays = rows[at].is_new_sample & (rows[at].time - rows[at - 1].time <= rows[at].close)
-        samples = either(rows[at].thread == rows[at - 1].thread, samples + stays, 1)
-        rows[at].in_long_turn = samples >= LONG_TURN
-    for at in reversed(range(1, line.row_count)):
-        rows[at - 1].in_long_turn |= rows[at].in_long_turn & (rows[at].thread == rows[at - 1].thread)
-
-
-cdef inline uint8_t handovers(const Line *line, const Row *row) noexcept nogil:
-    return OWN_HANDOVER * ((row.seen & RETAKES != 0) & bounces(line, row, row.same)) | (
-        OTHER_HANDOVER * ((row.seen & INTERRUPTED != 0) & bounces(line, row, row.other))
-    )
-
-
-cdef inline bint bounces(const Line *line, const Row *row, int32_t partner) noexcept nogil:
-    """Between two long turns a line moves once, and does not bounce."""
-    return ((row.seen & RETURNS != 0) | (gap(line, row, partner) <= row.close)) & (
-        row.in_long_turn & line.rows[partner].in_long_turn ^ 1
-    )

@@ -42,6 +42,15 @@ class Edge(NamedTuple):
     returning: int  # 1 if the same core had used these bytes not long before
 
 
+class Crowding(NamedTuple):
+    """Two fields that were in conflict, whether or not either was the other's nearest."""
+
+    field: int
+    other: int  # not the lower number
+    relation: int
+    sightings: float
+
+
 class Hand(NamedTuple):
     field: int
     site: int
@@ -91,6 +100,7 @@ class Contention:
         self.line_size = line_size
         self.inferred = inferred
         self.edges = Tally(Edge)
+        self.crowding = Tally(Crowding)
         self.hands = Tally(Hand)
         self.cells = Tally(Cell)
         self.timeline = Timeline()
@@ -115,7 +125,11 @@ class Contention:
         is_hot = np.zeros(pairs.line.max() + 2, np.bool_)
         is_hot[pairs.line[own[costs]]] = True
         on_hot_line = is_hot[pairs.line[own]]
-        field, other = self._fields(accesses, pairs, on_hot_line, remote)
+        fields = self._fields(accesses, own[on_hot_line & ~remote])
+        field, other = np.where(remote, accesses.field[own], fields[own]), fields[pairs.other]
+        self._add_crowding(
+            accesses, fields, pairs.bystanders[is_hot[pairs.line[pairs.bystanders[:, 0]]]]
+        )
 
         # Back in time order, in which the stream is read much faster.
         meeting = np.full(len(stream.which), NONE, np.int32)
@@ -139,20 +153,27 @@ class Contention:
         window = INFERRED_WINDOW if self.inferred else MEASURED_WINDOW
         return Pairing(batch, self.resolver, lines, wanted, window)
 
-    def _fields(
-        self, accesses: Accesses, pairs: Pairing, on_hot_line: Mask, remote: Mask
-    ) -> tuple[Ints, Ints]:
-        """Each meeting's field and its partner's. With no type, each offset is a field."""
-        is_wanted = np.zeros(len(accesses) + 1, np.bool_)
-        is_wanted[pairs.own[on_hot_line & ~remote]] = True
-        rows = np.flatnonzero(is_wanted[:-1] & (accesses.root == NONE))
+    def _fields(self, accesses: Accesses, in_conflict: Ints) -> Ints:
+        """The `field` column and a last NONE. With no type, each offset in conflict is a field."""
+        is_wanted = np.zeros(len(accesses), np.bool_)
+        is_wanted[in_conflict] = True
+        rows = np.flatnonzero(is_wanted & (accesses.root == NONE))
         groups = Groups(accesses.offset[rows], accesses.field[rows])
         first = rows[groups.first]
         places = zip(accesses.field[first].tolist(), accesses.offset[first].tolist(), strict=True)
         within = np.array([self.resolver.fields.within(*place) for place in places], np.int64)
         field = np.append(accesses.field, NONE)
         field[rows] = within[groups.of_row]
-        return np.where(remote, accesses.field[pairs.own], field[pairs.own]), field[pairs.other]
+        return field
+
+    def _add_crowding(self, accesses: Accesses, fields: Ints, pairs: Ints) -> None:
+        one, other = pairs.T
+        self.crowding.add(
+            field=np.minimum(fields[one], fields[other]),
+            other=np.maximum(fields[one], fields[other]),
+            relation=relate(self.resolver, accesses, one, other),
+            sightings=1,
+        )
 
     def _add_edges(
         self,

@@ -1,7 +1,7 @@
 """Describes each verdict: its fields, who uses them, and its line."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from structprof.c2c.profile.model import (
     Accessor,
@@ -15,7 +15,7 @@ from structprof.c2c.profile.model import (
 )
 from structprof.c2c.resolve.accesses import Evidence
 from structprof.c2c.resolve.resolver import Resolver
-from structprof.c2c.sharing.contention import Contention, Hand
+from structprof.c2c.sharing.contention import Contention, Crowding, Hand
 from structprof.c2c.sharing.drawing import Drawings
 from structprof.c2c.sharing.places import code_of
 from structprof.c2c.sharing.relations import Relation
@@ -23,6 +23,7 @@ from structprof.c2c.sharing.usage import why_unnamed
 from structprof.c2c.sharing.verdicts import Case
 
 _MOST_ACCESSORS = 8
+_LEAST_SIGHTINGS = 3  # of a conflict that no sample blames
 _PATTERNS = {
     Relation.FIELDS: Pattern.FIELDS,
     Relation.ELEMENTS: Pattern.ELEMENTS,
@@ -46,6 +47,11 @@ class Describer:
         self._hands: dict[int, list[Hand]] = defaultdict(list)
         for hand in contention.hands:
             self._hands[hand.field].append(hand)
+        self._crowding: dict[int, list[Crowding]] = defaultdict(list)
+        for pair in contention.crowding.rows(
+            contention.crowding.columns["sightings"] >= _LEAST_SIGHTINGS
+        ):
+            self._crowding[pair.field].append(pair)
 
     def describe(self, case: Case, all_contention: float, whole_run: float) -> Finding:
         fields = self._resolver.fields
@@ -104,11 +110,20 @@ class Describer:
         if case.verdict is not Verdict.FALSE_SHARING:
             return []
         costs: dict[tuple[str, str], float] = defaultdict(float)
-        for edge in case.edges:
-            one, other = sorted(self._resolver.fields[n].name for n in (edge.field, edge.other))
-            costs[one, other] += edge.cost
+        for field, partner, cost in self._pairs(case):
+            one, other = sorted(self._resolver.fields[n].name for n in (field, partner))
+            costs[one, other] += cost
         ranked = sorted(costs.items(), key=lambda item: (-item[1], item[0]))
         return [Conflict(pair, part(cost, all_contention)) for pair, cost in ranked]
+
+    def _pairs(self, case: Case) -> Iterator[tuple[int, int, float]]:
+        """A sample blames only its nearest partner. The rest conflict too, at no known cost."""
+        yield from ((edge.field, edge.other, edge.cost) for edge in case.edges)
+        fields, victims = case.fields, {edge.field for edge in case.edges}
+        for field in fields:
+            for _, other, relation, _ in self._crowding[field]:
+                if other in fields and relation == case.relation and {field, other} & victims:
+                    yield field, other, 0
 
     def _party(self, numbers: list[int]) -> Party:
         """One name may be several fields: the same member of two globals."""

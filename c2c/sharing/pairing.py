@@ -69,12 +69,14 @@ class Pairing:
 
         starts = np.append(0, np.bincount(line, batch.count[rows], count).cumsum()).astype(np.int64)
         self.order = by_key(batch.stream.which, self.line, starts)  # rows of the stream
-        self._own, same, other, self._seen = find(
+        self._own, same, other, self._seen, bystanders = find(
             batch, self.order, starts, cell, cell_starts, uses, window, middle
         )
         if resolver.allocations or batch.accesses.own_stack[rows].any():
             self._part_strangers(same, _OF_SAME)
             self._part_strangers(other, _OF_OTHER)
+            bystanders = bystanders[~self._are_strangers(*bystanders.T)]
+        self.bystanders = bystanders.astype(np.int64)  # in conflict, if not each other's nearest
         if not batch.accesses.primary[rows].all():
             self._count_once(Seen.OWN_HANDOVER)
             self._count_once(Seen.OTHER_HANDOVER)
@@ -89,13 +91,16 @@ class Pairing:
         found: Mask = self._flags & flag.value != 0
         return found
 
-    def _part_strangers(self, partner: NDArray[np.int32], flags: int) -> None:
+    def _are_strangers(self, one: NDArray[np.int32], other: NDArray[np.int32]) -> Mask:
         """A reused address is a new object, whether on the heap or in an ended thread's stack."""
-        accesses, pairs = self._batch.accesses, Groups(self._own, partner, ordered=False)
+        accesses = self._batch.accesses
+        in_two_stacks: Mask = accesses.own_stack[one] & accesses.own_stack[other]
+        return in_two_stacks | ~self._resolver.allocations.coexist(accesses, one, other)
+
+    def _part_strangers(self, partner: NDArray[np.int32], flags: int) -> None:
+        pairs = Groups(self._own, partner, ordered=False)
         one, other = self._own[pairs.first], partner[pairs.first]
-        in_two_stacks = accesses.own_stack[one] & accesses.own_stack[other]
-        in_turn = ~self._resolver.allocations.coexist(accesses, one, other)
-        rows = np.flatnonzero(((in_two_stacks | in_turn) & (other != NONE))[pairs.of_row])
+        rows = np.flatnonzero((self._are_strangers(one, other) & (other != NONE))[pairs.of_row])
         partner[rows] = NONE
         self._seen[rows] &= 0xFF ^ int(flags)
 

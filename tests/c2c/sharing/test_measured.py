@@ -31,6 +31,18 @@ def test_reader_beside_a_writer(tmp_path):
     assert (finding["hitm"], finding["inferred"], finding["pattern"]) == (200, False, None)
 
 
+def test_quiet_fields_conflict_though_a_busy_one_always_comes_between(tmp_path):
+    busy = (16, STORE, {"tid": 13, "cpu": 2})
+    turns = (0, HITM, A), busy, (8, STORE_MISS, B), busy, (24, HITM, A), busy
+    [finding] = findings(tmp_path, *turns)
+    pairs = {
+        tuple(sorted(int(name.split("+")[1], 16) for name in one["fields"]))
+        for one in finding["conflicts"]
+    }
+    # One thread only reads 0 and 24, so those two are in no conflict.
+    assert pairs == {(0, 16), (8, 16), (16, 24), (0, 8), (8, 24)}
+
+
 def test_reader_of_the_written_bytes(tmp_path):
     found = findings(tmp_path, (8, HITM, A), (8, STORE, B))
     assert summary(found) == [("true-sharing", ["[anon]+0x8"])]

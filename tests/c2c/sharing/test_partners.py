@@ -21,7 +21,7 @@ def search(line, start, end, time, core, writes, middle):
     cell_starts = np.searchsorted(cells[0], np.arange(LINES + 1))
     starts = np.searchsorted(np.sort(line), np.arange(LINES + 1))
     lines = by_key(rows, line, starts), starts, cell.ravel(), cell_starts, cells[1:].copy()
-    own, same, other, _ = find(batch, *lines, WINDOW, middle)
+    own, same, other, *_ = find(batch, *lines, WINDOW, middle)
     return same[np.argsort(own)], other[np.argsort(own)]
 
 
