@@ -27,25 +27,25 @@ class Replayed(NamedTuple):
     source: Source
 
 
-def replay(threads, random):
+def replay(threads, random, accesses=ACCESSES):
     """Each thread has a core, repeats its stretch of accesses, and waits for each in turn.
 
     The caches are warm, as they are for nearly all of a real run.
     """
-    programs = {tid: cycle(accesses) for tid, accesses in threads.items() if accesses}
+    programs = {tid: cycle(own) for tid, own in threads.items() if own}
     clocks = [(0.0, tid) for tid in sorted(programs)]
     lines = {}
     for tid in programs:
         for access in threads[tid]:
             _use(lines, tid, access)
     replayed = []
-    for _ in range(ACCESSES):
+    for _ in range(accesses):
         now, tid = clocks[0]
         access = next(programs[tid])
         source = _use(lines, tid, access)
         replayed.append(Replayed(now, tid, access, source))
         heapq.heapreplace(clocks, (now + source * random.uniform(0.5, 1.5), tid))
-    return replayed[ACCESSES // 4 :]
+    return replayed[accesses // 4 :]
 
 
 def _use(lines, core, access):

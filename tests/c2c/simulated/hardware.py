@@ -25,8 +25,8 @@ from structprof.c2c.record.options import Sampling, Target
 from structprof.c2c.record.records import Maker, Mapping
 from structprof.c2c.record.trace import pack_trace
 from tests.c2c.record.machines import CPUS, make_machine
-from tests.c2c.simulated.coherence import Source, replay
-from tests.c2c.simulated.trace import traced
+from tests.c2c.simulated.coherence import ACCESSES, Source, replay
+from tests.c2c.simulated.trace import STEPS, traced
 
 MODELS = {"pebs": "skylake", "ibs": "zen5", "spe": "neoverse-n1"}
 
@@ -52,10 +52,11 @@ _SPE_SOURCES = {Source.SHARED_CACHE: 11, Source.OTHER_CORE: 9, Source.MEMORY: 14
 class Simulation:
     """One run of a program, of which each back end then makes its own recording."""
 
-    def __init__(self, program, seed=0):
+    def __init__(self, program, seed=0, steps=STEPS, accesses=ACCESSES, seconds=_SECONDS):
+        self._seconds = seconds
         self._random = Random(seed)
         self._identities = Identities(Machine())
-        with traced(program) as (self._pid, threads):
+        with traced(program, most=steps) as (self._pid, threads):
             maker = Maker(_SIDE_BAND_ID)
             self._side_band = running.describe_process(Path("/proc"), self._pid, maker)
             mappings = survey(self._side_band, 1 << Record.MMAP2)[2]
@@ -64,9 +65,9 @@ class Simulation:
             )
         assert 2 <= len(threads) <= len(CPUS)
         self._cpus = dict(zip(sorted(threads), CPUS, strict=False))
-        self._replayed = replay(threads, self._random)
+        self._replayed = replay(threads, self._random, accesses)
         # How many real cycles, and so accesses, each replayed one stands for.
-        self._stretch = _SECONDS * _HERTZ / (self._replayed[-1].cycle - self._replayed[0].cycle)
+        self._stretch = seconds * _HERTZ / (self._replayed[-1].cycle - self._replayed[0].cycle)
 
     def record(self, backend, folder):
         """Returns the file, and its numbers of loads, stores and loads from another core."""
@@ -133,7 +134,7 @@ class Simulation:
 
     def _timer(self, event_id, attr):
         """The timer beside the hardware: it finds an access in proportion to its time."""
-        count = int(attr.sample_period * _SECONDS * len(self._cpus))
+        count = int(attr.sample_period * self._seconds * len(self._cpus))
         weights = [each.source for each in self._replayed]
         for each in self._random.choices(self._replayed, weights, k=count):
             access = each.access
@@ -149,7 +150,7 @@ class Simulation:
         """On each core, the kernel adjusts the period to give that many samples a second."""
         for tid in self._cpus:
             eligible = [each for each in self._replayed if each.tid == tid and is_eligible(each)]
-            count = min(int(frequency * _SECONDS), len(eligible))
+            count = min(int(frequency * self._seconds), len(eligible))
             for each in sorted(self._random.sample(eligible, count)):
                 yield each, int(len(eligible) * self._stretch / count)
 

@@ -61,7 +61,7 @@ class Access(NamedTuple):
 
 
 @contextmanager
-def traced(*command):
+def traced(*command, most=STEPS):
     """Gives the stopped process's id, and a stretch of the accesses of each of its busy threads."""
     if platform.machine() != "x86_64":
         lacking("an x86-64 machine")
@@ -70,13 +70,13 @@ def traced(*command):
     )
     steps = {process.pid: []}
     try:
-        _step_threads(process.pid, steps)
+        _step_threads(process.pid, steps, most)
         with open(f"/proc/{process.pid}/mem", "rb", buffering=0) as memory:
             decode = cache(lambda ip: _decode(os.pread(memory.fileno(), 15, ip), ip))
             accesses = {
-                tid: [each for regs in own[STEPS // 2 :] for each in _accesses(regs, decode)]
+                tid: [each for regs in own[most // 2 :] for each in _accesses(regs, decode)]
                 for tid, own in steps.items()
-                if len(own) == STEPS
+                if len(own) == most
             }
         yield process.pid, accesses
     finally:
@@ -96,7 +96,7 @@ def _threads(pid):
     return {int(name) for name in os.listdir(f"/proc/{pid}/task")}
 
 
-def _step_threads(pid, steps):
+def _step_threads(pid, steps, most):
     """From the first new thread on, until each has made its steps or sleeps in the kernel."""
     os.waitpid(pid, 0)
     _ptrace(_SETOPTIONS, pid, _TRACECLONE | _EXITKILL)
@@ -106,7 +106,7 @@ def _step_threads(pid, steps):
     steps.update({tid: [] for tid in _threads(pid)})
     registers = (ctypes.c_uint64 * 27)()
 
-    while unfinished := [tid for tid, own in steps.items() if len(own) < STEPS]:
+    while unfinished := [tid for tid, own in steps.items() if len(own) < most]:
         stops = [os.waitpid(tid, _ALL_THREADS | os.WNOHANG) for tid in unfinished]
         stops = [(tid, status) for tid, status in stops if tid]
         for tid, status in stops:
@@ -117,7 +117,7 @@ def _step_threads(pid, steps):
                 steps.update({new: [] for new in _threads(pid) - steps.keys()})
             _ptrace(_GETREGS, tid, registers)
             steps[tid].append(registers[:])
-            if len(steps[tid]) < STEPS:
+            if len(steps[tid]) < most:
                 _ptrace(_SINGLESTEP, tid)
         if not stops:
             if all(_sleeps(pid, tid) for tid in unfinished):
