@@ -14,7 +14,7 @@ from structprof.c2c.resolve.accesses import Accesses, Mask
 from structprof.c2c.resolve.occurrences import Occurrences, occurrences_of
 from structprof.c2c.resolve.resolver import Resolver
 from structprof.c2c.sharing.activity import Activity
-from structprof.c2c.sharing.batch import batch_of
+from structprof.c2c.sharing.batch import Batch, batch_of
 from structprof.c2c.sharing.confirmation import Confirmations
 from structprof.c2c.sharing.contention import Contention
 from structprof.c2c.sharing.findings import Describer
@@ -46,10 +46,16 @@ class Analysis:
         others = [pool.submit(part.add, batch) for part in (self._near_misses, self._usage)]
         self._contention.add(batch)
         self._activity.add(batch)
-        rows = np.flatnonzero(batch.accesses.primary & batch.counted)
-        self._counters.add_repeated(samples, batch.accesses.sample[rows], batch.count[rows])
+        self._count(samples, batch)
         for other in others:
             other.result()
+
+    def _count(self, samples: Samples, batch: Batch) -> None:
+        sample, counted = batch.accesses.sample, batch.accesses.primary & batch.counted
+        first, times = batch.kinds.first, batch.kinds.sums(batch.count)
+        self._counters.add_sources(samples[sample[first]], times * counted[first])
+        rows = np.flatnonzero((batch.hitm | batch.peer) & counted)
+        self._counters.add_lines(samples[sample[rows]], batch.count[rows])
 
     def profile(self) -> Profile:
         recording, contention = self._recording, self._contention

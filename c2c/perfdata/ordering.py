@@ -43,12 +43,18 @@ def in_time_order(chunks: Iterable[Chunk], batch_size: int = BATCH_SIZE) -> Iter
             continue
         ready = [part[:cut] for part, cut in zip(held, cuts, strict=True) if cut]
         held = [part[cut:] for part, cut in zip(held, cuts, strict=True) if cut < len(part)]
-        if ready:
-            order = np.argsort(np.concatenate([part.time for part in ready]), kind="stable")
-            size = -(-len(order) // max(len(order) // batch_size, 1))
-            for start in range(0, len(order), size):
-                yield _gather(ready, order[start : start + size])
-        del ready
+        batches = _in_batches(ready, batch_size)
+        del ready, part  # and with them the records' bytes
+        while batches:
+            yield batches.pop(0)
+
+
+def _in_batches(parts: list[Part], least: int) -> list[Samples]:
+    if not parts:
+        return []
+    order = np.argsort(np.concatenate([part.time for part in parts]), kind="stable")
+    size = -(-len(order) // max(len(order) // least, 1))
+    return [_gather(parts, order[start : start + size]) for start in range(0, len(order), size)]
 
 
 def _is_sorted(time: NDArray[np.uint64]) -> bool:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from structprof.c2c.grouping import values_of
 from structprof.c2c.profile.model import Run, Status, fingerprint
 from structprof.c2c.sharing._streams import count_parallel
 from structprof.c2c.sharing.batch import Batch
@@ -28,25 +27,28 @@ class Activity:
         self._cores: set[int] = set()
 
     def add(self, batch: Batch) -> None:
-        accesses, count, stream = batch.accesses, batch.count, batch.stream
-        self._samples += int(count @ (accesses.primary & batch.counted))
+        accesses, stream, first = batch.accesses, batch.stream, batch.kinds.first
+        counts = batch.kinds.sums(batch.count)
+        self._samples += int(counts @ (accesses.primary & batch.counted)[first])
         if self._with_address < ENOUGH_SAMPLES:
             has_address = (accesses.address != 0) & batch.counted
-            self._with_address += len(values_of(stream.sample[has_address[stream.which]]))
+            samples = stream.sample[has_address[stream.which]]
+            self._with_address += int(np.count_nonzero(np.diff(samples, prepend=-1)))
         charged = accesses.primary & batch.counted & batch.is_access
-        self._accesses += int(count @ charged)
-        self._blind += int(count @ (charged & (accesses.address == 0)))
+        self._accesses += int(batch.count @ charged)
+        self._blind += int(batch.count[charged & (accesses.address == 0)].sum())
         is_busy = accesses.primary & (batch.tid != 0)  # 0 is an idle CPU
-        if not is_busy.any():
+        busy = first[is_busy[first]]
+        if not len(busy):
             return
-        self.cost += float(batch.cost.sum(where=is_busy))
-        self._threads.update(values_of(batch.tid[is_busy]))
-        self._cores.update(values_of(batch.core[is_busy]))
-        slack = np.where(accesses.from_timer, np.uint8(1), np.uint8(_HARDWARE_SLACK)) * is_busy
-        parallel, first, last = count_parallel(batch, slack)
-        times = [*self._times, int(stream.time[first]), int(stream.time[last])]
+        self.cost += float((batch.cost * is_busy).sum())
+        self._busy += int(counts @ is_busy[first])
+        self._threads.update(batch.tid[busy].tolist())
+        self._cores.update(batch.core[busy].tolist())
+        slack = (1 + ~accesses.from_timer * np.uint8(_HARDWARE_SLACK - 1)) * is_busy
+        parallel, earliest, latest = count_parallel(batch, slack)
+        times = [*self._times, int(stream.time[earliest]), int(stream.time[latest])]
         self._times = [min(times), max(times)]
-        self._busy += int(count @ is_busy)
         self._parallel += parallel
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from structprof.c2c.grouping import Groups
-from structprof.c2c.perfdata.data_source import DataSources
+from structprof.c2c.perfdata.data_source import Bit, DataSources
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.perfdata.ticks import Outcome
@@ -36,6 +36,7 @@ class Batch:
 
     accesses: Accesses
     stream: Stream
+    kinds: Groups  # of the accesses that differ only in their code and address
     count: Ints  # of its occurrences
     cost: NDArray[np.float64]  # of them all
     close: Ints  # nanoseconds within which two samples count as simultaneous
@@ -56,7 +57,7 @@ class Batch:
 def is_access(samples: Samples, accesses: Accesses) -> Mask:
     """False for a sample that hit no load or store."""
     sources, timed = DataSources(samples.data_src[accesses.sample]), accesses.from_timer
-    found = (sources.load | sources.store) & ~timed
+    found = sources.has(Bit.LOAD | Bit.STORE) & ~timed
     if timed.any():
         # An idle CPU's ticks are in the kernel too, but wait for no memory.
         is_busy = (samples.pid[accesses.sample] != 0) | (accesses.address != 0)
@@ -67,15 +68,15 @@ def is_access(samples: Samples, accesses: Accesses) -> Mask:
 def batch_of(recording: Recording, samples: Samples, occurrences: Occurrences) -> Batch:
     accesses, which = occurrences.distinct, occurrences.which
     sample, primary, timed = accesses.sample, accesses.primary, accesses.from_timer
-    words = samples.data_src[sample]
-    kinds = Groups(words, ordered=False)
-    sources = DataSources(words[kinds.first])
-    hitm, peer, store_miss, remote_dram = (
-        mask[kinds.of_row] & primary
-        for mask in (sources.hitm, sources.peer, sources.store_l1_miss, sources.remote_dram)
-    )
+    words, tid, cpu = samples.data_src[sample], samples.tid[sample], samples.cpu[sample]
+    kinds = Groups(words, tid, cpu, primary, timed, samples.address[sample] != 0, ordered=False)
+    first = kinds.first
+    sources = DataSources(words[first])
+    masks = sources.hitm, sources.peer, sources.store_l1_miss, sources.remote_dram
+    flags = np.stack(masks, axis=1) & primary[first, None]
+    hitm, peer, store_miss, remote_dram = flags.take(kinds.of_row, axis=0).T.copy()
+    core = np.where(cpu[first] < 0, tid[first], recording.machine.core_of(cpu[first]))
     counted = timed == (recording.source == "timer")
-    tid, cpu = samples.tid[sample], samples.cpu[sample]
 
     close = np.full(len(accesses), _CLOSE_NANOSECONDS)
     ticks = np.flatnonzero(timed)
@@ -88,12 +89,13 @@ def batch_of(recording: Recording, samples: Samples, occurrences: Occurrences) -
     return Batch(
         accesses,
         stream,
+        kinds,
         count,
         cost,
         close,
         tid,
         cpu,
-        np.where(cpu < 0, tid, recording.machine.core_of(cpu)),
+        core.take(kinds.of_row),
         is_access(samples, accesses),
         counted,
         hitm,

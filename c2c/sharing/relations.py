@@ -23,22 +23,21 @@ class Relation(IntEnum):
 class _Side:
     """The columns that tell a relation, for one side of each pair."""
 
-    def __init__(self, resolver: Resolver, accesses: Accesses, rows: Ints) -> None:
+    def __init__(self, accesses: Accesses, on_stack: Mask, rows: Ints) -> None:
+        self.accesses, self.rows, self.on_stack = accesses, rows, on_stack[rows]
         self.root, self.field = accesses.root[rows], accesses.field[rows]
         self.is_exact, self.object_start = accesses.is_exact[rows], accesses.object_start[rows]
         self.symbol, self.allocation = accesses.symbol[rows], accesses.allocation[rows]
         self.array_start = accesses.array_start[rows]
         self.element_start = accesses.element_start[rows]
-        self.space, self.address = accesses.space[rows], accesses.address[rows]
-        self.on_stack = resolver.stacks.hold(accesses)[rows]
 
 
 def relate(resolver: Resolver, accesses: Accesses, rows: Ints, partners: Ints) -> Ints:
     """For each pair of rows, which use different bytes of one line."""
-    return _relate(resolver, _Side(resolver, accesses, rows), _Side(resolver, accesses, partners))
-
-
-def _relate(resolver: Resolver, one: _Side, other: _Side) -> Ints:
+    if not len(rows):
+        return rows
+    on_stack = resolver.stacks.hold(accesses)
+    one, other = _Side(accesses, on_stack, rows), _Side(accesses, on_stack, partners)
     sizes, records = resolver.roots.sizes, resolver.roots.is_users
     typed = (one.root != NONE) & (other.root != NONE)
     same_type = typed & (one.root == other.root)
@@ -79,8 +78,9 @@ def _by_allocation(allocations: Allocations, one: _Side, other: _Side) -> tuple[
     """Whether the log shows two blocks, and whether one. One side's bounds are enough."""
     apart, together = np.zeros((2, len(one.root)), np.bool_)
     for this, that in ((one, other), (other, one)) if allocations else ():
-        is_block = allocations.is_block(this.allocation) & (this.space == that.space)
-        inside = allocations.spans(this.allocation, that.address)
+        space, address = this.accesses.space, this.accesses.address
+        is_block = allocations.is_block(this.allocation) & (space[this.rows] == space[that.rows])
+        inside = allocations.spans(this.allocation, address[that.rows])
         apart |= is_block & ~inside
         together |= is_block & inside
     return apart, together

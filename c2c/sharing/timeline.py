@@ -1,5 +1,6 @@
 """When each field was contended."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,11 @@ class _Moment(NamedTuple):
     field: int
     slot: int
     cost: float
+
+
+@cache
+def _step_edges(slots: int) -> NDArray[np.float64]:
+    return np.linspace(0, slots, STEPS + 1)
 
 
 class Timeline:
@@ -52,5 +58,5 @@ class Timeline:
         by_slot = np.bincount(columns["slot"][rows], columns["cost"][rows], slots)
         # Steps are no whole number of slots, so a slot on the edge is split between two.
         total = np.concatenate([[0], np.cumsum(by_slot)])
-        costs = np.diff(np.interp(np.linspace(0, slots, STEPS + 1), np.arange(slots + 1), total))
+        costs = np.diff(np.interp(_step_edges(slots), np.arange(slots + 1), total))
         return [round(cost, 2) for cost in (costs / (costs.max() or 1)).tolist()]

@@ -69,14 +69,9 @@ def classify(data_src: NDArray[np.uint64], has_address: Mask) -> dict[str, Mask]
     }
 
 
-def count(samples: Samples) -> Counter[str]:
-    return _count(samples.data_src, samples.address, None)
-
-
-def _count(
-    data_src: NDArray[np.uint64], address: NDArray[np.uint64], times: NDArray[np.int64] | None
-) -> Counter[str]:
-    has_address = address != 0
+def count(samples: Samples, times: NDArray[np.int64] | None = None) -> Counter[str]:
+    """Each sample counts once, or so many `times`."""
+    data_src, has_address = samples.data_src, samples.address != 0
     groups = Groups(data_src, has_address, ordered=False)
     masks, sums = classify(data_src[groups.first], has_address[groups.first]), groups.sums(times)
     return Counter({name: int(sums @ mask) for name, mask in masks.items()})
@@ -92,20 +87,20 @@ class Counters:
         self._line_size = line_size or recording.machine.line_size
 
     def add(self, samples: Samples) -> None:
-        rows = np.flatnonzero(counted(self._recording, samples))
-        self.add_repeated(samples, rows, np.ones(len(rows), np.int64))
+        samples = samples[counted(self._recording, samples)]
+        self.add_sources(samples)
+        self.add_lines(samples[DataSources(samples.data_src).contended])
 
-    def add_repeated(
-        self, samples: Samples, rows: NDArray[np.int64], times: NDArray[np.int64]
-    ) -> None:
-        """Count some samples, each so many times."""
-        data_src, address = samples.data_src[rows], samples.address[rows]
-        self.counts.update(_count(data_src, address, times))
-        contended = np.flatnonzero(DataSources(data_src).contended & (address != 0))
-        owner, line = lines_of(self._recording, samples[rows[contended]], self._line_size)
-        groups = Groups(line, owner)
-        keys = zip(owner[groups.first].tolist(), line[groups.first].tolist(), strict=True)
-        sums = groups.sums(times[contended]).tolist()
+    def add_sources(self, samples: Samples, times: NDArray[np.int64] | None = None) -> None:
+        self.counts.update(count(samples, times))
+
+    def add_lines(self, contended: Samples, times: NDArray[np.int64] | None = None) -> None:
+        owner, line = lines_of(self._recording, contended, self._line_size)
+        has_address = contended.address != 0
+        groups = Groups(line, owner, has_address)
+        known = has_address[groups.first]
+        first, sums = groups.first[known], groups.sums(times)[known].tolist()
+        keys = zip(owner[first].tolist(), line[first].tolist(), strict=True)
         self.shared_lines.update(dict(zip(keys, sums, strict=True)))
 
     def merge(self, other: Self) -> None:
