@@ -15,7 +15,6 @@ from structprof.c2c.load import load_profile
 from structprof.c2c.perfdata.heap import Kind, read_heap_log
 from structprof.c2c.perfdata.recording import Recording
 from structprof.layout.diffing.snapshots import open_layouts
-from tests import support
 from tests.c2c.perfdata.handmade import read
 from tests.c2c.perfdata.oracle import perf
 from tests.programs import build
@@ -58,19 +57,19 @@ def test_the_recording_keeps_its_accesses_allocations_and_watchpoints():
 
 
 @pytest.mark.parametrize("name", ["profile.json", "merged.json"])
-def test_every_key_of_a_profile_is_read(name):
+def test_every_key_of_a_profile_is_read(cli, name):
     profile = load_profile(str(FILES / name))
     assert holds(msgspec.to_builtins(profile), json.loads((FILES / name).read_text()))
-    text = support.structprof("c2c", "report", "-i", FILES / name).stdout
+    text = cli("c2c", "report", "-i", FILES / name).out
     assert "writes to conn.sent take the cacheline from cores that read conn.limit" in text
 
 
-def test_a_profile_is_known_again_in_a_merged_one(tmp_path):
-    done = support.structprof("merge", FILES / "profile.json", FILES / "merged.json", cwd=tmp_path)
-    assert "of 1 recording" in done.stderr
+def test_a_profile_is_known_again_in_a_merged_one(cli):
+    done = cli("merge", FILES / "profile.json", FILES / "merged.json")
+    assert "of 1 recording" in done.errors[0]
 
 
-def test_the_snapshot_and_the_profile_hold_todays_build(tmp_path):
+def test_the_snapshot_and_the_profile_hold_todays_build(cli, tmp_path):
     program = build("reader_writer.c", tmp_path)
 
     def members(types):
@@ -80,8 +79,8 @@ def test_the_snapshot_and_the_profile_hold_todays_build(tmp_path):
     assert members(open_layouts(str(FILES / "snapshot.json"))) == members(
         open_layouts(str(program))
     )
-    failed = support.structprof("check", program, "--profile", FILES / "profile.json", status=1)
-    assert "conn.sent is written, and shares a cacheline with conn.limit" in failed.stdout
+    failed = cli("check", program, "--profile", FILES / "profile.json", status=1)
+    assert "conn.sent is written, and shares a cacheline with conn.limit" in failed.out
 
 
 @pytest.mark.parametrize(
@@ -92,8 +91,8 @@ def test_the_snapshot_and_the_profile_hold_todays_build(tmp_path):
         ("snapshot.json", ["diff", FILES / "snapshot.json"], b'"version": 1', b'"version": 99'),
     ],
 )
-def test_a_newer_version_is_refused_by_name(tmp_path, name, command, old, new):
+def test_a_newer_version_is_refused_by_name(cli, tmp_path, name, command, old, new):
     (tmp_path / name).write_bytes((FILES / name).read_bytes().replace(old, new))
-    said = support.refusal(*command, tmp_path / name)
+    [said] = cli(*command, name, status=2).errors
     assert "version 99" in said
     assert "upgrade structprof" in said

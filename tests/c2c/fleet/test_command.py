@@ -19,7 +19,7 @@ def result(name="merged.json"):
 
 
 def test_recordings_give_what_their_profiles_give(cli, builds):
-    listing = cli("merge", builds / "old/run.data", builds / "new/run.data", "-o", "a.json").out
+    listing = cli("merge", builds / "old/run.data", builds / "new/run.json", "-o", "a.json").out
     cli("merge", builds / "new/run.json", builds / "old/run.json", "-o", "b.json")
     assert Path("a.json").read_bytes() == Path("b.json").read_bytes()
     assert result("a.json")["totals"]["hitm_local"] == 2 * (100 + 200)

@@ -1,0 +1,3 @@
+from tests.c2c.fleet.conftest import cli
+
+__all__ = ["cli"]
