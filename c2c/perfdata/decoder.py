@@ -85,9 +85,10 @@ class RecordDecoder:
     def survey(self, data: bytes, offsets: NDArray[np.int64], kinds: NDArray[np.uint32]) -> Survey:
         """Of the samples among some records."""
         ids = self._id_position, self._sorted_ids, self._id_events
-        columns, *counts = survey(data, offsets, kinds, self._swap, self._layouts, *ids)
-        *found, data_src = columns
-        return Survey(Encoded(self, data, *found), data_src, *counts)
+        (*found, data_src), counts, unreadable, guests = survey(
+            data, offsets, kinds, self._swap, self._layouts, *ids
+        )
+        return Survey(Encoded(self, data, *found), data_src, counts, unreadable, guests)
 
     def encoded(self, data: bytes) -> Encoded:
         return self.survey(data, *frame(data, self._swap)[:2]).samples

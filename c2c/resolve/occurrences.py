@@ -92,7 +92,8 @@ def occurrences_of(recording: Recording, samples: Samples) -> Occurrences:
     keys = [groups.of_row[sample], *words, period, ticked.is_tick, ticked.primary]
     groups = Groups(*keys, ordered=False)
     first = groups.first
-    distinct = accesses_of(recording, samples, sample[first], Ticked(*(it[first] for it in ticked)))
+    ticked = Ticked(ticked.is_tick[first], ticked.primary[first], ticked.found[first])
+    distinct = accesses_of(recording, samples, sample[first], ticked)
     return Occurrences(distinct, groups.of_row, sample, samples.time[sample])
 
 

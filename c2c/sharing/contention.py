@@ -1,6 +1,6 @@
 """Gathers the evidence of contention: which fields met on a line, where, and by whose hand."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,14 +84,14 @@ class _Met(NamedTuple):
 
     access: Ints  # row of the batch
     field: Ints
-    count: Ints
-    cost: NDArray[np.float64]
+    times: Ints
+    cost: NDArray[Any]
 
     def by_access(self, rows: Ints) -> "_Met":
         """Some of them, summed over their partners."""
         groups = Groups(self.access[rows], self.field[rows], ordered=False)
         first, cost = rows[groups.first], np.bincount(groups.of_row, self.cost[rows])
-        return _Met(self.access[first], self.field[first], groups.sums(self.count[rows]), cost)
+        return _Met(self.access[first], self.field[first], groups.sums(self.times[rows]), cost)
 
 
 class Contention:
@@ -220,9 +220,9 @@ class Contention:
             locked=accesses.locked,
             tid=batch.tid[met.access],
             cpu=batch.cpu[met.access],
-            samples=met.count * batch.counted[met.access],
+            samples=met.times * batch.counted[met.access],
         )
-        self.origins.add(accesses, met.field, met.count)
+        self.origins.add(accesses, met.field, met.times)
 
     def _add_cells(self, batch: Batch, pairs: Pairing, met: _Met) -> None:
         accesses, rows = batch.accesses, met.access
@@ -238,7 +238,7 @@ class Contention:
             is_exact=accesses.is_exact[rows],
             writes=accesses.writes[rows],
             tid=batch.tid[rows],
-            samples=met.count * batch.counted[rows],
+            samples=met.times * batch.counted[rows],
             cost=met.cost,
         )
         if len(self.cells) > _MOST_CELLS:

@@ -18,7 +18,8 @@ class Tally(Generic[Row]):
     def __init__(self, row: type[Row]) -> None:
         self._row = row
         self._keys = [name for name, kind in row.__annotations__.items() if kind is not float]
-        self.clear()
+        self._by_field: dict[int, NDArray[np.intp]] | None = None
+        self._clear()
 
     def __len__(self) -> int:
         return len(self._index)
@@ -57,9 +58,9 @@ class Tally(Generic[Row]):
             elif len(firsts):
                 self.columns[name] = np.concatenate([old, new[name][firsts]])
 
-    def clear(self) -> None:
+    def _clear(self) -> None:
         self._index = Index()
-        self._by_field: dict[int, NDArray[np.int64]] | None = None
+        self._by_field = None
         self.columns: dict[str, NDArray[Any]] = {
             name: np.empty(0, np.int64 if name in self._keys else np.float64)
             for name in self._row.__annotations__
@@ -68,5 +69,5 @@ class Tally(Generic[Row]):
     def rewrite(self, rows: Rows = slice(None), /, **changed: NDArray[Any]) -> None:
         """Keep only these rows, with some columns replaced."""
         columns = self.columns | changed
-        self.clear()
+        self._clear()
         self.add(rows, **columns)
