@@ -19,7 +19,7 @@ def need_arrow(asker: str) -> Any:
         import pyarrow
     except ImportError:
         raise StructprofError(
-            f"{asker} needs PyArrow; install it with: pip install 'structprof[arrow]'"
+            f"{asker} needs PyArrow; install it with: pip install pyarrow"
         ) from None
     return pyarrow
 

@@ -25,7 +25,7 @@ class Cluster:
             import distributed
         except ImportError:
             raise StructprofError(
-                "--scheduler needs Dask; install it with: pip install 'structprof[dask]'"
+                "--scheduler needs Dask; install it with: pip install distributed"
             ) from None
         logging.disable()  # Dask logs whole tracebacks of what is said here in a line
         self._killed = distributed.KilledWorker

@@ -112,7 +112,7 @@ def test_a_failed_write_leaves_the_old_file(cli, story, tmp_path, name):
         ("-o s.xlsx", "end it in .csv or .parquet"),
         ("-o s.csv --format parquet", "does not go with s.csv"),
         ("-o s.csv --where colour", "--where knows no 'colour'"),
-        ("-o s.parquet", "pip install 'structprof[arrow]'"),
+        ("-o s.parquet", "pip install pyarrow"),
     ],
 )
 def test_refusals(cli, story, monkeypatch, words, said):

@@ -90,4 +90,4 @@ def test_a_scheduler_that_never_answers(builds, tmp_path):
 def test_the_missing_extra_is_named(cli, builds, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     [line] = cli("merge", builds, "--scheduler", "tcp://127.0.0.1:0", status=2).errors
-    assert "pip install 'structprof[dask]'" in line
+    assert "pip install distributed" in line
