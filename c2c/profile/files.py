@@ -58,8 +58,8 @@ def read_profile(path: str) -> Profile:
 def profile_from(content: object) -> Profile:
     """Raises ValueError or msgspec.ValidationError."""
     profile = msgspec.convert(content, Profile)
-    seen = (finding.seen for finding in profile.findings if finding.seen)
-    sizes = {one.line_size for one in (*seen, *profile.merged)} | {profile.line_size}
+    sizes = {profile.line_size, *map(profile.line_size_of, profile.findings)}
+    sizes |= {one.line_size for one in profile.merged}
     for size in sizes | {one.line_size for one in profile.latent if one.line_size is not None}:
         if not 0 < size <= limits.LINE_SIZE or size.bit_count() != 1:
             raise ValueError(f"the line size {size} is impossible")

@@ -137,6 +137,9 @@ def _profile_seeds(folder):
         profile = output_of("c2c report --symfs . --format json")
     yield name, {"hot.json": profile}
 
+    shutil.copytree(home, folder / "merged")
+    yield "merged", {"hot.json": (ROOT / "tests/formats/1/merged.json").read_bytes()}
+
 
 def _snapshot_seeds(folder):
     home = project(folder / "saved").folder
