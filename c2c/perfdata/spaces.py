@@ -4,7 +4,7 @@ import os
 import struct
 import threading
 from array import array
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,7 @@ _EMPTY = 0  # the version of a map with nothing in it
 _KERNEL = -1  # in place of a space
 
 
-@dataclass(frozen=True, slots=True)
-class Mapping:
+class Mapping(NamedTuple):
     start: int
     end: int
     offset: int  # in the file; for the kernel's image, the address of the symbol in its path
@@ -54,6 +53,7 @@ class AddressSpaces:
         self._shift_of = array("Q")  # by mapping: from an address to its place in the file
         self._maps = RangeMaps()
         self._kernel = _EMPTY
+        self._kernel_since = 0  # time
         self._space_now: dict[int, int] = {}  # by pid
         self._map_now: list[int] = []  # by space
         self._space_then = Timeline()
@@ -153,11 +153,9 @@ class AddressSpaces:
         return self._names.get(tid, "swapper" if tid == 0 else f":{tid}")
 
     def _kernel_at(self, time: NDArray[np.uint64]) -> NDArray[np.int32]:
-        """The versions of the kernel's map, which seldom changes within a batch."""
-        ends = np.array([time.min(initial=_LAST_ADDRESS), time.max(initial=0)], np.uint64)
-        first, last = self._map_then.at(np.full(2, _KERNEL, np.int32), ends)
-        if first == last:
-            return np.full(len(time), first)
+        """The versions of the kernel's map, which seldom changes once the recording has begun."""
+        if time.min(initial=_LAST_ADDRESS) >= self._kernel_since:
+            return np.full(len(time), self._kernel, np.int32)
         return self._map_then.at(np.full(len(time), _KERNEL, np.int32), time)
 
     def _begin(self, pid: int, time: int, version: int) -> None:
@@ -193,6 +191,7 @@ class AddressSpaces:
         if mapping.is_kernel:
             self._kernel = self._maps.assign(self._kernel, mapping.start, mapping.end, index)
             self._map_then.set(_KERNEL, time, self._kernel)
+            self._kernel_since = max(self._kernel_since, time)
         else:
             space = self.current_space(pid)
             version = self._maps.assign(self._map_now[space], mapping.start, mapping.end, index)

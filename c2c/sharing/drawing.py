@@ -35,10 +35,12 @@ class Drawings:
         rows, columns = self._cells.of_fields(fields), self._cells.columns
         if not len(rows):
             return []
-        lines = Groups(self._line_of[rows])
-        cost = np.bincount(lines.of_row, columns["cost"][rows])
-        best = np.lexsort((-cost, ~lines.varies(columns["tid"][rows])))[0]
-        line = self._line_of[rows[lines.first[best]]]
+        line = self._line_of[rows[0]]
+        if (self._line_of[rows] != line).any():
+            lines = Groups(self._line_of[rows])
+            cost = np.bincount(lines.of_row, columns["cost"][rows])
+            best = np.lexsort((-cost, ~lines.varies(columns["tid"][rows])))[0]
+            line = self._line_of[rows[lines.first[best]]]
         return list(self._cells.rows(self._by_line[self._starts[line] : self._starts[line + 1]]))
 
     def draw(self, fields: set[int]) -> list[Span]:

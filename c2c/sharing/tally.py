@@ -1,6 +1,7 @@
 """Sums by key, over any number of batches."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from structprof.c2c._index import Index
 from structprof.c2c.perfdata.samples import Rows
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
+_NO_ROWS = np.empty(0, np.int64)
 
 
 class Tally(Generic[Row]):
@@ -38,10 +40,14 @@ class Tally(Generic[Row]):
         if self._by_field is None:
             column = self.columns["field"]
             order = np.argsort(column, kind="stable")
-            parts = np.split(order, np.flatnonzero(np.diff(column[order])) + 1)
-            self._by_field = {int(column[part[0]]): part for part in parts if len(part)}
+            in_order = column[order]
+            starts = np.flatnonzero(np.diff(in_order, prepend=in_order[:1] - 1))
+            spans = zip(
+                in_order[starts].tolist(), pairwise([*starts.tolist(), len(order)]), strict=True
+            )
+            self._by_field = {field: order[start:end] for field, (start, end) in spans}
         found = (self._by_field[field] for field in fields if field in self._by_field)
-        return np.concatenate([np.empty(0, np.int64), *found])
+        return np.concatenate([_NO_ROWS, *found])
 
     def add(self, rows: Rows = slice(None), /, **columns: NDArray[Any] | int) -> None:
         """Add these rows of the columns. A number stands for a column that holds only it."""

@@ -59,4 +59,4 @@ class Timeline:
         # Steps are no whole number of slots, so a slot on the edge is split between two.
         total = np.concatenate([[0], np.cumsum(by_slot)])
         costs = np.diff(np.interp(_step_edges(slots), np.arange(slots + 1), total))
-        return [round(cost, 2) for cost in (costs / (costs.max() or 1)).tolist()]
+        return [cost and round(cost, 2) for cost in (costs / (costs.max() or 1)).tolist()]

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 from structprof.c2c.profile.model import Verdict
 from structprof.c2c.resolve.accesses import NONE
@@ -44,7 +45,7 @@ class Case:
     edges: list[Edge]
     has_lock: bool = False
 
-    @property
+    @cached_property
     def fields(self) -> set[int]:
         others = (edge.other for edge in self.edges if self.verdict is Verdict.FALSE_SHARING)
         return {edge.field for edge in self.edges}.union(others)
