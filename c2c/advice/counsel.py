@@ -62,7 +62,7 @@ def counsel(finding: Finding, ways: Ways) -> Suggestion:
 
 
 def _for_data(party: Party, ways: Ways) -> tuple[str, ...]:
-    updates = {way.field.update for way in ways.named(party.name)}
+    updates = {way.field.update for way in ways.named(party.name) if party.stands_for(way.field)}
     if updates == {"bits"}:
         return ("Test {} before writing: setting a bit that is set still takes the line.",)
     if updates == {"add"}:

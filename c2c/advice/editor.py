@@ -12,7 +12,14 @@ from structprof.layout.arranging.plans import Plan
 from structprof.layout.arranging.search import plans
 from structprof.layout.arranging.shapes import PACKED, Shape
 from structprof.layout.source.patch import Patch
-from structprof.layout.source.requests import Built, Rearrange, RefusedError, Request, SourceError
+from structprof.layout.source.requests import (
+    Built,
+    Rearrange,
+    RefusedError,
+    Request,
+    SourceError,
+    Spreading,
+)
 
 _NO_PLAN = "no move, alignment or padding parts them"
 
@@ -66,7 +73,9 @@ class Editor:
         search: Callable[[Shape, Freedom], Iterable[Plan]],
         why: str,
         aligning: Sequence[Request] = (),
+        no_plan: str = _NO_PLAN,
     ) -> Fix:
+        """`no_plan` is the reason to give if the search finds nothing."""
         shape = self.layouts.shape(record)
         if obstacle := self._obstacle(record):
             return Fix(shape, because=obstacle)
@@ -95,7 +104,7 @@ class Editor:
             else:
                 return Fix(shape, plan, None, refusals)
         if allowed.frozen or not refusals:
-            return Fix(shape, because=allowed.frozen or shape.obstacle or _NO_PLAN)
+            return Fix(shape, because=allowed.frozen or shape.obstacle or no_plan)
         return Fix(shape, *refusals[0], refusals[1:])
 
     def request(self, requests: Sequence[Request]) -> None:
@@ -134,7 +143,7 @@ class Editor:
             return
         layouts = self.layouts.changing(record, plan.apply(shape))
         earlier = self._earlier(built(record))
-        spread = {name: spread.align for name, spread in plan.spread.items()}
+        spread = {name: Spreading(one.align, one.depth) for name, one in plan.spread.items()}
         rearrange = Rearrange(
             record=built(record),
             why=why,

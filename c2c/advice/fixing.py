@@ -8,7 +8,7 @@ from structprof.c2c.advice.describing import label, listed, suggestion_of
 from structprof.c2c.advice.editor import Editor, Fix
 from structprof.c2c.advice.layouts import Layouts, built
 from structprof.c2c.advice.model import Cost, Outcome, Suggestion
-from structprof.c2c.advice.targets import ArrayTarget, RecordTarget, VariablesTarget
+from structprof.c2c.advice.targets import ArrayTarget, BlockTarget, RecordTarget, VariablesTarget
 from structprof.c2c.advice.ways import Visit, Way, Ways
 from structprof.c2c.profile.fields import TypeLayout
 from structprof.c2c.profile.model import Profile
@@ -19,12 +19,12 @@ from structprof.layout.source.requests import (
     AlignVariable,
     RefusedError,
     Request,
+    SpreadBlock,
     SpreadElements,
 )
 
 # A longer array is shared out in slices, not an element to a thread.
 _MOST_SPREAD = 1024
-_SLICED = "the array is too long to give each element a cacheline"
 _VARIABLES = "The linker put these variables on one cacheline."
 _ELEMENTS = "Cores use neighbouring elements on one cacheline."
 _EACH_ELEMENT = "Give each element its own cacheline."
@@ -51,16 +51,45 @@ class Fixer:
         return self._described(record, fix, layouts, target.parties, problem)
 
     def array(self, target: ArrayTarget) -> Suggestion:
+        count, depth = prod(target.dimensions), len(target.dimensions)
         if target.depth is None:
-            return self._global_array(target.way, target.length)
+            return self._global_array(target.way, count, depth)
         visit, layouts = Visit(target.way, target.depth), self._editor.layouts
         member = target.way.steps[target.depth].members[0]
-        if 0 < target.length <= _MOST_SPREAD:
-            plan = Plan(spread={member.name: Spread(target.length, self._line_size)})
-            fix = self._editor.change(visit.record, lambda *_: [plan], _EACH_ELEMENT)
+        if because := _why_not_spread(member.name, count):
+            fix = Fix(layouts.shape(visit.record), because=because)
         else:
-            fix = Fix(layouts.shape(visit.record), because=_SLICED)
+            plan = Plan(spread={member.name: Spread(count, self._line_size, depth)})
+            fix = self._editor.change(visit.record, lambda *_: [plan], _EACH_ELEMENT)
         return self._described(visit.record, fix, layouts, [visit], _ELEMENTS)
+
+    def block(self, target: BlockTarget) -> Suggestion:
+        code, count = target.site.code, max(target.site.size // target.element_size, 1)
+        suggestion = Suggestion(
+            outcome=Outcome.ADVICE,
+            subject=f"the array that {code.function} allocates",
+            file=code.file,
+            line=code.line,
+            problem=_ELEMENTS,
+            because=_why_not_spread("it", count),
+        )
+        spread = SpreadBlock(
+            file=code.file or "", line=code.line or 0, why=_EACH_ELEMENT, align=self._line_size
+        )
+        if not suggestion.because and self._requested(suggestion, spread):
+            growth, count = -target.element_size % self._line_size, count * target.site.objects
+            suggestion.cost = Cost(growth, count, growth * count)
+            suggestion.steps = [f"Pad each element to {self._line_size} bytes."]
+        return suggestion
+
+    def _requested(self, suggestion: Suggestion, request: Request) -> bool:
+        """Put it in the patch, or else say why not."""
+        try:
+            self._editor.request([request])
+            suggestion.outcome = Outcome.PATCH
+        except RefusedError as error:
+            suggestion.because = str(error)
+        return suggestion.outcome is Outcome.PATCH
 
     def variables(self, target: VariablesTarget) -> Suggestion:
         """A pair is parted if both are aligned, or if either has whole lines to itself."""
@@ -116,7 +145,7 @@ class Fixer:
             layouts.shape(one).align >= self._line_size > (one.align or 1) for one in records
         )
 
-    def _global_array(self, way: Way, count: int) -> Suggestion:
+    def _global_array(self, way: Way, count: int, depth: int) -> Suggestion:
         array, name = way.objects[0], way.field.variable or ""
         suggestion = Suggestion(
             outcome=Outcome.ADVICE,
@@ -124,22 +153,22 @@ class Fixer:
             file=array.file,
             line=array.line,
             problem=_ELEMENTS,
+            because=_why_not_spread(name, count),
         )
-        if not 0 < count <= _MOST_SPREAD:
-            suggestion.because = _SLICED
+        if suggestion.because:
             return suggestion
         growth = -(array.size // count) % self._line_size
         suggestion.cost = Cost(growth, count, growth * count)
         suggestion.steps = [f"Align each element of {name} to {self._line_size} bytes."]
         spread = SpreadElements(
-            name=name, why=_EACH_ELEMENT, align=self._line_size, used_in=self._files_of(name)
+            name=name,
+            why=_EACH_ELEMENT,
+            align=self._line_size,
+            depth=depth,
+            used_in=self._files_of(name),
         )
-        try:
-            # Rows that fill whole lines need only start on one.
-            self._editor.request([spread if growth else self._align_variable(name, spread.why)])
-            suggestion.outcome = Outcome.PATCH
-        except RefusedError as error:
-            suggestion.because = str(error)
+        # Rows that fill whole lines need only start on one.
+        self._requested(suggestion, spread if growth else self._align_variable(name, spread.why))
         return suggestion
 
     def _described(
@@ -198,6 +227,16 @@ class Fixer:
             if field.variable == variable:
                 files += [use.code.file for use in (*field.writers, *field.readers)]
         return tuple(dict.fromkeys(filter(None, files)))
+
+
+def _why_not_spread(name: str, count: int) -> str | None:
+    if not count:
+        return (
+            f"{name} is a flexible array, so each allocation would have to grow with its elements"
+        )
+    if count > _MOST_SPREAD:
+        return f"{name} has {count:,} elements, too many to give each a cacheline"
+    return None
 
 
 def _covered(subject: str, problem: str) -> Suggestion:

@@ -74,7 +74,9 @@ def shape_of(record: TypeLayout) -> Shape:
 def built(record: TypeLayout) -> Built:
     members = [BuiltMember(m.name, m.bit_offset, m.bit_size, m.line) for m in record.members]
     size, align = record.size or 0, record.align or 1
-    return Built(record.name, record.file, record.line, size, align, tuple(members))
+    return Built(
+        record.name, record.file, record.line, size, align, tuple(members), record.standard
+    )
 
 
 def _slot(member: MemberLayout) -> Slot:

@@ -9,6 +9,7 @@ from structprof.c2c.advice.model import Gain, Outcome, Suggestion
 from structprof.c2c.advice.result import Advice
 from structprof.c2c.advice.targets import (
     ArrayTarget,
+    BlockTarget,
     NoTarget,
     RecordTarget,
     Target,
@@ -67,6 +68,8 @@ def _fix(fixer: Fixer, target: Target) -> Suggestion:
         return fixer.record(target)
     if isinstance(target, ArrayTarget):
         return fixer.array(target)
+    if isinstance(target, BlockTarget):
+        return fixer.block(target)
     if isinstance(target, VariablesTarget):
         return fixer.variables(target)
     assert isinstance(target, NoTarget)

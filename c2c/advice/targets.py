@@ -6,13 +6,13 @@ Findings that lead to one record share a target, so that one layout answers them
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise, product
+from itertools import combinations, pairwise, product
 from math import inf
 from typing import TypeVar
 
 from structprof.c2c.advice.ways import Visit, Way, Ways
 from structprof.c2c.profile.fields import TypeLayout
-from structprof.c2c.profile.model import Finding, Pattern, Profile, Span, Verdict
+from structprof.c2c.profile.model import AllocationSite, Finding, Pattern, Profile, Span, Verdict
 
 _INDEX = re.compile(r"\[(\d+)\]")
 
@@ -44,7 +44,15 @@ class ArrayTarget(Target):
 
     way: Way
     depth: int | None  # of the record that it is a member of; None for a global
-    length: int  # 0 if it is flexible
+    dimensions: list[int]  # those that tell one thread's element from another's; 0 if flexible
+
+
+@dataclass(kw_only=True, eq=False)
+class BlockTarget(Target):
+    """Such an array on the heap, which goes by the place that allocates it."""
+
+    site: AllocationSite
+    element_size: int
 
 
 @dataclass(kw_only=True, eq=False)
@@ -81,20 +89,21 @@ class Targets:
         self, index: int, finding: Finding, names: tuple[str, str], share: float
     ) -> list[Target]:
         ones, others = (
-            [way for way in self._ways.named(name) if way.field.verdict] for name in names
+            [way for way in self._ways.of(finding, name) if way.field.verdict] for name in names
         )
         targets: list[Target] = []
         if finding.pattern is Pattern.GLOBALS:
             targets += self._variables(index, ones, others)
         elif finding.pattern is Pattern.ELEMENTS:
             targets += filter(None, (self._element(way, finding) for way in (*ones, *others)))
+            targets = targets or list(self._block(finding))
         elif finding.pattern is Pattern.ALLOCATIONS:
             targets += self._isolate([(way, 0) for way in (*ones, *others)], not (ones and others))
         else:
             for one, other in product(ones, others):
                 targets += self._fields(one, other, share)
         if targets and finding.pattern is not Pattern.ELEMENTS:
-            # A sample blames one neighbour, so on a crowded line some conflicts go unreported.
+            # A sample blames one neighbour, so the conflicts of a rarely sampled field go unseen.
             crowded = (way for way in (*ones, *others) if _is_shared_out(way, finding))
             targets += filter(None, (self._element(way, finding) for way in crowded))
         return targets or [self._kept(index, NoTarget(because=_why_not(finding, ones + others)))]
@@ -136,21 +145,37 @@ class Targets:
             return target
         if array is None:
             arrays = [one for one in way.objects if one.variable and one.dimensions]
-            return self._array(way, None, arrays[0].dimensions[0]) if arrays else None
+            return (
+                self._array(way, None, _parting(way, finding, arrays[0].dimensions, 0))
+                if arrays
+                else None
+            )
         record, (member, *_) = way.steps[array]
+        inner = sum(len(step.members[0].dimensions) for step in way.steps[array + 1 :])
+        dimensions = _parting(way, finding, member.dimensions, inner)
         if not record.is_library:
-            return self._array(way, array, member.dimensions[0])
+            return self._array(way, array, dimensions)
         # std::array is declared and indexed much as the array in it would be.
         if len(record.members) == 1:
             if array and not way.steps[array - 1].record.is_library:
-                return self._array(way, array - 1, member.dimensions[0])
+                return self._array(way, array - 1, dimensions)
             if not array and way.field.variable and way.objects:
-                return self._array(way, None, member.dimensions[0])
+                return self._array(way, None, dimensions)
         return None
 
-    def _array(self, way: Way, depth: int | None, length: int) -> Target:
+    def _array(self, way: Way, depth: int | None, dimensions: list[int]) -> Target:
         key = way.field.variable if depth is None else way.field.path[depth]
-        return self._kept(key, ArrayTarget(way=way, depth=depth, length=length))
+        target = self._kept(key, ArrayTarget(way=way, depth=depth, dimensions=dimensions))
+        target.dimensions = max(target.dimensions, dimensions, key=len)
+        return target
+
+    def _block(self, finding: Finding) -> Iterator[Target]:
+        sizes = {party.size for party in finding.fields}
+        if len(finding.allocations) == len(sizes) == 1 and (size := sizes.pop()):
+            site = finding.allocations[0]
+            if site.code.file and site.code.line:
+                key = site.code.file, site.code.line
+                yield self._kept(key, BlockTarget(site=site, element_size=size))
 
     def _variables(self, index: int, ones: list[Way], others: list[Way]) -> Iterator[Target]:
         for one, other in product(ones, others):
@@ -174,6 +199,20 @@ def _is_shared_out(way: Way, finding: Finding) -> bool:
         and set(one.threads).isdisjoint(other.threads)
         for one, other in pairwise(_spans_of(way, finding))
     )
+
+
+def _parting(way: Way, finding: Finding, dimensions: list[int], inner: int) -> list[int]:
+    """An array's dimensions up to the last that parts two threads, such as both of `n[kind][cpu]`.
+
+    `inner` is how many more indices follow them in the field's name.
+    """
+    depth = 1
+    for one, other in combinations(_spans_of(way, finding), 2):
+        if (one.writes or other.writes) and set(one.threads) != set(other.threads):
+            pairs = list(zip(_INDEX.findall(one.name), _INDEX.findall(other.name), strict=True))
+            first = next((number for number, (a, b) in enumerate(pairs) if a != b), 0)
+            depth = max(depth, first + 1 - (len(pairs) - inner - len(dimensions)))
+    return dimensions[:depth]
 
 
 def _contended_array(way: Way, finding: Finding) -> int | None:
@@ -205,7 +244,12 @@ def _why_not(finding: Finding, ways: list[Way]) -> str:
         if party.unnamed_because:
             return f"the type of {party.name} is unknown: {party.unnamed_because}"
     if finding.pattern is Pattern.ELEMENTS:
-        return "the elements have no type of the program's own that could be padded"
+        if finding.allocations:
+            return "the elements are plain numbers, and no one line is known to allocate them"
+        return (
+            "the elements are in no global and in no logged allocation, so their declaration "
+            "is not known: they may be local variables"
+        )
     if ways and all(way.steps and way.own_record() is None for way in ways):
         return f"{ways[0].steps[0].record.name} is a library's type"
     return "the samples do not show an object that holds both"

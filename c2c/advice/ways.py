@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from structprof.c2c.advice.layouts import Layouts
 from structprof.c2c.profile.fields import FieldProfile, MemberLayout, ObjectProfile, TypeLayout
-from structprof.c2c.profile.model import Profile
+from structprof.c2c.profile.model import Finding, Profile
 from structprof.layout.arranging.demands import Spot
 
 # How far a flexible array is taken to reach.
@@ -94,6 +94,14 @@ class Ways:
     def named(self, name: str) -> list[Way]:
         """One name may be several fields: the same member of two globals."""
         return self._named.get(name, [])
+
+    def of(self, finding: Finding, name: str) -> list[Way]:
+        """Those of one party. A merged profile also has the field in other builds' layouts."""
+        parties = [party for party in finding.fields if party.name == name]
+        ways = self.named(name)
+        return [
+            it for it in ways if not parties or any(one.stands_for(it.field) for one in parties)
+        ]
 
     def through(self, record: TypeLayout) -> list[Visit]:
         return self._visits.get(record.id, [])

@@ -11,7 +11,7 @@ from structprof.c2c.check.violations import Culprit, Violation
 from structprof.c2c.profile.fields import TypeLayout
 from structprof.layout.cachelines import is_group_marker
 from structprof.layout.limits import Budget
-from structprof.layout.source.c.padding import PAD_NAME
+from structprof.layout.source.text import PAD_NAME
 
 
 def missing(sampled: list[Sampled], build: Compiled, base: Build | None) -> Iterator[Violation]:
@@ -43,7 +43,9 @@ def newcomers(sampled: list[Sampled], build: Build, judge: Judge) -> Iterator[Vi
         if root is None:
             continue
         base = judge.base and judge.base.counterpart(known)
-        pasts = [(judge.profiled, known), *([(judge.base, base)] if judge.base and base else [])]
+        layouts = (one for one in judge.profiled.records.values() if one.name == known.name)
+        pasts = [(judge.profiled, one) for one in layouts if build.counterpart(one) is root]
+        pasts += [(judge.base, base)] if judge.base and base else []
         for names, step in _new_members(build, root, (), pasts, Budget(), 0):
             new = Named(".".join([root.name, *names]), names)
             beside = [

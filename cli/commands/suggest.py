@@ -94,7 +94,7 @@ def _from_profile(args: argparse.Namespace) -> tuple[Advice, str | None, int, st
     line_size = args.cacheline_size or profile.line_size
     if line_size.bit_count() != 1 or line_size < 0:
         raise StructprofError(f"the profile's line size, {line_size}, is impossible; give -c")
-    advice = suggest(profile, Patch(args.source, line_size), line_size)
+    advice = suggest(profile, Patch(args.source, line_size, profile.architecture), line_size)
     remark = "" if profile.status is Status.FOUND else why_nothing(profile)
     return advice, profile.source, line_size, remark
 

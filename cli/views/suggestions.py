@@ -10,7 +10,7 @@ from structprof.c2c.advice.result import Advice
 from structprof.c2c.profile.model import Verdict
 from structprof.cli.reporting import JSON_VERSION
 from structprof.cli.terminal import paint, plain
-from structprof.cli.views.report.wording import TITLES, counted, percent
+from structprof.cli.views.report.wording import TITLES, counted, measure, percent
 from structprof.cli.views.review.model import Fix, Picture, Remark, Review, Row
 from structprof.cli.views.review.pictures import draw
 from structprof.layout.model import SourceLine
@@ -97,11 +97,11 @@ def facts_of(one: Suggestion, source: str | None) -> Iterator[tuple[str, str]]:
     else:
         yield from ((heading, step) for step in one.steps)
         if one.because:
-            yield "No patch", f"Because {one.because}."
+            yield "Patch", f"None, because {one.because}."
         for rejected in one.rejected:
             steps = " ".join(rejected.steps).removesuffix(".")
             yield "Refused", f"{steps}, because {rejected.because}."
-    whole = "time" if source == "timer" else "memory latency"
+    whole = measure(source)
     if one.share is not None and one.run_share is not None:
         yield (
             "Removes" if one.gain else "Share",

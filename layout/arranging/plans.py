@@ -21,6 +21,7 @@ class Spread(NamedTuple):
 
     elements: int
     align: int
+    depth: int = 1  # the subscripts that lead to one
 
 
 @dataclass(frozen=True)

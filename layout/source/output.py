@@ -49,7 +49,8 @@ def write_all(top: Path, changes: Sequence[Change]) -> None:
 
 def _draft(target: Path, change: Change, stack: contextlib.ExitStack) -> Path:
     """A folder beside the file, with its `old` and its `new` form."""
-    if target.is_symlink() or target.read_bytes() != change.old.encode(ENCODING):
+    is_plain = os.path.realpath(target) == str(target) and target.is_file()  # no link, no pipe
+    if not is_plain or target.read_bytes() != change.old.encode(ENCODING):
         raise StructprofError(f"{target} has just changed, so no file was written; run this again")
     if not os.access(target, os.W_OK) or not os.access(target.parent, os.W_OK):
         raise StructprofError(f"{target} or its folder is read-only; no file was changed")

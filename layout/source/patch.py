@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+from structprof.layout.source.c.blocks import spread_block
 from structprof.layout.source.c.records import Record
 from structprof.layout.source.c.units import Units
 from structprof.layout.source.c.variables import Variable, find_variables
@@ -19,6 +20,7 @@ from structprof.layout.source.requests import (
     RefusedError,
     Request,
     SourceError,
+    SpreadBlock,
     SpreadElements,
 )
 from structprof.layout.source.rust.crate import Crate
@@ -31,8 +33,10 @@ from structprof.layout.source.tree import RUST, SourceTree
 class Patch:
     """It never changes: `plus` gives a new one, so a refused request leaves nothing behind."""
 
-    def __init__(self, root: str = ".", line_size: int = 64) -> None:
-        self._tree = SourceTree(root)
+    def __init__(
+        self, root: str = ".", line_size: int = 64, architecture: str | None = None
+    ) -> None:
+        self._tree = SourceTree(root, architecture)
         self._line_size = line_size
         self._units = Units(self._tree)
         self._crate = Crate(self._tree)
@@ -93,6 +97,10 @@ class Patch:
                 return self._variable(request.name, request.used_in).align(request)
             case SpreadElements():
                 return self._variable(request.name, request.used_in).spread(request)
+            case SpreadBlock():
+                if request.file.endswith(RUST):
+                    raise RefusedError("the uses of a Vec's elements cannot be told from others")
+                return spread_block(self._units, request)
 
     def _record(self, built: Built) -> Record | Struct:
         if built not in self._records:
@@ -114,7 +122,7 @@ class Patch:
         ]
         found += [(one.path, one) for one in find_statics(self._crate, name)]
         users = [path for user in used_in for path in self._tree.named(user)]
-        seen = {path for user in users for path in self._units.seen_by(user)}
+        seen = {path for user in users for path in self._units.includes.seen_by(user)}
         found = [one for one in found if one[0] in seen] or found
         if not found:
             raise SourceError(f"no definition of {name} is under {self._tree.top}")

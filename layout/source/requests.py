@@ -33,6 +33,14 @@ class Built(NamedTuple):
     size: int
     align: int
     members: tuple[BuiltMember, ...]  # in the order declared; base classes may be among them
+    standard: str | None = None  # such as "c++17"
+
+
+class Spreading(NamedTuple):
+    """Start each element of an array on a boundary, whatever the elements' type."""
+
+    align: int
+    depth: int = 1  # the subscripts that lead to one: 2 parts `grid[0][0]` from `grid[0][1]`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,14 +54,15 @@ class Rearrange:
     aligned: Mapping[str, int] = field(default_factory=dict)  # members, and their new alignments
     padding: Mapping[str, int] = field(default_factory=dict)  # new bytes before a member, or END
     resized: Mapping[str, int] = field(default_factory=dict)  # bytes of old pads; 0 removes one
-    spread: Mapping[str, int] = field(default_factory=dict)  # arrays, as in `SpreadElements`
+    spread: Mapping[str, Spreading] = field(default_factory=dict)  # arrays
     type_align: int | None = None  # which also rounds the size up
     outer_sizes: Mapping[str, int] = field(default_factory=dict)  # of types that embed it, after
 
     @property
     def align(self) -> int:
         """The record's, afterwards."""
-        asked = *self.aligned.values(), *self.spread.values(), self.type_align or 1
+        spread = (one.align for one in self.spread.values())
+        asked = *self.aligned.values(), *spread, self.type_align or 1
         return max(self.record.align, *asked)
 
 
@@ -79,15 +88,26 @@ class AlignVariable:
 
 @dataclass(frozen=True, kw_only=True)
 class SpreadElements:
-    """Start each element of a global array on a boundary, whatever the elements' type."""
+    """As `Spreading`, for a global array."""
 
     name: str
     why: str
     align: int
+    depth: int = 1
     used_in: tuple[str, ...] = ()
 
 
-Request = Rearrange | AlignAllocations | AlignVariable | SpreadElements
+@dataclass(frozen=True, kw_only=True)
+class SpreadBlock:
+    """Put `align` bytes between the starts of the numbers in a heap array or a vector."""
+
+    file: str  # where it is allocated
+    line: int
+    why: str
+    align: int
+
+
+Request = Rearrange | AlignAllocations | AlignVariable | SpreadElements | SpreadBlock
 
 
 class Constraints(NamedTuple):

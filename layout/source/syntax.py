@@ -1,36 +1,55 @@
 """Parsing with tree-sitter, and finding one's way in its trees."""
 
-import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib import import_module
 
-from tree_sitter import Language, Node, Parser, Query, QueryCursor
+from tree_sitter import Language, Node, Parser, Query, QueryCursor, Range
 
-from structprof.layout.source.text import ENCODING, Source, words_in
+from structprof.layout.source.text import ENCODING, Source, word_pattern, words_in
+
+Span = tuple[int, int]
 
 
 class Parsed:
     """A file with its tree. `code` is as long as its text, with some parts blanked out."""
 
-    def __init__(self, source: Source, grammar: str, code: str) -> None:
+    usual_kinds: tuple[str, ...] = ()  # found in one walk, which costs more than what it finds
+
+    def __init__(self, source: Source, grammar: str, code: str, spans: Sequence[Span] = ()) -> None:
+        """With `spans`, the code between them is taken to be blank."""
         self.source = source
         self.code = code
         self._grammar = grammar
-        self.root = Parser(_language(grammar)).parse(code.encode(ENCODING)).root_node
+        ranges = (
+            [Range(self._point(a), self._point(b), a, b) for a, b in spans]
+            if len(spans) > 1
+            else None
+        )
+        parser = Parser(_language(grammar), included_ranges=ranges)
+        self.root = parser.parse(code.encode(ENCODING)).root_node
+        self._by_kind: dict[str, Sequence[Node]] = {}
         self._found: dict[tuple[str, ...], list[Node]] = {}
+
+    def _point(self, offset: int) -> tuple[int, int]:
+        """Of the start of a line."""
+        return self.source.text.count("\n", 0, offset), 0
 
     def all(self, *kinds: str) -> list[Node]:
         """Every node of these kinds, in the order of the text."""
         if kinds not in self._found:
-            query = _query(self._grammar, kinds)
-            nodes = QueryCursor(query).captures(self.root).get("it", []) if query else []
+            if missing := {*kinds, *self.usual_kinds} - self._by_kind.keys():
+                query = _query(self._grammar, tuple(sorted(missing)))
+                self._by_kind |= dict.fromkeys(missing, ())
+                self._by_kind |= QueryCursor(query).captures(self.root) if query else {}
+            nodes = (node for one in kinds for node in self._by_kind[one])
             self._found[kinds] = sorted(nodes, key=lambda node: (node.start_byte, -node.end_byte))
         return self._found[kinds]
 
-    def occurrences(self, word: str) -> Iterator[Node]:
+    def occurrences(self, word: str, start: int = 0, end: int = sys.maxsize) -> Iterator[Node]:
         """The smallest node at each place where the code holds a word."""
-        for match in re.finditer(rf"\b{re.escape(word)}\b", self.code):
+        for match in word_pattern(word).finditer(self.code, start, end):
             if node := self.root.descendant_for_byte_range(*match.span()):
                 yield node
 
@@ -92,5 +111,5 @@ def _language(grammar: str) -> Language:
 @cache
 def _query(grammar: str, kinds: tuple[str, ...]) -> Query | None:
     language = _language(grammar)
-    known = [f"({one})" for one in kinds if language.id_for_node_kind(one, True)]
-    return Query(language, f"[{' '.join(known)}] @it") if known else None
+    known = [f"({one}) @{one}" for one in kinds if language.id_for_node_kind(one, True)]
+    return Query(language, " ".join(known)) if known else None

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 ENCODING = "latin-1"
 BOM = "\xef\xbb\xbf"
+PAD_NAME = re.compile(r"_*(\w+_)?pad(ding)?_*\d*_*|_*pad_\w+", re.IGNORECASE)
 
 
 class Source:
@@ -102,6 +103,11 @@ def fresh_name(stem: str, taken: set[str]) -> str:
 
 def words_in(text: str) -> set[str]:
     return set(re.findall(r"[A-Za-z_]\w*", text, re.ASCII))
+
+
+def word_pattern(word: str) -> re.Pattern[str]:
+    # Looking behind only after the word lets the engine search for it as a literal.
+    return re.compile(rf"{re.escape(word)}\b(?<!\w{re.escape(word)})", re.ASCII)
 
 
 def last_name(qualified: str) -> str:

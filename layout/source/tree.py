@@ -2,12 +2,16 @@
 
 import os
 import re
+import stat
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from io import FileIO
 from pathlib import Path, PurePosixPath
 
 from structprof.errors import StructprofError
+from structprof.layout.source._words import WordIndex
 from structprof.layout.source.requests import SourceError
 from structprof.layout.source.text import ENCODING, Source
 
@@ -20,6 +24,7 @@ _BUILD_FILE = re.compile(
     r"|.*\.(mk|cmake)"
 )
 _INSTALLED = re.compile(r"/usr/(local/)?(include|lib)/|/rustc/|.*/\.cargo/(registry|git)/")
+_LINUX_ARCHITECTURES = {"x86_64": "x86", "aarch64": "arm64"}
 
 
 class SourceTree:
@@ -28,14 +33,17 @@ class SourceTree:
     Symbolic links are not followed, so that nothing outside it is ever read or written.
     """
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, architecture: str | None = None) -> None:
         if not os.path.isdir(folder):
             raise StructprofError(f"{folder} is not a folder; name the one that holds the source")
         self.folder = Path(folder).resolve()
         folders = self.folder, *self.folder.parents
         self.top = next((one for one in folders if os.path.exists(one / ".git")), self.folder)
+        self._architecture = _LINUX_ARCHITECTURES.get(architecture or "")
         self._sources: dict[str, Source] = {}
-        self._mentions: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+        self._mentions: dict[tuple[str, tuple[str, ...]], set[str]] = {}
+        self._indexes: dict[tuple[str, ...], tuple[list[str], WordIndex]] = {}
+        self._endings: dict[str, list[str]] = {}
 
     @cached_property
     def paths(self) -> list[str]:
@@ -55,6 +63,8 @@ class SourceTree:
 
     def named(self, path: str) -> list[str]:
         """The files that a path may stand for, though it be from another machine."""
+        if "\0" in path:
+            return []
         parts = PurePosixPath(os.path.normpath(path)).parts
         same_name = self._by_name.get(os.path.basename(path), [])
         for base in (self.folder, self.top):
@@ -72,7 +82,11 @@ class SourceTree:
         beside = os.path.normpath(os.path.join(os.path.dirname(by), name))
         if beside in same_name:
             return beside
-        fitting = [path for path in same_name if f"/{path}".endswith(f"/{name.lstrip('./')}")]
+        if name not in self._endings:
+            ending = f"/{name.lstrip('./')}"
+            self._endings[name] = [path for path in same_name if f"/{path}".endswith(ending)]
+        if len(fitting := self._endings[name]) == 1:
+            return fitting[0]
         return max(
             fitting,
             key=lambda path: (_common(path.split("/"), by.split("/")), -path.count("/")),
@@ -80,17 +94,32 @@ class SourceTree:
         )
 
     def mentioning(self, words: Collection[str], endings: tuple[str, ...]) -> list[str]:
-        """The files that hold any of these words, in one pass over the tree."""
-        new = {word for word in words if (word, endings) not in self._mentions}
-        found: dict[str, list[str]] = {word: [] for word in new}
-        for path in self.paths if new else ():
-            if path.endswith(endings):
-                text = self._read(path)
-                for word in new:
-                    if word in text and _holds_word(text, word):
-                        found[word].append(path)
-        self._mentions.update({(word, endings): paths for word, paths in found.items()})
+        """The files that hold any of these words, or that include a file of such a name."""
+        if new := [word for word in words if (word, endings) not in self._mentions]:
+            paths, index = self._index(endings)
+            for word, numbers in index.holders(new).items():
+                self._mentions[word, endings] = {paths[number] for number in numbers}
         return sorted({path for word in words for path in self._mentions[word, endings]})
+
+    def mentions(self, path: str, word: str, endings: tuple[str, ...]) -> bool:
+        if (word, endings) not in self._mentions:
+            self.mentioning([word], endings)
+        return path in self._mentions[word, endings]
+
+    def size_of(self, paths: Iterable[str]) -> int:
+        return sum(len(self.source(path).text) for path in paths)
+
+    def _index(self, endings: tuple[str, ...]) -> tuple[list[str], WordIndex]:
+        if endings not in self._indexes:
+            paths, index = [path for path in self.paths if path.endswith(endings)], WordIndex()
+            buffer = bytearray()  # fresh memory for each file would cost more than the reading
+            for path in paths:
+                with self._opened(path) as (file, size):
+                    buffer += bytes(max(size - len(buffer), 0))
+                    with memoryview(buffer) as view:
+                        index.add(view[: file.readinto(view[:size])])
+            self._indexes[endings] = paths, index
+        return self._indexes[endings]
 
     @cached_property
     def build_settings(self) -> str:
@@ -99,9 +128,18 @@ class SourceTree:
         return re.sub(r"#.*", "", "\n".join(map(self._read, paths)))
 
     def _read(self, path: str) -> str:
+        with self._opened(path) as (file, _):
+            return file.readall().decode(ENCODING)
+
+    @contextmanager
+    def _opened(self, path: str) -> Iterator[tuple[FileIO, int]]:
+        """With its size. It may have become a link or a pipe since the tree was walked."""
         try:
-            with open(os.path.join(self.top, path), "rb") as file:
-                return file.read().decode(ENCODING)
+            with FileIO(f"{self.top}/{path}", opener=_open_without_waiting) as file:
+                status = os.fstat(file.fileno())
+                if not stat.S_ISREG(status.st_mode):
+                    raise SourceError(f"{path} is not a regular file")
+                yield file, status.st_size
         except OSError as error:
             raise SourceError(f"{path} cannot be read ({error.strerror})") from None
 
@@ -114,19 +152,24 @@ class SourceTree:
             except OSError:
                 continue
             is_cache = any(entry.name == "CACHEDIR.TAG" for entry in entries)  # as Cargo's target/
-            for entry in () if is_cache and folder else entries:
+            for entry in () if (is_cache and folder) or self._is_not_built(folder) else entries:
                 if entry.is_file(follow_symlinks=False):
                     yield folder + entry.name
                 elif entry.is_dir(follow_symlinks=False) and not self._is_hidden(entry):
                     folders.append(f"{folder}{entry.name}/")
 
+    def _is_not_built(self, folder: str) -> bool:
+        """Linux's other architectures, whose headers have the same names as ours."""
+        parts = folder.split("/")
+        is_other = len(parts) == 3 and parts[0] == "arch" and parts[1] != self._architecture
+        return bool(is_other and self._architecture) and (self.top / "Kbuild").is_file()
+
     def _is_hidden(self, entry: os.DirEntry[str]) -> bool:
         return entry.name.startswith(".") and not self.folder.is_relative_to(entry.path)
 
 
-def _holds_word(text: str, word: str) -> bool:
-    # Looking behind only after the word lets the engine search for it as a literal.
-    return bool(re.search(rf"{re.escape(word)}\b(?<!\w{re.escape(word)})", text))
+def _open_without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
 def _common(one: Collection[str], other: Collection[str]) -> int:

@@ -1,18 +1,20 @@
 """What a declaration declares, and the plain parts of expressions."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from tree_sitter import Node
 
 from structprof.layout.source.c.units import Unit
-from structprof.layout.source.syntax import children, kind, part, text
+from structprof.layout.source.syntax import ancestors, children, kind, part, text
 from structprof.layout.source.text import last_name
 
 RECORDS = ("struct_specifier", "class_specifier", "union_specifier")
 DECLARATIONS = ("declaration", "field_declaration", "function_definition")
 CONDITIONALS = ("preproc_if", "preproc_ifdef", "preproc_else", "preproc_elif", "preproc_elifdef")
 POINTER, REFERENCE, ARRAY, FUNCTION = "*", "&", "[", "("
+UNKNOWN = "?"  # the name of a type that only a compiler could tell, and so may be any
 
 _STEPS = {"pointer": POINTER, "reference": REFERENCE, "array": ARRAY, "function": FUNCTION}
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast")
@@ -25,6 +27,7 @@ class Shape(NamedTuple):
     steps: str = ""  # from the outside in: `long *slots[4]` is ARRAY + POINTER
     is_tag: bool = False  # so no typedef of that name is meant
     arguments: tuple["Shape", ...] = ()  # a template's
+    typeof: tuple[Unit, Node] | None = None  # where it is spelled as the type of an expression
 
     def behind(self, steps: str) -> "Shape":
         return self._replace(steps=steps + self.steps)
@@ -67,11 +70,36 @@ def base_shape(unit: Unit, specifier: Node | None) -> Shape:
         return base_shape(unit, part(specifier, "type")).behind(steps)
     if specifier.type in (*RECORDS, "enum_specifier"):
         return Shape(tag_of(unit, specifier), is_tag=True)
+    if specifier.start_byte in unit.typeof_operands:
+        return Shape(UNKNOWN, typeof=(unit, specifier) if not specifier.child_count else None)
+    if is_deduced(unit, specifier):
+        return Shape(UNKNOWN)
     named: Node | None = specifier
     while kind(named) == "qualified_identifier":
         named = part(named, "name")
     arguments = tuple(base_shape(unit, one) for one in children(part(named, "arguments")))
     return Shape(" ".join(last_name(text(specifier)).split()), arguments=arguments)
+
+
+def is_deduced(unit: Unit, specifier: Node) -> bool:
+    """By a macro, by the arguments of a template, or from within one, as in `T::value_type`."""
+    name = text(specifier)
+    if specifier.type in ("macro_type_specifier", "dependent_type", "ERROR"):
+        return True
+    if not unit.is_cpp or specifier.type == "primitive_type":
+        return False
+    if re.search(r">\s*::\s*\w*(type|reference)$", name):
+        return True
+    templates = unit.all("template_parameter_list") and ancestors(specifier)
+    return any(
+        name == text(one)
+        for outer in templates
+        for listed in (part(outer, "parameters"), part(outer, "template_parameters"))
+        if kind(listed) == "template_parameter_list"
+        for parameter in children(listed)
+        for one in children(parameter)
+        if one != part(parameter, "type") and one != part(parameter, "default_type")
+    )
 
 
 def tag_of(unit: Unit, record: Node) -> str:

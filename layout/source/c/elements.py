@@ -6,38 +6,37 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from structprof.layout.source.c.constants import constant
 from structprof.layout.source.c.declarations import (
     ARRAY,
-    POINTER,
+    REFERENCE,
     Declared,
     Shape,
     address_of,
     bare,
     callee,
     declared_by,
+    index_of,
     operator,
     outside,
 )
-from structprof.layout.source.c.exposure import BYTE_FUNCTIONS, INPUT_OUTPUT
-from structprof.layout.source.c.family import Family
+from structprof.layout.source.c.escapes import Escapes
 from structprof.layout.source.c.flow import steps_from
 from structprof.layout.source.c.matching import Definition
 from structprof.layout.source.c.names import Names
 from structprof.layout.source.c.pieces import Respell
 from structprof.layout.source.c.style import Alignment
-from structprof.layout.source.c.units import Unit, Units
+from structprof.layout.source.c.units import Unit, Use
+from structprof.layout.source.c.users import uses_everywhere
 from structprof.layout.source.requests import RefusedError
 from structprof.layout.source.syntax import ancestors, enclosing, kind, part, text, within
 from structprof.layout.source.text import Edit, fresh_name
-from structprof.layout.source.tree import C_FAMILY
 
 VALUE = "value"
 ZEROS = re.compile(r"[\s={}]*0?[\s{},]*")
 _STORAGE = re.compile(r"\b(static|extern|inline|mutable|thread_local|_Thread_local|__thread)\s+")
 _COUNTERS = r"ARRAY_(SIZE|LEN\w*)|_?countof|lengthof|NELEMS?|size"
-_RANGES = re.compile(r"qsort|bsearch|accumulate|reduce|fill(_n)?|copy(_n)?|sort|for_each")
 _STANDARD_ARRAY = re.compile(r"\barray\s*<\s*(.*\S)\s*,[^,]*>\s*$")
-_FIRST_LENGTH = re.compile(r"(\w+)\s*(\[[^\[\]]*\])")
 
 
 class Wrapping(NamedTuple):
@@ -51,13 +50,13 @@ class Wrapping(NamedTuple):
         storage = "".join(match[0] for match in _STORAGE.finditer(specifiers))
         return f"{storage}struct {self._body(_STORAGE.sub('', specifiers) + member)} {variable}"
 
-    def array(self, specifiers: str, declarator: str, taken: set[str]) -> str:
-        if standard := _STANDARD_ARRAY.search(specifiers):
+    def array(self, specifiers: str, declarator: str, taken: set[str], depth: int) -> str:
+        if (standard := _STANDARD_ARRAY.search(specifiers)) and depth == 1:
             name = fresh_name(f"{declarator.strip('_ ').title().replace('_', '')}Slot", taken)
             start, end = standard.span(1)
             declaration = f"{specifiers[:start]}{name}{specifiers[end:]}{declarator}"
             return f"struct {name} {self._body(f'{standard[1]} {VALUE}')};\n{declaration}"
-        match = _FIRST_LENGTH.search(declarator)
+        match = re.search(rf"(\w+)\s*((?:\[[^\[\]]*\]\s*?){{{depth}}})", declarator)
         if not match or "(" in declarator[: match.start()] or "{" in specifiers:
             raise RefusedError(f"the declarator {declarator} is too intricate to rewrite")
         member = declarator[: match.start()] + VALUE + declarator[match.end() :]
@@ -76,7 +75,7 @@ def check_array(declared: Declared) -> None:
 
 
 def spread_member(
-    units: Units, family: Family, definition: Definition, name: str, alignment: Alignment
+    names: Names, definition: Definition, name: str, alignment: Alignment, depth: int
 ) -> tuple[Respell, list[Edit]]:
     slot = definition.slot_of(name)
     declared = next((one for one in (slot.declared if slot else ()) if one.name == name), None)
@@ -85,77 +84,75 @@ def spread_member(
     check_array(declared)
     if declared.value and not ZEROS.fullmatch(text(declared.value)):
         raise RefusedError(f"{name} has an initialiser")
-    home = definition.unit.source.path
-    paths = units.tree.mentioning([name], C_FAMILY) if units.is_shared(home) else [home]
-    users = [units[path] for path in paths if home in units.seen_by(path)]
-    uses = [(unit, use) for unit in users for use in _member_uses(family, unit, declared)]
+    uses = uses_everywhere(names, definition.unit, declared)
 
     def respell(specifiers: str, declarator: str, rest: str) -> str:
         wrapping = Wrapping(alignment, definition.unit.source.indent_step)
-        return f"{wrapping.array(specifiers, declarator, definition.unit.words())}{rest};"
+        return f"{wrapping.array(specifiers, declarator, definition.unit.words(), depth)}{rest};"
 
-    return respell, list(element_edits(family.names, declared.shape, uses))
-
-
-def _member_uses(family: Family, unit: Unit, declared: Declared) -> Iterator[Node]:
-    names, name = family.names, declared.name
-    for node in unit.occurrences(name):
-        access = node.parent
-        is_zeroed = kind(access) == "field_initializer" and re.fullmatch(
-            r"\w+[\s(){}]*", text(access)
-        )
-        if node == declared.identifier or is_zeroed:
-            continue
-        if access and access.type == "field_expression" and part(access, "field") == node:
-            owner = names.owner_of(unit, access)
-            field = names.member(owner.name, name) if owner else None
-            if field and field.owner != family.tag:
-                continue
-            if field or (len(names.fields[name]) == 1 and unit in family.units):
-                yield access
-                continue
-        elif found := names.lookup(unit, node):
-            if found.identifier != declared.identifier and kind(access) != "field_designator":
-                continue
-            if node.type == "identifier":
-                yield node
-                continue
-        raise RefusedError(f"what {name} means at {unit.place(node)} is not certain")
+    return respell, list(element_edits(names, declared.shape, uses, depth))
 
 
-def element_edits(names: Names, array: Shape, uses: Iterable[tuple[Unit, Node]]) -> Iterator[Edit]:
+def element_edits(
+    names: Names, array: Shape, uses: Iterable[Use], depth: int = 1
+) -> Iterator[Edit]:
+    """An element is what `depth` subscripts lead to."""
+    element = names.resolved(array)
+    for _ in range(depth):
+        element = names.pointee(element) or element
     for unit, use in uses:
-        for element in _elements(names, unit, use):
-            if _is_taken_as_array(names, array, element):
-                raise RefusedError(
-                    f"{unit.place(use)} may go from one element of {text(use)} to the next"
-                )
-            yield unit.source.insert(element.end_byte, f".{VALUE}")
+        if outside(use).parent and kind(outside(use).parent) == "for_range_loop" and depth == 1:
+            yield from _in_loop(names, unit, outside(use).parent or use, element)
+        elif not _needs_no_edit(use, depth):
+            yield _to_value(names, unit, _element(unit, use, depth), element)
 
 
-def _elements(names: Names, unit: Unit, use: Node) -> list[Node]:
-    """The expressions that stand for an element, by way of this use of the array."""
-    whole = outside(use)
-    user = whole.parent or whole
-    method = text(part(user, "field")) if user.type == "field_expression" else ""
-    if _only_counts(use) or _is_cleared(use) or method in ("size", "empty"):
-        return []
-    if user.type == "subscript_expression" and steps_from(user) == whole:
-        return [user]
-    if method == "at" and user.parent:
-        return [user.parent]
-    for each in declared_by(unit, user) if user.type == "for_range_loop" else ():
-        if each.shape.name == "auto" and each.identifier:
-            inside = within(part(user, "body"), "identifier")
-            return [
-                node
-                for node in inside
-                if text(node) == each.name and names.lookup(unit, node) == each
-            ]
-    raise RefusedError(f"{unit.place(use)} uses {text(use)} as a whole")
+def _to_value(names: Names, unit: Unit, node: Node, element: Shape) -> Edit:
+    if _is_taken_as_array(names, unit, node, element):
+        raise RefusedError(f"{unit.place(node)} may go from {text(node)} to the next element")
+    return unit.source.insert(node.end_byte, f".{VALUE}")
 
 
-def _only_counts(use: Node) -> bool:
+def _needs_no_edit(use: Node, depth: int) -> bool:
+    user = outside(use).parent
+    if kind(user) == "field_initializer":
+        return bool(re.fullmatch(r"\w+[\s(){}]*", text(user)))
+    is_captured = kind(user) == "lambda_capture_specifier"
+    is_counted = text(part(user, "field")) in ("size", "empty") or _only_counts(use, depth)
+    return is_captured or is_counted or _is_cleared(use)
+
+
+def _element(unit: Unit, use: Node, depth: int) -> Node:
+    found = _subscripts(use)
+    if len(found) < depth:
+        raise RefusedError(f"{unit.place(use)} uses {text((found or [use])[-1])} as a whole")
+    return found[depth - 1]
+
+
+def _subscripts(array: Node) -> list[Node]:
+    """`a[i]` and `a[i][k]`, for the `a` in the latter."""
+    whole = outside(array)
+    user = whole.parent
+    if user and user.type == "subscript_expression" and steps_from(user) == whole:
+        return [user, *_subscripts(user)]
+    if user and user.parent and text(part(user, "field")) == "at":
+        return [user.parent, *_subscripts(user.parent)]
+    return []
+
+
+def _in_loop(names: Names, unit: Unit, loop: Node, element: Shape) -> Iterator[Edit]:
+    each, written = next(declared_by(unit, loop)), part(loop, "type")
+    if each.shape.name != "auto":
+        own = names.resolved(each.shape)
+        if not written or own._replace(steps=own.steps.lstrip(REFERENCE)) != element:
+            raise RefusedError(f"{unit.place(loop)} converts the elements to another type")
+        yield unit.source.replace(*written.byte_range, "auto")
+    for node in within(part(loop, "body"), "identifier"):
+        if text(node) == each.name and names.lookup(unit, node) == each:
+            yield _to_value(names, unit, node, element)
+
+
+def _only_counts(use: Node, depth: int) -> bool:
     """As in `sizeof x / sizeof x[0]`, or a macro for it."""
     call = use.parent and use.parent.parent
     if call and call.type == "call_expression" and re.fullmatch(_COUNTERS, callee(call)):
@@ -163,7 +160,8 @@ def _only_counts(use: Node) -> bool:
     division = next((one for one in ancestors(use) if operator(one) == "/"), None)
     sides = [bare(side) for side in division.named_children] if division else []
     return bool(sides) and all(
-        it.type == "sizeof_expression" and text(use) in text(it) for it in sides
+        it.type == "sizeof_expression" and text(use) in text(it) and text(it).count("[") <= depth
+        for it in sides
     )
 
 
@@ -174,24 +172,16 @@ def _is_cleared(use: Node) -> bool:
     return bool(re.fullmatch(pattern, text(call)))
 
 
-def _is_taken_as_array(names: Names, array: Shape, subscript: Node) -> bool:
-    """Whether the element's address is taken, where pointers of its type get stepped."""
-    pointer = outside(subscript).parent
-    is_row = array.steps.startswith(ARRAY * 2) and kind(pointer) != "subscript_expression"
-    if pointer is None or not (is_row or address_of(pointer)):
+def _is_taken_as_array(names: Names, unit: Unit, node: Node, element: Shape) -> bool:
+    """Whether an address within the element may be used to reach the next one."""
+    inner = outside([node, *_subscripts(node)][-1])
+    is_row = len(_subscripts(node)) < len(element.steps) - len(element.steps.lstrip(ARRAY))
+    pointer = inner.parent if inner.parent and address_of(inner.parent) else None
+    if (pointer is None and not is_row) or enclosing(node, "sizeof_expression"):
         return False
-    call = enclosing(subscript, "call_expression")
-    if call and any(it.fullmatch(callee(call)) for it in (BYTE_FUNCTIONS, INPUT_OUTPUT, _RANGES)):
-        return True
-    element = names.pointee(names.resolved(array)) or array
-    stepped = element.name, POINTER + element.steps
-    kinds = (
-        "subscript_expression",
-        "binary_expression",
-        "update_expression",
-        "assignment_expression",
-    )
-    shapes = (
-        names.shape_of(unit, steps_from(node)) for unit in names.units for node in unit.all(*kinds)
-    )
-    return any(shape and shape[:2] == stepped for shape in shapes)
+    if element.steps.startswith(ARRAY):
+        # Whoever picks a row by a variable means that row, and `&grid[0][0]` may mean them all.
+        if constant(unit, index_of(node)) is None:
+            return False
+        element = names.pointee(element) or element
+    return Escapes(names, element).leaves_element(unit, pointer or inner)

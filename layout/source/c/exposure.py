@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
+from structprof.layout.source.c.calls import definitions
 from structprof.layout.source.c.declarations import (
     ARRAY,
     POINTER,
@@ -15,29 +16,25 @@ from structprof.layout.source.c.declarations import (
     base_shape,
     callee,
     cast_type,
+    operator,
     outside,
 )
 from structprof.layout.source.c.family import Family
 from structprof.layout.source.c.flow import Flow, View
+from structprof.layout.source.c.lengths import Length, covering, measure
+from structprof.layout.source.c.library import BLIND, BYTE_FUNCTIONS, BYTES, INPUT_OUTPUT
 from structprof.layout.source.c.units import Unit
 from structprof.layout.source.syntax import children, part, text
 
-BYTES = re.compile(r"((un)?signed )?char|_*u(int)?8(_t)?|byte|u_?char")
-BYTE_FUNCTIONS = re.compile(r"mem(set|cpy|move|cmp)|b(zero|copy|cmp)|explicit_bzero|unsafe_memcpy")
-INPUT_OUTPUT = re.compile(
-    r"[pf]?(read|write)(64|_unlocked)?|send(to)?|recv(from)?|ioctl|[gs]etsockopt|msg(snd|rcv)"
-    r"|mq_(send|receive)|_*copy_(to|from)_user|MPI_\w+|(read|write|send|recv)_?(all|full\w*|n)"
-    r"|(x|safe_|full_)(read|write)|\w*(crc\d*c?|checksum|csum)\w*"
-)
 _BYTE_ORDER = re.compile(r"(hton|ntoh)[sl]+|hto[bl]e\d+|[bl]e\d+(toh|_to_cpu)|cpu_to_[bl]e\d+")
 _WIRE_TYPE = re.compile(r"\b__(be|le|sum)(16|32|64)\b")
 _PACKED = re.compile(r"\b_*packed_*\b", re.IGNORECASE)
 _PRAGMA_PACK = re.compile(r"#\s*pragma\s+pack\s*\(([^)]*)\)")
 
 
-def why_frozen(family: Family) -> str | None:
-    signs = _declared_so, _leaves_the_program, _read_as_another_type, _walked_by_address
-    return next((reason for sign in signs for reason in sign(family)), None)
+def why_exposed(family: Family) -> Iterator[str]:
+    for sign in _declared_so, _leaves_the_program, _read_as_another_type, _walked_by_address:
+        yield from sign(family)
 
 
 def _declared_so(family: Family) -> Iterator[str]:
@@ -95,7 +92,7 @@ def _leaves_the_program(family: Family) -> Iterator[str]:
                 yield f"its bytes go through {name}() at {unit.place(call)}, so it is a wire format"
         elif _BYTE_ORDER.fullmatch(name) and _is_plain_data(family):
             converted = [*given, part(call.parent, "left")]
-            if any(one and member_of(family, unit, one) for one in converted):
+            if any(one and family.member_of(unit, one) for one in converted):
                 yield f"{name}() at {unit.place(call)} marks it as a wire format"
         elif BYTE_FUNCTIONS.fullmatch(name) and any(family.points(unit, one) for one in given[:2]):
             shapes = (family.names.shape_of(unit, bare(one)) for one in given[:2])
@@ -103,6 +100,8 @@ def _leaves_the_program(family: Family) -> Iterator[str]:
                 yield f"{name}() at {unit.place(call)} compares it byte by byte, padding and all"
             elif any(_is_other_memory(family, shape) for shape in shapes):
                 yield f"it is copied to or from another type at {unit.place(call)}"
+        elif not BLIND.fullmatch(name) and _gets_address_and_size(family, unit, call):
+            yield f"{name}() at {unit.place(call)} gets its address and size, and so its bytes"
     for unit, access in family.each("field_expression"):
         value = part(access.parent, "right") if text(part(access, "field")) == "iov_base" else None
         if value and family.points(unit, value):
@@ -119,10 +118,26 @@ def _takes_its_bytes(family: Family, unit: Unit, call: Node) -> bool:
     return len(given) > 2 and not is_typed and any(family.points(unit, one) for one in given)
 
 
+def _gets_address_and_size(family: Family, unit: Unit, call: Node) -> bool:
+    """As a hash or a library's `put` does."""
+    given, name = arguments(call), callee(call)
+    if "sizeof" not in text(call) or not any(family.points(unit, one) for one in given):
+        return False
+    if cast_type(call) or "zero" in name or name in unit.macros or _is_typed(family, name):
+        return False
+    return any(measure(family, unit, one) is Length.WHOLE for one in given)
+
+
+def _is_typed(family: Family, function: str) -> bool:
+    """Whether it has a parameter of one of the family."""
+    signatures = family.names.signatures.get(function, ())
+    return any(family.is_named_in(text(part(one.node, "declarator"))) for one in signatures)
+
+
 def _is_other_memory(family: Family, shape: Shape | None) -> bool:
     if shape is None or not shape.steps.startswith((POINTER, ARRAY)):
         return False
-    headers = family.leading & family.names.records.keys()
+    headers = family.leading(family.tag) & family.names.records.keys()
     return shape.name not in {"void", *family.tags, *headers}
 
 
@@ -132,18 +147,45 @@ def _read_as_another_type(family: Family) -> Iterator[str]:
         written = cast_type(cast)
         if written and family.pointed_to(base_shape(unit, written)) == family.tag:
             source = names.shape_of(unit, bare(cast))
-            if source and source.steps == POINTER and _is_unrelated(family, source):
+            is_behind = operator(bare(cast)) == "+"  # it follows a header
+            is_pointer = source is not None and source.steps == POINTER and not is_behind
+            if source and is_pointer and _is_unrelated(family, source, family.tag):
                 yield f"{unit.place(cast)} casts a pointer to {source.name} into one to it"
     flow = Flow(names, ends_at=family.pointed_to)
     for unit, pointer, tag in _pointers(family):
+        is_cast = False
         for view in flow.views(unit, pointer):
             name = callee(view.call) if view.call else ""
-            if tag == family.tag and _is_unrelated(family, view.shape):
-                yield f"{unit.place(pointer)} casts it to {view.shape.name}"
+            # Without a cast on the way, it is the pointer's type that was guessed wrongly.
+            is_variable = text(view.node).strip("() ").isidentifier()
+            is_cast |= view.shape.name == "void" or not is_variable
+            if not is_cast and view.shape.is_tag:
+                break
+            if _is_unrelated(family, view.shape, tag):
+                whose = "it" if tag == family.tag else f"{tag}, which embeds it,"
+                yield f"{unit.place(pointer)} casts {whose} to {view.shape.name}"
             elif view.steps_on:
                 yield f"{view.place} reaches into it by a fixed offset"
             elif INPUT_OUTPUT.fullmatch(name) or name == "memcmp":
                 yield f"its bytes go through {name}() at {view.place}, so it is a wire format"
+            elif view.call and _takes_some_bytes(family, view, view.call):
+                yield f"{view.place} takes some of its bytes"
+
+
+def _takes_some_bytes(family: Family, view: View, call: Node) -> bool:
+    """Whether a call sees it as bytes, by a length that has nothing to do with its type."""
+    unit, name = view.unit, callee(call)
+    if one := covering(unit, call):
+        is_checked = family.points(unit, view.node)  # as any call on the type itself is
+        return not is_checked and not isinstance(measure(family, unit, one.length), Length)
+    if (
+        call.has_error
+        or not BYTES.fullmatch(view.shape.name)
+        or BLIND.fullmatch(name)
+        or cast_type(call)
+    ):
+        return False
+    return len(children(view.node.parent)) > 1 and not definitions(family.names, unit, name)
 
 
 def _pointers(family: Family) -> Iterator[tuple[Unit, Node, str]]:
@@ -152,36 +194,25 @@ def _pointers(family: Family) -> Iterator[tuple[Unit, Node, str]]:
     for unit, node in family.each(*kinds):
         value = part(node, "value") or part(node, "right")
         for pointer in [value] if value else node.named_children:
+            if node.type == "cast_expression" and family.points(unit, pointer):
+                family.names.learn_owners(unit, bare(pointer))
             if tag := family.pointed_to(family.names.shape_of(unit, pointer)):
                 yield unit, pointer, tag
 
 
-def _is_unrelated(family: Family, shape: Shape) -> bool:
+def _is_unrelated(family: Family, shape: Shape, tag: str) -> bool:
+    """Whether it is a record that does not lie at the address of a `tag`."""
     is_record = shape.is_tag or shape.name in family.names.records
-    return is_record and shape.name not in family.tags and shape.name not in family.leading
+    return is_record and shape.name not in family.tags and shape.name not in family.leading(tag)
 
 
 def _walked_by_address(family: Family) -> Iterator[str]:
     flow = Flow(family.names, ends_at=lambda shape: shape.is_tag or BYTES.fullmatch(shape.name))
     for unit, node in family.each("pointer_expression"):
         target = address_of(node)
-        name = target and member_of(family, unit, target)
+        name = target and family.member_of(unit, target)
         shape = family.names.shape_of(unit, node) if name else None
         if shape and ARRAY not in shape.steps:
             views = [View(unit, outside(node), shape), *flow.views(unit, node)]
             if view := next((view for view in views if view.steps_on), None):
                 yield f"{view.place} steps from the address of {name} to its neighbours"
-
-
-def member_of(family: Family, unit: Unit, expression: Node) -> str | None:
-    """The name of the record's member that an expression stands for."""
-    expression = bare(expression)
-    name = text(part(expression, "field") or expression)
-    if not any(field.owner == family.tag for field in family.names.fields.get(name, ())):
-        return None
-    if expression.type == "field_expression":
-        owner = family.names.owner_of(unit, expression)
-        field = family.names.member(owner.name, name) if owner else None
-        return name if field and field.owner == family.tag else None
-    found = family.names.lookup(unit, expression) if expression.type == "identifier" else None
-    return name if found and found.declaration in children(part(family.record, "body")) else None

@@ -1,26 +1,28 @@
-"""A record, the types that embed it, and the files in which any of them may be used."""
+"""A record and the types that embed it. `gathering` finds the files that may use them."""
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 from tree_sitter import Node
 
 from structprof.layout.source.c.declarations import (
     ARRAY,
     POINTER,
-    RECORDS,
+    UNKNOWN,
     Shape,
     bare,
     base_shape,
+    is_deduced,
     tag_of,
 )
 from structprof.layout.source.c.names import Names
-from structprof.layout.source.c.units import Unit, Units, may_be_cpp
-from structprof.layout.source.syntax import kind, part, text, within
-from structprof.layout.source.text import words_in
-from structprof.layout.source.tree import C_FAMILY
+from structprof.layout.source.c.units import Unit, Units
+from structprof.layout.source.syntax import children, kind, part, text, within
+from structprof.layout.source.text import word_pattern
 
 _POINTING_TEMPLATES = ("unique_ptr", "shared_ptr", "weak_ptr", "span", "reference_wrapper")
+_OPEN_END = re.compile(r"(\w+)\s*\[\s*[01]?\s*\]\s*;\s*\}\s*$")
 
 
 class Family:
@@ -30,19 +32,10 @@ class Family:
         self.tag = tag_of(home, record)
         self.tags = {self.tag}  # with those of the types that embed it
         self.words: set[str] = set()  # the tags, and typedefs of them or of pointers to them
-        self.names = Names()
-        self._all = units
-        self._seen: set[str] = set()
-        self._sought: set[str] = set()
-        self._has_cpp = False
-        self._add(home.source.path)
-        while new := self._new_words():
-            for path in units.tree.mentioning(new, C_FAMILY):
-                source = units.tree.source(path)
-                if path not in self._seen and self.is_named_in(source.text, may_be_cpp(source)):
-                    self._add(path)
-        self._add_allocating_files()
-        self.leading = self._leading_types()
+        self.names = Names(units)
+        self.has_cpp = False
+        self._leading: dict[str, set[str]] = {}
+        self.strangers: list[Unit] = []  # files with another type of the same name
 
     @property
     def units(self) -> list[Unit]:
@@ -81,105 +74,56 @@ class Family:
             return self.names.resolved(base_shape(unit, written))
         shape = self.names.shape_of(unit, value)
         if shape is None and value and bare(value).type == "identifier":
-            return self.names.resolved(Shape(text(bare(value))))  # it looked like a variable
+            name = UNKNOWN if is_deduced(unit, bare(value)) else text(bare(value))
+            return self.names.resolved(Shape(name))  # it looked like a variable
         return shape
 
     def sizes_in(self, unit: Unit, node: Node | None) -> list[Node]:
         sizes = within(node, "sizeof_expression")
         return [size for size in sizes if self.holds(self.measured(unit, size))]
 
+    def member_of(self, unit: Unit, expression: Node) -> str | None:
+        """The name of the record's member that an expression stands for."""
+        expression = bare(expression)
+        name = text(part(expression, "field") or expression)
+        if not any(field.owner == self.tag for field in self.names.fields.get(name, ())):
+            return None
+        if expression.type == "field_expression":
+            owner = self.names.owner_of(unit, expression)
+            field = self.names.member(owner.name, name) if owner else None
+            return name if field and field.owner == self.tag else None
+        found = self.names.lookup(unit, expression) if expression.type == "identifier" else None
+        return name if found and found.declaration in children(part(self.record, "body")) else None
+
+    @cached_property
+    def flexible(self) -> set[str]:
+        """The arrays of open length that end one of the family."""
+        records = (self.names.records[tag][0] for tag in self.tags & self.names.records.keys())
+        return {name for record in records for name in _OPEN_END.findall(text(record))}
+
     def is_named_in(self, code: str, is_cpp: bool = False) -> bool:
         """In C, `file` is not `struct file`."""
-        found = {word for word in self.words if word in code} & words_in(code)
-        if is_cpp or self._has_cpp:
+        found = [word for word in self.words if word in code and word_pattern(word).search(code)]
+        if is_cpp or self.has_cpp:
             return bool(found)
         return any(
             word in self.names.typedefs or re.search(rf"\b(struct|union)\s+{word}\b", code)
             for word in found
         )
 
-    def _add(self, path: str) -> None:
-        if path in self._seen:
-            return
-        self._seen.add(path)
-        unit = self._all[path]
-        tags = (tag_of(unit, one) for one in unit.all(*RECORDS) if part(one, "body"))
-        is_stranger = self.tag in tags and self.home.source.path not in self._all.seen_by(path)
-        if not is_stranger:  # another program's type of the same name
-            self.names.add(unit)
-            self._has_cpp |= unit.is_cpp
-
-    def _new_words(self) -> set[str]:
-        """Take in what the files so far show, and return the names to look for in others."""
-        names = self.names
-        fields = [field for same_name in names.fields.values() for field in same_name]
-        homes = {self.tag: self.home}
-        while True:
-            homes |= {field.owner: field.unit for field in fields if self.holds(field.shape)}
-            homes |= {
-                name: unit
-                for name, (shape, unit) in names.typedefs.items()
-                if names.resolved(shape).name in self.tags or self.holds(shape)
-            }
-            before = len(self.tags), len(self.words)
-            self.tags |= {field.owner for field in fields if self.holds(field.shape)}
-            self.words |= {name for name in homes if name.isidentifier()}
-            if before == (len(self.tags), len(self.words)):
-                break
-        shared = {name for name in self.words & homes.keys() if self._is_shared(homes[name])}
-        new, self._sought = shared - self._sought, self._sought | shared
-        return new
-
-    def _leading_types(self) -> set[str]:
-        """Those at the record's own address: its bases or first member, and theirs in turn."""
-        names, leading, waiting = self.names, set[str](), [self.tag]
+    def leading(self, tag: str) -> set[str]:
+        """The types at a record's own address: its bases or first member, and theirs in turn."""
+        if tag in self._leading:
+            return self._leading[tag]
+        names, waiting = self.names, [tag]
+        leading = self._leading[tag] = set()
         while waiting:
             owner = waiting.pop()
-            self._add_definition(owner)
-            own = [
-                field for all_ in names.fields.values() for field in all_ if field.owner == owner
-            ]
-            own.sort(key=lambda field: field.node.start_byte)
+            names.learn_record(self.home, owner)
+            own = names.members.get(owner, [])
             bases = [field for field in own if kind(field.node.parent) == "base_class_clause"]
             for shape in (names.resolved(field.shape) for field in bases or own[:1]):
                 if shape.is_object and shape.name not in leading:
                     leading.add(shape.name)
                     waiting.append(shape.name)
         return leading
-
-    def _add_definition(self, tag: str) -> None:
-        defines = re.compile(rf"(struct|class)\s+{re.escape(tag)}\s*[{{:]")
-        for path in () if tag in self.names.records else self._all.seen_by(self.home.source.path):
-            code = self._all.tree.source(path).text
-            if tag in code and defines.search(code):
-                self._add(path)
-
-    def _add_allocating_files(self) -> None:
-        """`conn->peer = malloc(sizeof *conn->peer)` allocates one without naming its type."""
-        declared = [(name, *found) for name, found in self.names.globals.items()]
-        for name, fields in self.names.fields.items():
-            declared += [(name, field.shape, field.unit) for field in fields if name]
-        pointers = {
-            name
-            for name, shape, unit in declared
-            if self._is_pointer(shape) and self._is_shared(unit)
-        }
-        for path in self._all.tree.mentioning(pointers, C_FAMILY):
-            if not pointers.isdisjoint(_allocated_into(self._all.tree.source(path).text)):
-                self._add(path)
-
-    def _is_pointer(self, shape: Shape) -> bool:
-        shape = self.names.resolved(shape)
-        return shape.name in self.tags and set(shape.steps) - {ARRAY} == {POINTER}
-
-    def _is_shared(self, unit: Unit) -> bool:
-        return self._all.is_shared(unit.source.path)
-
-
-def _allocated_into(code: str) -> Iterator[str]:
-    """The names that statements with an allocation assign to."""
-    for match in re.finditer(r"alloc|memalign", code):
-        statement = code[code.rfind(";", 0, match.start()) + 1 : code.find(";", match.end())]
-        yield from re.findall(r"\b(\w+)\s*(?:\[[^\]]*\]\s*)?=", statement)
-        if match[0] == "memalign":
-            yield from words_in(statement)

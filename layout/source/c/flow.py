@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from structprof.layout.source.c.calls import receivers
 from structprof.layout.source.c.declarations import (
     POINTER,
     Declared,
@@ -15,13 +16,14 @@ from structprof.layout.source.c.declarations import (
     declared_by,
     operator,
     outside,
-    parameters,
 )
+from structprof.layout.source.c.library import BLIND
 from structprof.layout.source.c.names import Names
 from structprof.layout.source.c.units import Unit
-from structprof.layout.source.syntax import enclosing, kind, part, text, within
+from structprof.layout.source.syntax import enclosing, kind, part, text
 
 _DEEPEST = 12
+STEPPING = "subscript_expression", "binary_expression", "update_expression", "assignment_expression"
 
 
 class View(NamedTuple):
@@ -72,12 +74,9 @@ class Flow:
         call = user.parent if user.type == "argument_list" else None
         if written := cast_type(call or user):
             yield View(unit, outside(call or user), names.resolved(base_shape(unit, written)))
-        elif call:
-            number = user.named_children.index(pointer)
-            for home, function in names.functions.get(callee(call), ()):
-                for parameter in parameters(function)[number : number + 1]:
-                    for declared in declared_by(home, parameter):
-                        yield from self._uses(home, declared)
+        elif call and not BLIND.fullmatch(callee(call)):
+            for home, declared in receivers(names, unit, pointer):
+                yield from self._uses(home, declared)
         elif user.type == "init_declarator" and user.parent:
             for declared in declared_by(unit, user.parent):
                 if declared.declarator == user:
@@ -92,11 +91,17 @@ class Flow:
         if declared.declarator.id in self._followed or self._ends_at(shape):
             return
         self._followed.add(declared.declarator.id)
-        scope = enclosing(declared.declarator, "function_definition") or unit.root
-        for use in within(scope, "identifier"):
-            is_use = text(use) == declared.name and use != declared.identifier
-            if is_use and self._names.lookup(unit, use) == declared:
-                yield View(unit, outside(use), shape)
+        for use in uses_of(self._names, unit, declared):
+            yield View(unit, outside(use), shape)
+
+
+def uses_of(names: Names, unit: Unit, declared: Declared) -> Iterator[Node]:
+    """Of a variable, in its own file."""
+    scope = enclosing(declared.declaration, "function_definition") or unit.root
+    for use in unit.occurrences(declared.name, *scope.byte_range) if declared.name else ():
+        is_use = use.type == "identifier" and use != declared.identifier
+        if is_use and names.lookup(unit, use) == declared:
+            yield use
 
 
 def steps_from(node: Node | None) -> Node | None:

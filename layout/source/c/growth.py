@@ -2,61 +2,46 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from math import prod
 
 from tree_sitter import Node
 
-from structprof.layout.source.c.constants import constant, constant_text, highest
+from structprof.layout.source.c.allocators import ALLOCATORS
+from structprof.layout.source.c.constants import constant, constant_text
 from structprof.layout.source.c.declarations import (
     ARRAY,
+    FUNCTION,
+    POINTER,
+    UNKNOWN,
+    Shape,
+    address_of,
     arguments,
-    bare,
     callee,
     declared_by,
     index_of,
-    operator,
 )
-from structprof.layout.source.c.exposure import BYTE_FUNCTIONS, BYTES, INPUT_OUTPUT
 from structprof.layout.source.c.family import Family
 from structprof.layout.source.c.flow import steps_from
-from structprof.layout.source.c.origins import ALLOCATORS, Origin, Way, assigned
-from structprof.layout.source.c.units import Unit
+from structprof.layout.source.c.literals import Literals
+from structprof.layout.source.c.tracing import Origin, Way, assigned
+from structprof.layout.source.c.units import Unit, Use
 from structprof.layout.source.requests import RefusedError
 from structprof.layout.source.syntax import ancestors, children, part, text, within
-from structprof.layout.source.text import words_in
+from structprof.layout.source.text import Edit, words_in
 
 _ASSERTS = re.compile(
     r"_?static_assert|assert|\w*BUILD_BUG_ON\w*|\w+_ASSERT\w*|StaticAssert\w*", re.I
 )
-_TRANSIENT_FILE = {"memfd_create", "shm_open", "tmpfile", "mkstemp", "O_TMPFILE", "unlink"}
 _DEEPEST = 4
 
 
-def why_stored(family: Family, origins: list[Origin]) -> str | None:
-    """Whether the objects are laid over bytes that come from outside."""
-    for origin in origins:
-        unit, node = origin.unit, origin.node
-        if origin.way is Way.CARVED:
-            buffers = words_in(text(node))
-            calls = (it for it in unit.all("call_expression") if INPUT_OUTPUT.fullmatch(callee(it)))
-            if any(text(bare(it)) in buffers for call in calls for it in arguments(call)[:2]):
-                return f"{origin.place} lays it over bytes that are read or written"
-        elif origin.way is Way.DIRECT and callee(node) == "mmap":
-            is_anonymous = "MAP_ANON" in unit.expanded(text(node))
-            if not is_anonymous and _TRANSIENT_FILE.isdisjoint(unit.words()):
-                return f"{origin.place} maps it from a file, so it is a file format"
-    return None
-
-
-def why_asserted(family: Family) -> str | None:
-    """Whether an assertion fixes the offset of a member."""
+def why_asserted(family: Family) -> Iterator[str]:
+    """Assertions that fix the offset of a member."""
     for unit, test in _assertions(family):
         if "offsetof" in text(test) and family.is_named_in(text(test)):
-            return f"{unit.place(test)} asserts its offsets"
-    return None
+            yield f"{unit.place(test)} asserts its offsets"
 
 
-def check_size(family: Family, origins: list[Origin], sizes: Mapping[str, int], old: int) -> None:
+def check_size(family: Family, sizes: Mapping[str, int]) -> None:
     """`sizes` holds the new size of each type of the family, where that is known."""
     for unit, test in _assertions(family):
         if family.sizes_in(unit, test):
@@ -76,14 +61,6 @@ def check_size(family: Family, origins: list[Origin], sizes: Mapping[str, int], 
             raise RefusedError(
                 f"the length of the array at {unit.place(array)} depends on its size"
             )
-    for unit, call in family.each("call_expression"):
-        given = arguments(call)
-        covers = BYTE_FUNCTIONS.fullmatch(callee(call)) and given and family.points(unit, given[0])
-        if covers and constant(unit, given[-1]) is not None:
-            raise RefusedError(f"{callee(call)}() at {unit.place(call)} has its size as a number")
-    if sizes[family.tag] > old:
-        for origin in origins:
-            _check_room(family, origin, sizes.get(origin.tag))
 
 
 def check_typedefs(family: Family, size: int, align: int) -> None:
@@ -105,59 +82,102 @@ def check_typedefs(family: Family, size: int, align: int) -> None:
 
 def follows_size(family: Family, unit: Unit, node: Node, depth: int = _DEEPEST) -> bool:
     """Whether an expression is computed from the size of one of the family."""
-    if family.sizes_in(unit, node) or family.is_named_in(
-        unit.expanded(text(node))[len(text(node)) :]
-    ):
+    code = text(node)
+    is_measured = "offsetof" in code and not family.flexible.isdisjoint(words_in(code))
+    if family.sizes_in(unit, node) or is_measured or code.count("struct_size("):
         return True
-    variables = within(node, "identifier") if depth else ()
+    if family.is_named_in(unit.expanded(code)[len(code) :]):
+        return True
+    shapes = (family.measured(unit, one) for one in within(node, "sizeof_expression"))
+    if any(shape and shape.name == UNKNOWN for shape in shapes):  # `sizeof(T)`, in a template
+        return True
+    names = within(node, "identifier") if depth else ()
+    variables = (it for it in names if not _is_pointer(family.names.shape_of(unit, it)))
     return any(
-        follows_size(family, unit, value, depth - 1)
+        follows_size(family, *value, depth - 1)
         for variable in variables
-        for value in assigned(family, unit, variable)
+        for value in assigned(family.names, unit, variable)
     )
 
 
-def _check_room(family: Family, origin: Origin, size: int | None) -> None:
-    unit, node = origin.unit, origin.node
-    if origin.way is Way.NEW or node.type.startswith("template") or _is_macro_definition(node):
-        return
-    if follows_size(family, unit, node) or _names_the_type(family, node):
-        return
-    if origin.way is Way.WRAPPER and node.type == "call_expression":
-        is_sized_elsewhere = any(family.sizes_in(one, one.root) for one in family.units)
-        if is_sized_elsewhere and not any(constant(unit, it) for it in arguments(node)):
-            return  # from a pool, which was told the size when it was made
-    room = _room(family, unit, node)
-    count = _most_elements(family, origin.tag)
-    if room is None or size is None or count is None:
-        raise RefusedError(f"the memory for it at {origin.place} may not grow with it")
-    if size * count > room:
-        raise RefusedError(
-            f"{origin.place} allocates {room} bytes, and it would need {size * count}"
+class Room:
+    """Whether the memory that objects come from grows with them."""
+
+    def __init__(self, family: Family, origins: list[Origin], literals: Literals) -> None:
+        self._family = family
+        self._origins = origins
+        self._literals = literals
+
+    def made(self, origin: Origin, size: int | None) -> list[Edit]:
+        """`size` is that of the origin's type afterwards, where that is known."""
+        family, (way, unit, node, _, trail) = self._family, origin
+        if way is Way.NEW or node.type.startswith("template") or _is_macro_definition(node):
+            return []
+        if way is Way.BUFFER and not self._is_sized_buffer(unit, node):
+            raise RefusedError(f"{origin.place} lays it in {text(node)}, which would not grow")
+        is_told = self._is_told(*origin.asked)
+        if way is Way.DIRECT and _has_fixed_size(unit, node) and trail.steps:
+            raise RefusedError(
+                f"it is carved from the block of {origin.place}, which would not grow"
+            )
+        if not (is_told and trail.calls) and not all(map(self._keeps_pace, trail.steps)):
+            step = next(one for one in trail.steps if not self._keeps_pace(one))
+            raise RefusedError(f"{step.place} steps through its memory by a size of its own")
+        if way is Way.DIRECT and not follows_size(family, unit, node):
+            if _has_fixed_size(unit, node) or not (trail.calls or trail.steps):
+                return self._literals.in_allocation(origin, size)
+        elif way in (Way.DIRECT, Way.BUFFER):
+            return []
+        if is_told or (way is Way.UNKNOWN and self._is_made_elsewhere()):
+            return []
+        raise RefusedError(f"the memory for it at {origin.asked.place} may not grow with it")
+
+    def _is_told(self, unit: Unit, call: Node) -> bool:
+        """Whether a call is given the size, or draws on a pool that was when it was made."""
+        family = self._family
+        if follows_size(family, unit, call) or _names_the_type(family, call):
+            return True
+        has_numbers = any(constant(unit, one) for one in arguments(call))
+        return (call.type == "call_expression" and not has_numbers) and any(
+            one.way is Way.WRAPPER and not one.trail.start for one in self._origins
         )
 
-
-def _room(family: Family, unit: Unit, memory: Node, depth: int = _DEEPEST) -> int | None:
-    """The bytes from a pointer to the end of its block, if that is a constant."""
-    memory = bare(memory)
-    if memory.type == "call_expression" and callee(memory) in ALLOCATORS:
-        given = arguments(memory)
-        sizes = [
-            constant(unit, given[n]) for n in ALLOCATORS[callee(memory)].sizes if n < len(given)
-        ]
-        return prod(filter(None, sizes)) if all(sizes) else None
-    if not depth:
-        return None
-    if operator(memory) == "+" and (base := part(memory, "left")):
-        shape, offset = family.names.shape_of(unit, base), constant(unit, part(memory, "right"))
-        room = (
-            _room(family, unit, base, depth - 1) if shape and BYTES.fullmatch(shape.name) else None
+    def _is_made_elsewhere(self) -> bool:
+        """So that a pointer from out of sight may be taken for one that went round."""
+        family = self._family
+        return any(one.way is not Way.UNKNOWN for one in self._origins) or any(
+            family.holds(one.shape) and not one.shape.steps.startswith(FUNCTION)
+            for unit, node in family.each("declaration")
+            for one in declared_by(unit, node)
         )
-        return room - offset if room and offset is not None else None
-    values = list(assigned(family, unit, memory)) if memory.type == "identifier" else []
-    # Another object may be carved from the same block, right behind this one.
-    is_shared = sum(steps_from(use.parent) == use for use in unit.occurrences(text(memory))) > 1
-    return _room(family, unit, values[0], depth - 1) if len(values) == 1 and not is_shared else None
+
+    def _is_sized_buffer(self, unit: Unit, buffer: Node) -> bool:
+        names = self._family.names
+        if declared := names.lookup(unit, buffer):
+            return follows_size(self._family, unit, declared.declaration)
+        fields = names.fields.get(text(part(buffer, "field")), ())
+        return bool(fields) and all(follows_size(self._family, it.unit, it.node) for it in fields)
+
+    def _keeps_pace(self, step: Use) -> bool:
+        unit, node = step.unit, address_of(step.node) or step.node
+        shape = self._family.names.shape_of(unit, steps_from(node))
+        offset = part(node, "right") or index_of(node)
+        if offset is None:
+            return False
+        if shape and (shape.is_tag or shape.name in self._family.names.records):
+            return constant(unit, offset) is not None  # past a header
+        is_header = "sizeof" in text(offset) and constant(unit, offset, lambda _: 1) == 1
+        return is_header or constant(unit, offset) == 0 or follows_size(self._family, unit, offset)
+
+
+def _is_pointer(shape: Shape | None) -> bool:
+    return shape is not None and shape.steps.startswith(POINTER)
+
+
+def _has_fixed_size(unit: Unit, call: Node) -> bool:
+    given = arguments(call)
+    sizes = [given[number] for number in ALLOCATORS[callee(call)].sizes if number < len(given)]
+    return bool(sizes) and all(constant(unit, one) for one in sizes)
 
 
 def _is_macro_definition(node: Node) -> bool:
@@ -170,25 +190,6 @@ def _names_the_type(family: Family, call: Node) -> bool:
     return any(text(one) in family.words for one in children(given)) or bool(
         given and given.has_error and family.is_named_in(text(given))
     )
-
-
-def _most_elements(family: Family, tag: str) -> int | None:
-    """How far any pointer to the type is indexed."""
-    most = 1
-    kinds = (
-        "subscript_expression",
-        "binary_expression",
-        "update_expression",
-        "assignment_expression",
-    )
-    for unit, node in family.each(*kinds):
-        shape = family.names.shape_of(unit, steps_from(node))
-        if shape and family.pointed_to(shape) == tag and not shape.steps.startswith(ARRAY):
-            index = highest(unit, part(node, "right") if operator(node) == "+" else index_of(node))
-            if index is None:
-                return None
-            most = max(most, index + 1)
-    return most
 
 
 def _has_arrays(family: Family) -> bool:

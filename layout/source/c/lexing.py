@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 from structprof.layout.source.text import BOM, words_in
 
+# These run over whole trees. Each starts with a plain character, which the engine can skip to.
 _COMMENT_OR_LITERAL = re.compile(
-    r"""(?P<comment>/\*.*?\*/|//(?:\\\r?\n|[^\r\n])*)
-    |(?P<string>R"(?P<mark>\w*)\(.*?\)(?P=mark)"|"(?:\\\r\n|\\.|[^"\\\n])*")
+    r"""/(?:\*[^*]*+\*++(?:[^/*][^*]*+\*++)*+/|/(?:[^\\\r\n]++|\\\r?\n|\\)*+)
+    |"(?:(?<=R")(?P<mark>\w*)\(.*?\)(?P=mark)"|(?:[^"\\\n]++|\\\r\n|\\.)*+")
     |'(?<!\d')(?:\\.[0-9a-fA-F]*|[^'\\\n])'""",
     re.DOTALL | re.VERBOSE,
 )
-_LINE = r"(?:\\\r?\n|[^\n])*"
+_LINE = r"(?:[^\\\n]++|\\\r?\n|\\)*+"
 DIRECTIVE = re.compile(rf"^[ \t]*#{_LINE}", re.MULTILINE)
-_DEFINE = re.compile(rf"^[ \t]*#[ \t]*define[ \t]+(\w+)(\([^)]*\))?({_LINE})", re.MULTILINE)
-INCLUDE = re.compile(r'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)', re.MULTILINE)
+_DEFINE = re.compile(rf"#[ \t]*define[ \t]+(\w+)(\([^)]*\))?({_LINE})")
+INCLUDE = re.compile(r'#[ \t]*include[ \t]*[<"]([^>"\n]+)')
 
 _WITH_ARGUMENTS = {"__attribute__", "__attribute", "__declspec", "alignas", "_Alignas"}
 # Linux's, for a module whose tree lacks the headers that define them.
@@ -28,6 +29,7 @@ _LINUX = re.compile(
     r"_{2,4}cacheline_(internode)?aligned(_in_smp)?|__(read_mostly|ro_after_init|rcu|percpu|user"
     r"|iomem|packed|randomize_layout|private|force|init|initdata|exit|maybe_unused|nonstring)"
 )
+TYPEOF = re.compile(r"\b(_*typeof(_unqual)?_*|decltype)\b")
 _DEEPEST_MACRO = 8
 
 
@@ -50,19 +52,28 @@ def without_comments(text: str) -> str:
     """Comments and the insides of strings become spaces."""
 
     def blank(match: re.Match[str]) -> str:
-        if match["comment"]:
-            return " " * len(match[0])
-        return f'"{" " * (len(match[0]) - 2)}"' if match["string"] else match[0]
+        found = match[0]
+        if found[0] == "/":
+            return " " * len(found)
+        return f'"{" " * (len(found) - 2)}"' if found[0] == '"' else found
 
-    return _COMMENT_OR_LITERAL.sub(blank, text.replace(BOM, " " * len(BOM), 1))
+    code = _COMMENT_OR_LITERAL.sub(blank, text.replace(BOM, " " * len(BOM), 1))
+    return code.replace('R"', ' "')  # it is a raw string no more
 
 
 def macros_in(code: str) -> dict[str, list[Macro]]:
     macros: dict[str, list[Macro]] = {}
     for match in _DEFINE.finditer(code):
-        body = re.sub(r"\\\r?\n", " ", match[3]).strip()
+        body = match[3].replace("\\\r\n", " ").replace("\\\n", " ").strip()
         macros.setdefault(match[1], []).append(Macro(body, bool(match[2]), match.start(1)))
     return macros
+
+
+def macros_of(text: str) -> dict[str, list[Macro]]:
+    """Of a file that still has its comments. Most of it tends to lie behind the last macro."""
+    last = text.rfind("define")
+    end = text.find("\n}\n", last) + 1 or len(text)
+    return macros_in(without_comments(text[:end])) if last >= 0 else {}
 
 
 def expanded(code: str, macros: Macros, depth: int = _DEEPEST_MACRO) -> str:
@@ -92,15 +103,29 @@ def without_attributes(
         if start < done or match[0].lstrip().startswith("#"):
             continue
         if match["word"] == "_Atomic":  # tree-sitter knows it only as a qualifier
-            end = _after_arguments(code, end)
+            end = after_arguments(code, end)
             parts += [code[done:start], re.sub(r"[()]", " ", code[start:end])]
         else:
             if match["word"] and takes_arguments[match["word"]]:
-                end = _after_arguments(code, end)
+                end = after_arguments(code, end)
             attributes.append(Attribute(start, end, code[start:end]))
             parts += [code[done:start], " " * (end - start)]
         done = end
     return "".join(parts) + code[done:], attributes
+
+
+def without_operands(code: str) -> tuple[str, dict[int, str]]:
+    """Each `typeof(x)` becomes a plain name, which parses. Its operand goes by where it starts."""
+    parts: list[str] = []
+    operands, done = {}, 0
+    for match in TYPEOF.finditer(code) if "typeof" in code or "decltype" in code else ():
+        end = after_arguments(code, match.end())
+        if match.start() >= done and end > match.end():
+            operands[match.start()] = code[match.end() : end].strip()[1:-1].strip()
+            blanks = re.sub(r"[^\\\r\n]", " ", code[match.end() : end])
+            parts += [code[done : match.start()], "typeof".ljust(len(match[0])), blanks]
+            done = end
+    return "".join(parts) + code[done:], operands
 
 
 def _takes_arguments(word: str, macros: Macros, depth: int) -> bool | None:
@@ -125,7 +150,8 @@ def _takes_arguments(word: str, macros: Macros, depth: int) -> bool | None:
     return False
 
 
-def _after_arguments(code: str, start: int) -> int:
+def after_arguments(code: str, start: int) -> int:
+    """The end of the parentheses that come next, or else `start`."""
     depth = 0
     for match in re.compile(r"\S").finditer(code, start):
         depth += (match[0] == "(") - (match[0] == ")")

@@ -1,29 +1,23 @@
 """Make allocations return memory of a higher alignment."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tree_sitter import Node
 
+from structprof.layout.source.c.allocators import ALLOCATORS, MALLOC_ALIGN
 from structprof.layout.source.c.constants import constant
 from structprof.layout.source.c.declarations import arguments, bare, callee, cast_type, operator
+from structprof.layout.source.c.dialect import Dialect
 from structprof.layout.source.c.family import Family
 from structprof.layout.source.c.lexing import INCLUDE
-from structprof.layout.source.c.origins import ALLOCATORS, MALLOC_ALIGN, Origin, Way
 from structprof.layout.source.c.style import Style, is_unconditional
+from structprof.layout.source.c.tracing import Origin, Way
 from structprof.layout.source.c.units import Unit
 from structprof.layout.source.requests import RefusedError
 from structprof.layout.source.syntax import enclosing, kind, part, text, within
-from structprof.layout.source.text import Edit
-from structprof.layout.source.tree import SourceTree
+from structprof.layout.source.text import Edit, edited
 
-_OLD_C = re.compile(r"-std=(gnu|c)(89|9[09])\b|-ansi\b|\bC_STANDARD\s+9[09]\b")
-_CPP_STANDARD = re.compile(r"(?:std=(?:gnu|c)\+\+|CXX_STANDARD\s+|cxx_std_|std:c\+\+)(\w\w)\b")
-_BEFORE_CPP17 = {"98", "03", "0x", "11", "1y", "14"}
-_NEEDS_CPP17 = re.compile(
-    r"\bif\s+constexpr\b|\bauto\s*&*\s*\[|std::(optional|variant|string_view|filesystem|span"
-    r"|scoped_lock|jthread|byte|hardware_destructive_interference_size)\b"
-)
 _HELPER_NAME = "aligned_calloc"
 _HELPER = f"""
 /* As calloc(), but the block starts and ends on a multiple of `align`. */
@@ -44,23 +38,30 @@ class Mender:
     """`whole` holds the types whose size is a multiple of `align`; others' blocks are rounded."""
 
     def __init__(
-        self, tree: SourceTree, family: Family, align: int, whole: set[str], line_size: int
+        self, family: Family, dialect: Dialect, align: int, whole: set[str], line_size: int
     ) -> None:
-        self._tree = tree
+        self._dialect = dialect
+        self._resized: Sequence[Edit] = ()
         self._family = family
         self._align = align
         self._whole = whole
         self._line_size = line_size
 
-    def mend(self, origin: Origin) -> list[Edit]:
+    def mend(self, origin: Origin, resized: Sequence[Edit] = ()) -> list[Edit]:
+        """`resized` are edits to the sizes in the call, which the result takes in."""
+        self._resized = resized
+        edits = self._mended(origin)
+        return edits + [
+            one
+            for one in resized
+            if not any(it.start <= one.start and one.end <= it.end for it in edits)
+        ]
+
+    def _mended(self, origin: Origin) -> list[Edit]:
         if origin.way is Way.NEW:
             self._check_aligned_new(origin)
             return []
-        if origin.way is Way.CARVED:
-            raise RefusedError(f"{origin.place} carves it out of a buffer")
-        if origin.way is Way.WRAPPER:
-            name = callee(origin.node) or text(part(origin.node, "name")) or "a wrapper or macro"
-            raise RefusedError(f"it is allocated through {name} at {origin.place}")
+        _check_reach(origin, self._align)
         unit, call = origin.unit, origin.node
         name, given = callee(call), arguments(call)
         allocator = ALLOCATORS[name]
@@ -73,8 +74,8 @@ class Mender:
             return list(self._raised(origin, given[allocator.align_argument], number))
         if name not in ("malloc", "calloc"):
             raise RefusedError(f"{name}() at {origin.place} has no aligned form")
-        if not unit.is_cpp and (old := _OLD_C.search(self._tree.build_settings)):
-            raise RefusedError(f"aligned_alloc() needs C11, and the build has {old[0]}")
+        if not unit.is_cpp and (old := self._dialect.before_c11):
+            raise RefusedError(f"aligned_alloc() needs C11, and the build has {old}")
         return list(self._replaced(origin, number))
 
     def _raised(self, origin: Origin, asked: Node, number: str) -> Iterator[Edit]:
@@ -88,20 +89,20 @@ class Mender:
         if (value or 0) < self._align:
             yield unit.source.replace(asked.start_byte, asked.end_byte, number)
         size = arguments(origin.node)[ALLOCATORS[callee(origin.node)].sizes[0]]
-        if not self._is_whole(origin, size) and (constant(unit, size) or 1) % self._align:
-            rounded = self._rounded(unit.original(size))
+        number_of_bytes = None if self._resized else constant(unit, size)
+        if not self._is_whole(origin, size) and (number_of_bytes or 1) % self._align:
+            rounded = _rounded(self._code(unit, size), self._align)
             yield unit.source.replace(size.start_byte, size.end_byte, rounded)
 
     def _replaced(self, origin: Origin, number: str) -> Iterator[Edit]:
         unit, call = origin.unit, origin.node
         given = arguments(call)
-        factors = [_as_factor(unit, one) for one in given if text(one) != "1"]
-        size = (
-            " * ".join(factors) if len(factors) > 1 else unit.original(max(given, key=_is_not_one))
-        )
+        codes = [self._code(unit, one) for one in given]
+        factors = [code for code in codes if code != "1"] or ["1"]
+        size = " * ".join(map(_as_factor, factors)) if len(factors) > 1 else factors[0]
         is_whole = any(self._is_whole(origin, one) for one in given)
         is_fixed = all(_is_fixed(unit, one) for one in given)
-        rounded = size if is_whole else self._rounded(size)
+        rounded = size if is_whole else _rounded(size, self._align)
         statement = _plain_assignment(call)
         new = f"aligned_alloc({number}, {rounded})"
         if callee(call) == "calloc" and is_fixed and statement:
@@ -117,11 +118,19 @@ class Mender:
             yield from _includes(unit, call)
             helper = _HELPER.replace("\t", unit.source.indent_step)
             yield unit.source.insert(_after_includes(unit, call), helper)
-            parts = ["1"] * (2 - len(given)) + [unit.original(one) for one in given]
+            parts = ["1"] * (2 - len(given)) + codes
             new = f"{_HELPER_NAME}({number}, {', '.join(parts)})"
         yield unit.source.replace(call.start_byte, call.end_byte, new)
 
+    def _code(self, unit: Unit, node: Node) -> str:
+        start, end = node.byte_range
+        inside = [one for one in self._resized if start <= one.start and one.end <= end]
+        return edited(unit.source.text, inside, start, end)
+
     def _is_whole(self, origin: Origin, size: Node) -> bool:
+        for one in self._resized:
+            if (one.start, one.end) == size.byte_range:
+                return origin.tag in self._whole and one.text.endswith(")")
         size = bare(size)
         if size.type == "binary_expression" and operator(size) == "*":
             return any(self._is_whole(origin, factor) for factor in size.named_children)
@@ -129,27 +138,50 @@ class Mender:
         shape = self._family.measured(origin.unit, size) if is_size else None
         return shape is not None and shape.is_object and shape.name in self._whole
 
-    def _rounded(self, size: str) -> str:
-        size = f"({size})" if re.search(r"<<|[&|^?]", size) else size
-        return f"({size} + {self._align - 1}) / {self._align} * {self._align}"
-
     def _check_aligned_new(self, origin: Origin) -> None:
         units = self._family.units
         if self._align <= MALLOC_ALIGN:
             return
         if any(re.search(r"\boperator\s+new\b", unit.code) for unit in units):
             raise RefusedError(f"it is allocated at {origin.place}, and operator new is overloaded")
-        standards = set(_CPP_STANDARD.findall(self._tree.build_settings))
-        is_shown = standards or any(_NEEDS_CPP17.search(unit.code) for unit in units)
-        if not is_shown or standards & _BEFORE_CPP17:
+        if reason := self._dialect.why_not_cpp17:
             raise RefusedError(
                 f"it is allocated at {origin.place}, which honours alignment only from C++17 on, "
-                "and nothing shows that the build uses that"
+                f"and {reason}"
             )
 
 
-def _is_not_one(argument: Node) -> bool:
-    return text(argument) != "1"
+def kept_whole(origin: Origin, size: int | None, resized: Sequence[Edit]) -> list[Edit]:
+    """`aligned_alloc` wants a multiple of the alignment, which a padded type may no longer be."""
+    unit, given = origin.unit, arguments(origin.node)
+    is_aligned = origin.way is Way.DIRECT and callee(origin.node) == "aligned_alloc"
+    align = constant(unit, given[0]) if is_aligned and len(given) == 2 else None
+    if not align or (size and not size % align):
+        return list(resized)
+    code = edited(unit.source.text, resized, *given[1].byte_range)
+    if "sizeof" not in code or re.search(r"[/&]|round|align", code, re.IGNORECASE):
+        return list(resized)
+    return [unit.source.replace(*given[1].byte_range, _rounded(code, align))]
+
+
+def _rounded(size: str, align: int) -> str:
+    size = f"({size})" if re.search(r"<<|[&|^?]", size) else size
+    return f"({size} + {align - 1}) / {align} * {align}"
+
+
+def _check_reach(origin: Origin, align: int) -> None:
+    """Only an allocation that the object starts, and that is in plain sight, can be mended."""
+    way, _, node, _, trail = origin
+    asked, start = origin.asked, trail.start or origin
+    if way is Way.DIRECT and not trail.steps and ALLOCATORS[callee(node)].align >= align:
+        return
+    if way is Way.WRAPPER or trail.calls:
+        name = callee(asked.node) or text(part(asked.node, "name")) or "a wrapper or macro"
+        raise RefusedError(f"it is allocated through {name} at {asked.place}")
+    if way is Way.BUFFER or trail.steps:
+        raise RefusedError(f"{start.place} carves it out of a buffer")
+    if way is Way.UNKNOWN:
+        raise RefusedError(f"{start.place} takes it from a pointer whose alignment is not known")
 
 
 def _is_fixed(unit: Unit, size: Node) -> bool:
@@ -157,9 +189,8 @@ def _is_fixed(unit: Unit, size: Node) -> bool:
     return constant(unit, size, lambda _: 1) is not None
 
 
-def _as_factor(unit: Unit, node: Node) -> str:
-    code = unit.original(node)
-    return f"({code})" if node.type in ("binary_expression", "conditional_expression") else code
+def _as_factor(code: str) -> str:
+    return f"({code})" if re.search(r"[+/%<|&^?]|-(?!>)", code) else code
 
 
 def _plain_assignment(call: Node) -> tuple[Node, str] | None:
@@ -187,8 +218,14 @@ def _plain_assignment(call: Node) -> tuple[Node, str] | None:
 
 
 def _includes(unit: Unit, call: Node) -> Iterator[Edit]:
-    if not {"string.h", "cstring"} & set(INCLUDE.findall(unit.source.text, 0, call.start_byte)):
+    if not {"string.h", "cstring"} & set(_headers_before(unit, call)):
         yield unit.source.insert(_after_includes(unit, call), "#include <string.h>\n")
+
+
+def _headers_before(unit: Unit, call: Node) -> Iterator[str]:
+    for match in INCLUDE.finditer(unit.source.text, 0, call.start_byte):
+        if unit.bare[match.start()] == "#":  # not in a comment
+            yield match[1]
 
 
 def _after_includes(unit: Unit, call: Node) -> int:

@@ -1,94 +1,137 @@
 """The types of names and expressions, as far as they can be told without a compiler."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
 
 from tree_sitter import Node
 
 from structprof.layout.source.c.declarations import (
     ARRAY,
-    DECLARATIONS,
     FUNCTION,
     POINTER,
     RECORDS,
     REFERENCE,
+    UNKNOWN,
     Declared,
     Shape,
+    bare,
     base_shape,
     callee,
     cast_type,
     declared_by,
-    has_specifier,
     operator,
-    parameters,
-    statements,
     tag_of,
 )
-from structprof.layout.source.c.units import Unit
-from structprof.layout.source.syntax import ancestors, enclosing, kind, part, text
+from structprof.layout.source.c.scopes import Field, declarations_in, fields_of
+from structprof.layout.source.c.units import Unit, Units, Use
+from structprof.layout.source.syntax import ancestors, enclosing, part, text
 from structprof.layout.source.text import last_name
+from structprof.layout.source.tree import C_FAMILY
 
 _DEEPEST = 32
-_SCOPES = (
-    "compound_statement",
-    "for_statement",
-    "declaration_list",
-    "field_declaration_list",
-    "translation_unit",
-)
 _OWNING_POINTERS = ("unique_ptr", "shared_ptr")
-
-
-class Field(NamedTuple):
-    owner: str
-    shape: Shape
-    unit: Unit
-    node: Node
+_DEDUCED = ("auto", "__auto_type")
+_TYPE_MACRO = re.compile(r"(?:const |volatile )*(struct |class |union )?([A-Za-z_][\w:]*)([\s*]*)")
+_PATH = re.compile(r"(\**)\s*(?:([\w.>\[\]-]+)(?:\.|->))?(\w+)((?:\[[^\[\]]*\])*)")
 
 
 class Names:
     """The typedefs, members and globals of some files."""
 
-    def __init__(self) -> None:
+    def __init__(self, files: Units) -> None:
+        self.files = files
+        self.sought: set[tuple[str, str]] = set()  # functions, each for a file that calls it
         self.units: list[Unit] = []
         self.typedefs: dict[str, tuple[Shape, Unit]] = {}
         self.fields: dict[str, list[Field]] = defaultdict(list)  # bases and unnamed ones under ""
+        self.members: dict[str, list[Field]] = defaultdict(list)  # by owner
         self.globals: dict[str, tuple[Shape, Unit]] = {}
         self.records: dict[str, tuple[Node, Unit]] = {}
         self.functions: dict[str, list[tuple[Unit, Node]]] = defaultdict(list)
+        self.signatures: dict[str, list[Use]] = defaultdict(list)  # definitions and prototypes
+        self._learnt: set[Unit] = set()
         self._scopes: dict[int, dict[str, Declared]] = {}
 
     def add(self, unit: Unit) -> None:
         self.units.append(unit)
+        self.learn(unit)
+
+    def learn(self, unit: Unit) -> None:
+        """Take in a file's names, without counting it among the `units`."""
+        if unit in self._learnt:
+            return
+        self._learnt.add(unit)
         for node in unit.all("type_definition", "alias_declaration"):
             if node.type == "alias_declaration":
                 aliased = base_shape(unit, part(node, "type"))
                 self.typedefs.setdefault(text(part(node, "name")), (aliased, unit))
             for one in declared_by(unit, node):
                 self.typedefs.setdefault(one.name, (one.shape, unit))
+        for name, (macro, *_) in unit.own_macros.items():
+            if not macro.has_parameters and (named := _TYPE_MACRO.fullmatch(macro.body)):
+                shape = Shape(last_name(named[2]), POINTER * named[3].count("*"), bool(named[1]))
+                self.typedefs.setdefault(name, (shape, unit))
         for record in unit.all(*RECORDS):
             if part(record, "body"):
                 self.records.setdefault(tag_of(unit, record), (record, unit))
-                for name, field in _fields_of(unit, record):
-                    self.fields[name].append(field)
+                for field in fields_of(unit, record):
+                    self.fields[field.name].append(field)
+                    self.members[field.owner].append(field)
         for name, one in self._scope(unit, unit.root).items():
             self.globals.setdefault(name, (one.shape, unit))
+            if one.shape.steps.startswith(FUNCTION):
+                self.signatures[name].append(Use(unit, one.declaration))
         for function in unit.all("function_definition"):
             for one in declared_by(unit, function):
                 self.functions[one.name].append((unit, function))
 
+    def learn_record(self, user: Unit, tag: str) -> None:
+        """From whichever of the user's headers defines it."""
+        if tag in self.records or not tag.isidentifier():
+            return
+        files, defines = self.files, re.compile(rf"(struct|class)\s+{tag}\s*[{{:]")
+        for path in files.tree.mentioning([tag], C_FAMILY):
+            is_seen = files.includes.sees(user.source.path, path)
+            if is_seen and defines.search(files.tree.source(path).text):
+                self.learn(files[path])
+
+    def learn_owners(self, unit: Unit, access: Node) -> None:
+        """The records along `a->b.c`, without which `c` is only guessed from its name."""
+        base = part(access, "argument")
+        if base and access.type in (
+            "field_expression",
+            "subscript_expression",
+            "pointer_expression",
+        ):
+            self.learn_owners(unit, bare(base))
+            if access.type == "field_expression" and (owner := self.owner_of(unit, access)):
+                self.learn_record(unit, owner.name)
+
+    def in_whole(self, use: Use) -> Use:
+        """The same node with all of its file around it, where only an excerpt was parsed."""
+        whole = self.files[use.unit.source.path]
+        if whole is use.unit:
+            return use
+        self.learn(whole)
+        node = whole.root.descendant_for_byte_range(*use.node.byte_range)
+        while node and node.type != use.node.type and node.byte_range == use.node.byte_range:
+            node = node.parent
+        return Use(whole, node) if node and node.byte_range == use.node.byte_range else use
+
     def resolved(self, shape: Shape) -> Shape:
         """Without typedefs."""
         for _ in range(_DEEPEST):
-            if shape.is_tag or shape.name not in self.typedefs:
+            if shape.typeof:
+                shape = (self._type_of(*shape.typeof) or Shape(UNKNOWN)).behind(shape.steps)
+            elif shape.is_tag or shape.name not in self.typedefs:
                 break
-            shape = self.typedefs[shape.name][0].behind(shape.steps)
+            else:
+                shape = self.typedefs[shape.name][0].behind(shape.steps)
         return shape
 
-    def lookup(self, unit: Unit, identifier: Node) -> Declared | None:
-        """The declaration in this file that a name refers to."""
-        name = text(identifier)
+    def lookup(self, unit: Unit, identifier: Node, name: str = "") -> Declared | None:
+        """The declaration in this file that a name refers to, or that `name` would in its place."""
+        name = name or text(identifier)
         for scope in ancestors(identifier):
             found = self._scope(unit, scope).get(name)
             is_later = found and found.declarator.start_byte > identifier.start_byte
@@ -120,7 +163,7 @@ class Names:
         for field in self.fields.get(name, ()):
             if field.owner == owner:
                 return field
-        inner = (field for field in self.fields.get("", ()) if depth and field.owner == owner)
+        inner = (field for field in self.members.get(owner, ()) if depth and not field.name)
         found = (self.member(self.resolved(one.shape).name, name, depth // 2) for one in inner)
         return next(filter(None, found), None)
 
@@ -155,14 +198,37 @@ class Names:
             record = enclosing(node, *RECORDS)
             return record and Shape(tag_of(unit, record), POINTER, is_tag=True)
         found = self.lookup(unit, node)
-        if found and found.shape.name == "auto":
-            return self.shape_of(unit, found.value, depth)
+        if found and found.shape.name in _DEDUCED:
+            return self._deduced(unit, found, depth)
         if found:
             return found.shape
         name = last_name(text(node))
         if name in self.globals:
             return self.globals[name][0]
         return self._any_member(name) if unit.is_cpp else None  # in a method outside its class
+
+    def _deduced(self, unit: Unit, declared: Declared, depth: int) -> Shape | None:
+        if declared.declaration.type == "for_range_loop":
+            return self.pointee(self.shape_of(unit, part(declared.declaration, "right"), depth))
+        return self.shape_of(unit, declared.value, depth)
+
+    def _type_of(self, unit: Unit, place: Node) -> Shape | None:
+        """What a `typeof` of a variable, a member or an element stands for."""
+        path = _PATH.fullmatch(unit.typeof_operands[place.start_byte])
+        if path is None:
+            return None
+        stars, owner, name, indices = path.groups()
+        found = None if owner else self.lookup(unit, place, name)
+        if owner:
+            shapes = {field.shape for field in self.fields.get(name, ())}
+            shape = shapes.pop() if len(shapes) == 1 else None
+        else:
+            shape = found.shape if found else self.globals.get(name, (None,))[0]
+        if shape is None or shape.typeof or shape.name in _DEDUCED:
+            return None
+        for _ in range(len(stars) + indices.count("[")):
+            shape = self.pointee(shape)  # None for a typedef of a pointer, which is then unknown
+        return shape and shape._replace(steps=shape.steps.lstrip(REFERENCE))
 
     def _accessed(self, unit: Unit, access: Node, depth: int) -> Shape | None:
         name, owner = text(part(access, "field")), self.owner_of(unit, access, depth)
@@ -186,35 +252,6 @@ class Names:
 
     def _scope(self, unit: Unit, scope: Node) -> dict[str, Declared]:
         if scope.id not in self._scopes:
-            found = (one for node in _declarations_in(scope) for one in declared_by(unit, node))
+            found = (one for node in declarations_in(scope) for one in declared_by(unit, node))
             self._scopes[scope.id] = {one.name: one for one in found}
         return self._scopes[scope.id]
-
-
-def _declarations_in(scope: Node) -> Iterator[Node]:
-    if scope.type in _SCOPES:
-        for node in statements(scope):
-            if node.type in DECLARATIONS:
-                yield node
-            elif node.type == "namespace_definition" and not part(node, "name"):
-                yield from _declarations_in(part(node, "body") or node)
-    elif scope.type == "for_range_loop":
-        yield scope
-    elif scope.type in ("function_definition", "lambda_expression"):
-        yield from parameters(scope)
-
-
-def _fields_of(unit: Unit, record: Node) -> Iterator[tuple[str, Field]]:
-    owner = tag_of(unit, record)
-    for clause in record.named_children:
-        for base in clause.named_children if clause.type == "base_class_clause" else ():
-            if base.type != "access_specifier":
-                yield "", Field(owner, base_shape(unit, base), unit, base)
-    for node in statements(part(record, "body") or record):
-        if node.type != "field_declaration" or has_specifier(node, "static"):
-            continue
-        declared, specifier = list(declared_by(unit, node)), part(node, "type")
-        for one in declared:
-            yield one.name, Field(owner, one.shape, unit, node)
-        if not declared and kind(specifier) in RECORDS and not part(specifier, "name"):
-            yield "", Field(owner, base_shape(unit, specifier), unit, node)

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from enum import Enum, auto
-from typing import NamedTuple
+from itertools import islice
 
 from tree_sitter import Node
 
+from structprof.layout.source.c.allocators import ALLOCATES, is_direct
 from structprof.layout.source.c.declarations import (
     ARRAY,
     POINTER,
+    UNKNOWN,
     Shape,
     address_of,
     arguments,
@@ -19,46 +20,15 @@ from structprof.layout.source.c.declarations import (
     cast_type,
     declared_by,
     operator,
+    parameters,
 )
-from structprof.layout.source.c.exposure import BYTE_FUNCTIONS, BYTES, INPUT_OUTPUT
 from structprof.layout.source.c.family import Family
-from structprof.layout.source.c.units import Unit
-from structprof.layout.source.syntax import ancestors, enclosing, kind, part, text, within
+from structprof.layout.source.c.library import BYTE_FUNCTIONS, COPIES, INPUT_OUTPUT
+from structprof.layout.source.c.tracing import Origin, Tracer, Way
+from structprof.layout.source.c.units import Unit, Use
+from structprof.layout.source.syntax import ancestors, children, enclosing, kind, part, text, within
 from structprof.layout.source.text import words_in
 
-
-class Allocator(NamedTuple):
-    sizes: tuple[int, ...]  # the arguments whose product is the size
-    align: int  # that it always gives
-    align_argument: int | None = None
-
-
-PAGE = 4096
-MALLOC_ALIGN = 16
-_SLAB = PAGE  # Linux aligns a block at least as the powers of two in its size
-ALLOCATORS = {
-    "malloc": Allocator((0,), MALLOC_ALIGN),
-    "calloc": Allocator((0, 1), MALLOC_ALIGN),
-    "realloc": Allocator((1,), MALLOC_ALIGN),
-    "reallocarray": Allocator((1, 2), MALLOC_ALIGN),
-    "alloca": Allocator((0,), MALLOC_ALIGN),
-    "aligned_alloc": Allocator((1,), 1, 0),
-    "memalign": Allocator((1,), 1, 0),
-    "posix_memalign": Allocator((2,), 1, 1),
-    "_mm_malloc": Allocator((0,), 1, 1),
-    "valloc": Allocator((0,), PAGE),
-    "mmap": Allocator((1,), PAGE),
-    "shmget": Allocator((1,), PAGE),
-    **{
-        f"{family}{form}{node}": Allocator(
-            (0, 1) if form in ("calloc", "malloc_array") else (0,), _SLAB
-        )
-        for family in ("k", "kv", "v")
-        for form in ("malloc", "zalloc", "calloc", "malloc_array")
-        for node in ("", "_node")
-    },
-}
-_ALLOCATES = re.compile(r"alloc|memalign|mmap|sbrk|(^|_)new(_|\d|$)", re.IGNORECASE)
 _ONLY_MEASURES = re.compile(
     r"\w*printf|printk|pr_\w+|qsort(_r)?|bsearch|munmap|msync|m(un)?lock|madvise|mprotect"
     r"|ftruncate(64)?|\w*assert\w*|BUILD_BUG_ON\w*|free_sized|memset_s",
@@ -69,113 +39,98 @@ _STANDARD = {
     *("vector", "deque", "list", "forward_list", "map", "unordered_map", "queue", "stack"),
     *("unique_ptr", "shared_ptr", "weak_ptr", "make_unique", "make_shared"),
 }
+_CAST = re.compile(r"[(<]([\w\s]+)\*\s*[)>]([^;,]*)")
 _DEEPEST = 4
 
 
-class Way(Enum):
-    DIRECT = auto()  # one of `ALLOCATORS`
-    WRAPPER = auto()  # a function or macro that is given the size, or that allocates
-    CARVED = auto()  # a part of some larger buffer
-    NEW = auto()  # C++'s own operator, also behind containers and smart pointers
-
-
-class Origin(NamedTuple):
-    way: Way
-    unit: Unit
-    node: Node
-    tag: str  # which of the family
-
-    @property
-    def place(self) -> str:
-        return self.unit.place(self.node)
-
-
 def origins_of(family: Family) -> list[Origin]:
-    found: dict[int, Origin] = {}
-    for unit, value, tag in _converted(family):
-        for origin in _traced(family, unit, value, tag, _DEEPEST):
-            found.setdefault(origin.node.id, origin)
-    for origin in (*_given_the_size(family), *_in_cpp(family)):
-        found.setdefault(origin.node.id, origin)
+    found: dict[object, Origin] = {}
+    for unit, value, tag in (*_converted(family), *_handed_over(family)):
+        for origin in Tracer(family, tag).origins(unit, value):
+            found.setdefault(
+                (_key(origin.unit, origin.node), origin.trail.calls, origin.trail.steps), origin
+            )
+    traced = {_key(*one.asked) for one in found.values()}
+    ways = _written_through, _given_the_size, _cast_in_macros, _in_cpp
+    for origin in (one for way in ways for one in way(family)):
+        if origin.trail.start or _key(origin.unit, origin.node) not in traced:
+            found.setdefault(_key(origin.unit, origin.node), origin)
     return list(found.values())
 
 
-def assigned(family: Family, unit: Unit, variable: Node) -> Iterator[Node]:
-    """Every value that this file gives a variable."""
-    declared = family.names.lookup(unit, variable)
-    if declared and declared.value:
-        yield declared.value
-    for use in unit.occurrences(text(variable)) if declared else ():
-        value = part(use.parent, "right") if kind(use.parent) == "assignment_expression" else None
-        if value and part(use.parent, "left") == use and family.names.lookup(unit, use) == declared:
-            yield value
+def _key(unit: Unit, node: Node) -> tuple[str, tuple[int, int]]:
+    return unit.source.path, node.byte_range
 
 
 def _converted(family: Family) -> Iterator[tuple[Unit, Node, str]]:
-    """Each value that becomes a pointer to one of the family."""
+    """Each value that becomes a pointer to one of the family. In C++ that takes a cast."""
     names = family.names
     for unit, node in family.each("declaration"):
-        for one in declared_by(unit, node):
+        for one in () if unit.is_cpp else declared_by(unit, node):
             if one.value and (tag := family.pointed_to(one.shape)):
                 yield unit, one.value, tag
-    kinds = "assignment_expression", "return_statement", "cast_expression", "call_expression"
-    for unit, node in family.each(*kinds):
-        value: Node | None = node
-        shape: Shape | None
-        if written := cast_type(node):
-            shape = base_shape(unit, written)
-        elif node.type == "assignment_expression" and operator(node) == "=":
-            shape, value = names.shape_of(unit, part(node, "left")), part(node, "right")
-        elif node.type == "return_statement" and (owner := enclosing(node, "function_definition")):
-            shapes = (
-                one.shape._replace(steps=one.shape.steps[1:]) for one in declared_by(unit, owner)
-            )
-            shape, value = next(shapes, None), next(iter(node.named_children), None)
-        elif node.type == "call_expression" and callee(node) == "posix_memalign":
-            shape = names.shape_of(unit, next(map(address_of, arguments(node)), None))
-        else:
+    for unit, node in family.each("cast_expression", "call_expression"):
+        written = cast_type(node)
+        tag = family.pointed_to(base_shape(unit, written)) if written else None
+        if tag and not (unit.is_cpp and _is_downcast(family, unit, node)):
+            yield unit, node, tag
+    for unit, node in family.each("assignment_expression", "return_statement", "initializer_pair"):
+        shapes: list[Shape | None] = []
+        if unit.is_cpp or not (values := children(node)):
             continue
-        if value and (tag := family.pointed_to(shape)):
-            yield unit, value, tag
+        if operator(node) == "=":
+            shapes = [names.shape_of(unit, values[0])]
+        elif node.type == "initializer_pair":
+            shapes = [one.shape for one in names.fields.get(text(values[0]).lstrip(". "), ())]
+        elif node.type == "return_statement" and (owner := enclosing(node, "function_definition")):
+            results = declared_by(unit, owner)
+            shapes = [one.shape._replace(steps=one.shape.steps[1:]) for one in results]
+        if tag := next(filter(None, map(family.pointed_to, shapes)), None):
+            given = names.shape_of(unit, values[-1])
+            if given is None or given.name == "void":  # no other converts, so the guess was wrong
+                yield unit, values[-1], tag
 
 
-def _traced(family: Family, unit: Unit, value: Node, tag: str, depth: int) -> Iterator[Origin]:
-    value = bare(value)
-    shape = family.names.shape_of(unit, value)
-    if value.type == "conditional_expression":
-        for branch in filter(None, (part(value, "consequence"), part(value, "alternative"))):
-            yield from _traced(family, unit, branch, tag, depth)
-    elif family.pointed_to(shape) or "offsetof" in text(value) or not depth:
-        return  # a copy of a pointer, or the way back from a member
-    elif value.type == "call_expression":
-        if _is_direct(unit, value):
-            yield Origin(Way.DIRECT, unit, value, tag)
-        elif _allocates(family, unit, callee(value)):
-            yield Origin(Way.WRAPPER, unit, value, tag)
-    elif operator(value) in ("&", "|") and value.type == "binary_expression":  # tag bits
-        yield from _traced(family, unit, part(value, "left") or value, tag, depth - 1)
-    elif value.type == "identifier" and not (shape and shape.steps.startswith(ARRAY)):
-        for earlier in assigned(family, unit, value):
-            yield from _traced(family, unit, earlier, tag, depth - 1)
-        if shape and BYTES.fullmatch(shape.name) and not any(assigned(family, unit, value)):
-            yield Origin(Way.CARVED, unit, value, tag)
-    elif value.type in ("binary_expression", "new_expression") or (
-        shape and shape.steps in (ARRAY, POINTER) and BYTES.fullmatch(shape.name)
-    ):
-        yield Origin(Way.CARVED, unit, value, tag)
+def _is_downcast(family: Family, unit: Unit, cast: Node) -> bool:
+    """From a base class, which only an existing object can have."""
+    source = family.names.shape_of(unit, bare(cast))
+    if source is None:
+        return callee(cast) == "static_cast" and text(bare(cast)) == "this"
+    return callee(cast) != "reinterpret_cast" and source.name in family.names.records
 
 
-def _is_direct(unit: Unit, call: Node) -> bool:
-    name = callee(call)
-    is_method = kind(part(call, "function")) == "field_expression"
-    is_hidden = name in unit.macros and ALLOCATORS.get(name, ALLOCATORS["malloc"]).align != _SLAB
-    return name in ALLOCATORS and not is_method and not is_hidden
+def _handed_over(family: Family) -> Iterator[tuple[Unit, Node, str]]:
+    """Likewise, by way of a call."""
+    names = family.names
+    for unit, call in family.each("call_expression"):
+        name, given = callee(call), arguments(call)
+        if COPIES.fullmatch(name):
+            tags = [family.pointed_to(names.shape_of(unit, bare(one))) for one in given[:2]]
+            yield from ((unit, one, tag) for tag in filter(None, tags) for one in given[:2])
+        signatures = () if unit.is_cpp or name in unit.macros else names.signatures.get(name, ())
+        path = unit.source.path
+        seen = (one for one in signatures if names.files.includes.sees(path, one.unit.source.path))
+        for home, signature in islice(seen, 1):
+            for parameter, argument in zip(parameters(signature), given, strict=False):
+                for one in declared_by(home, parameter):
+                    tag = family.pointed_to(one.shape)
+                    shape = names.shape_of(unit, argument) if tag else None
+                    if tag and (shape is None or shape.name == "void"):
+                        yield unit, argument, tag
 
 
-def _allocates(family: Family, unit: Unit, name: str) -> bool:
-    definitions = family.names.functions.get(name, ())
-    code = " ".join([unit.expanded(name), *(text(function) for _, function in definitions)])
-    return any(map(_ALLOCATES.search, words_in(code)))
+def _written_through(family: Family) -> Iterator[Origin]:
+    """Calls that set a pointer, as `posix_memalign((void **)&slots, 64, size)` does."""
+    for unit, node in family.each("pointer_expression"):
+        call, cast = enclosing(node, "call_expression"), enclosing(node, "cast_expression")
+        while call and cast_type(call):
+            call, cast = enclosing(call, "call_expression"), call
+        is_erased = cast and bare(cast) == node and re.search(r"void\s*\*\s*\*", text(cast))
+        if call and (is_erased or callee(call) == "posix_memalign"):
+            shape = family.names.shape_of(unit, address_of(node))
+            if shape and shape.steps == POINTER and (tag := family.pointed_to(shape)):
+                way = Way.DIRECT if is_direct(unit, call) else Way.UNKNOWN
+                yield Origin(way, *family.names.in_whole(Use(unit, call)), tag)
 
 
 def _given_the_size(family: Family) -> Iterator[Origin]:
@@ -186,8 +141,11 @@ def _given_the_size(family: Family) -> Iterator[Origin]:
             continue
         tag = shape.name if shape.name in family.tags else family.tag
         for use in _receivers(family, unit, size, _DEEPEST):
-            is_direct = use.type == "call_expression" and _is_direct(unit, use)
-            yield Origin(Way.DIRECT if is_direct else Way.WRAPPER, unit, use, tag)
+            is_known = use.type == "call_expression" and is_direct(unit, use)
+            if is_known:  # which may be mended, and that takes the whole file
+                yield Origin(Way.DIRECT, *family.names.in_whole(Use(unit, use)), tag)
+            else:
+                yield Origin(Way.WRAPPER, unit, use, tag)
     for unit in family.units:
         for macro in (one for macros in unit.own_macros.values() for one in macros):
             is_sized = "sizeof" in macro.body and family.is_named_in(macro.body)
@@ -195,6 +153,20 @@ def _given_the_size(family: Family) -> Iterator[Origin]:
                 node := unit.root.descendant_for_byte_range(macro.offset, macro.offset)
             ):
                 yield Origin(Way.WRAPPER, unit, node, family.tag)
+
+
+def _cast_in_macros(family: Family) -> Iterator[Origin]:
+    """Macros are not parsed, so only a variable that one names tells where it points."""
+    for unit in family.units:
+        for macro in (one for macros in unit.own_macros.values() for one in macros):
+            for written, rest in _CAST.findall(macro.body) if "offsetof" not in macro.body else ():
+                node = unit.root.descendant_for_byte_range(macro.offset, macro.offset)
+                if node and family.is_named_in(written) and not ALLOCATES.search(rest):
+                    yield Origin(Way.UNKNOWN, unit, node, family.tag)
+                    found = (family.names.lookup(unit, node, word) for word in words_in(rest))
+                    for one in filter(None, found):
+                        if one.identifier and one.shape.steps.startswith((ARRAY, POINTER)):
+                            yield from Tracer(family, family.tag).origins(unit, one.identifier)
 
 
 def _receivers(family: Family, unit: Unit, size: Node, depth: int) -> Iterator[Node]:
@@ -232,8 +204,8 @@ def _in_cpp(family: Family) -> Iterator[Origin]:
             is_placed = part(node, "placement") and "nothrow" not in text(part(node, "placement"))
             tag = shape.name if shape.name in family.tags else family.tag
             if is_placed:
-                for buffer in within(part(node, "placement"), "identifier"):
-                    yield from _traced(family, unit, buffer, tag, _DEEPEST)
+                for buffer in children(part(node, "placement"))[:1]:
+                    yield from Tracer(family, tag).origins(unit, buffer)
             else:
                 yield Origin(Way.NEW, unit, node, tag)
     for unit, node in family.each("template_type", "template_function"):
@@ -243,3 +215,19 @@ def _in_cpp(family: Family) -> Iterator[Origin]:
             has_allocator = any("alloc" in one.name.lower() for one in given)
             is_standard = name in _STANDARD and not has_allocator
             yield Origin(Way.NEW if is_standard else Way.WRAPPER, unit, node, family.tag)
+            yield from () if is_standard else _in_template(family, name)
+
+
+def _in_template(family: Family, name: str) -> Iterator[Origin]:
+    """Where one of the program's templates makes objects of a type that it is given."""
+    names = family.names
+    bodies = list(names.functions.get(name, ()))
+    bodies += [(names.records[name][1], names.records[name][0])] if name in names.records else []
+    for unit, body in bodies:
+        for node in within(body, "new_expression", "cast_expression", "call_expression"):
+            is_new = node.type == "new_expression"
+            written = part(node, "type") if is_new else cast_type(node)
+            shape = names.resolved(base_shape(unit, written))
+            if shape.name == UNKNOWN and shape.steps == ("" if is_new else POINTER):
+                for memory in children(part(node, "placement"))[:1] if is_new else [node]:
+                    yield from Tracer(family, family.tag).origins(unit, memory)

@@ -10,7 +10,6 @@ from structprof.layout.source.requests import END, Rearrange, RefusedError
 from structprof.layout.source.syntax import kind, part, text
 from structprof.layout.source.text import fresh_name, words_in
 
-PAD_NAME = re.compile(r"_*(\w+_)?pad(ding)?_*\d*_*|_*pad_\w+", re.IGNORECASE)
 _UNITS = {8: "long long", 4: "int", 2: "short", 1: "char"}
 _PER_LINE = 12
 

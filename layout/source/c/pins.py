@@ -3,26 +3,23 @@
 import re
 from collections.abc import Iterator
 
-from structprof.layout.source.c.constants import constant
 from structprof.layout.source.c.declarations import (
     ARRAY,
     POINTER,
     address_of,
-    arguments,
     bare,
     base_shape,
-    callee,
     cast_type,
 )
-from structprof.layout.source.c.exposure import BYTE_FUNCTIONS, BYTES, member_of
 from structprof.layout.source.c.family import Family
+from structprof.layout.source.c.lengths import bounds
+from structprof.layout.source.c.library import BYTES
 from structprof.layout.source.c.matching import Definition
 from structprof.layout.source.syntax import kind, part, text
 from structprof.layout.source.text import words_in
 
-_OFFSET_OF = re.compile(r"\b(?:__builtin_)?offsetof(?:end)?\s*\(([^,;]*),\s*(\w+)")
+_OFFSET_OF = re.compile(r"\b(?:__builtin_)?offsetof(?:end)?\s*\(([^,;]*),\s*([\w.\[\] ]+)")
 _PARTIAL = re.compile(r"\bmemset_(?:after|startat)\s*\([^,;]*,[^,;]*,\s*(\w+)")
-_MEASURED = re.compile(r"offsetof|-\s*\(?\s*\(\s*char\s*\*")
 _MUST = r"\b(must|needs? to|has to|keep)\b[^.]{0,40}\b"
 _STAYS = re.compile(r"\b(do not|don't|never|must not)\s+(be\s+)?(move|reorder)", re.IGNORECASE)
 _ORDER_MATTERS = re.compile(
@@ -33,7 +30,7 @@ _ORDER_MATTERS = re.compile(
 
 
 def pinned_members(family: Family, definition: Definition) -> dict[str, str]:
-    pins = dict(_in_ranges(family, definition))
+    pins = dict(reversed(list(_in_ranges(family, definition))))
     pins.update(_markers(definition))
     if definition.members and (reason := why_first(family, definition)):
         pins[definition.members[0].name] = reason
@@ -55,7 +52,7 @@ def why_first(family: Family, definition: Definition) -> str | None:
         if not (written := cast_type(cast)):
             continue
         to, inner = names.resolved(base_shape(unit, written)), address_of(cast)
-        if inner and family.pointed_to(to) and member_of(family, unit, inner):
+        if inner and family.pointed_to(to) and family.member_of(unit, inner):
             return f"{unit.place(cast)} casts the address of {name} to the record"
         source = names.shape_of(unit, bare(cast))
         is_untyped = source is None or source.name == "void"
@@ -119,45 +116,14 @@ def _in_ranges(family: Family, definition: Definition) -> Iterator[tuple[str, st
     for unit in family.units:
         for match in _OFFSET_OF.finditer(unit.bare):
             is_ours = family.is_named_in(match[1]) or "typeof" in match[1]
-            if is_ours and match[2] in names and not _finds_container(unit.bare, match.start()):
+            if is_ours and not _finds_container(unit.bare, match.start()):
                 place = unit.source.place(match.start())
-                yield match[2], f"{place} computes with the offset of {match[2]}"
+                for name in sorted(words_in(match[2]).intersection(names)):
+                    yield name, f"{place} computes with the offset of {name}"
         for match in _PARTIAL.finditer(unit.bare):
             if match[1] in names:
                 yield match[1], f"{unit.source.place(match.start())} clears from {match[1]} on"
-    for first, length, reason in _spans(family, definition):
-        is_measured = _MEASURED.search(length)
-        inside = words_in(length) if is_measured else names[names.index(first) :]
-        yield from ((name, reason) for name in names if name == first or name in inside)
-
-
-def why_contiguous(family: Family, definition: Definition) -> dict[str, str]:
-    """Members before which no room may open, as a length that spans them would not grow."""
-    names = [member.name for member in definition.members]
-    return {
-        name: reason
-        for first, length, reason in _spans(family, definition)
-        if not _MEASURED.search(length)
-        for name in names[names.index(first) + 1 :]
-    }
-
-
-def _spans(family: Family, definition: Definition) -> Iterator[tuple[str, str, str]]:
-    """Each call that starts at a member and may go beyond it: the member, the length, a reason."""
-    sizes = {member.name: member.bit_size // 8 for member in definition.members}
-    for unit, call in family.each("call_expression"):
-        given = arguments(call)
-        if len(given) < 2 or not BYTE_FUNCTIONS.fullmatch(callee(call)):
-            continue
-        length = constant(unit, given[-1])
-        for target in filter(None, map(address_of, given[:-1])):
-            name = member_of(family, unit, target) or ""
-            is_own_size = bare(given[-1]).type == "sizeof_expression" or (
-                length is not None and length <= sizes.get(name, 0)
-            )
-            if name in sizes and not is_own_size:
-                reason = f"{callee(call)}() at {unit.place(call)} covers the members from {name} on"
-                yield name, text(given[-1]), reason
+    yield from bounds(family, definition)
 
 
 def _finds_container(code: str, offset: int) -> bool:

@@ -7,15 +7,22 @@ from itertools import pairwise
 
 from structprof.layout.source.c import classes, growth, initialisers, pins
 from structprof.layout.source.c.declarations import ARRAY
+from structprof.layout.source.c.dialect import Dialect
 from structprof.layout.source.c.elements import spread_member
-from structprof.layout.source.c.exposure import why_frozen
+from structprof.layout.source.c.exposure import why_exposed
 from structprof.layout.source.c.family import Family
+from structprof.layout.source.c.gathering import gather
+from structprof.layout.source.c.lengths import why_spanned
+from structprof.layout.source.c.literals import Literals
 from structprof.layout.source.c.matching import find_definition
-from structprof.layout.source.c.mending import Mender
-from structprof.layout.source.c.origins import Origin, Way, origins_of
-from structprof.layout.source.c.padding import PAD_NAME, Padder, resized
+from structprof.layout.source.c.mending import Mender, kept_whole
+from structprof.layout.source.c.origins import origins_of
+from structprof.layout.source.c.overlays import why_overlaid
+from structprof.layout.source.c.padding import Padder, resized
 from structprof.layout.source.c.pieces import BodyWriter, Respell
+from structprof.layout.source.c.punning import why_punned
 from structprof.layout.source.c.style import Alignment, Style
+from structprof.layout.source.c.tracing import Origin, Way
 from structprof.layout.source.c.units import Units
 from structprof.layout.source.moves import check_fences
 from structprof.layout.source.requests import (
@@ -28,7 +35,7 @@ from structprof.layout.source.requests import (
     RefusedError,
 )
 from structprof.layout.source.syntax import part
-from structprof.layout.source.text import Edit, last_name
+from structprof.layout.source.text import PAD_NAME, Edit, last_name
 
 _GROUP_MARK = re.compile(r"__cacheline_group_(begin|end)")
 
@@ -45,15 +52,23 @@ class Record:
 
     @cached_property
     def _family(self) -> Family:
-        return Family(self._units, self._unit, self._definition.node)
+        return gather(self._units, self._unit, self._definition.node)
 
     @cached_property
     def _origins(self) -> list[Origin]:
         return origins_of(self._family)
 
     @cached_property
+    def _dialect(self) -> Dialect:
+        return Dialect(self._family, self._built.standard)
+
+    @cached_property
+    def _literals(self) -> Literals:
+        return Literals(self._family, self._built.size)
+
+    @cached_property
     def _positional(self) -> str | None:
-        return initialisers.positional_use(self._family, classes.is_aggregate(self._definition))
+        return initialisers.positional_use(self._family, self._definition, self._dialect)
 
     @property
     def location(self) -> Location:
@@ -64,12 +79,11 @@ class Record:
     @cached_property
     def constraints(self) -> Constraints:
         family = self._family
-        frozen = why_frozen(family) or growth.why_stored(family, self._origins)
         pinned = pins.pinned_members(family, self._definition)
         implicit = [one.name for one in self._built.members if one.name not in self._names]
         return Constraints(
             "c++" if self._unit.is_cpp else "c",
-            frozen or growth.why_asserted(family),
+            next(self._reasons_to_keep(), None),
             next(self._reasons_for_order(), None),
             pinned | {name: f"the compiler places {name}" for name in implicit},
             frozenset(filter(self._is_pad, self._names)),
@@ -91,9 +105,9 @@ class Record:
             respelled[name] = partial(resized, self._member_bytes(name), size)
         if request.spread and self._positional:
             raise RefusedError(self.constraints.keeps_order)
-        for name, align in request.spread.items():
+        for name, (align, depth) in request.spread.items():
             respelled[name], uses = spread_member(
-                self._units, self._family, self._definition, name, self._alignment(align)
+                self._family.names, self._definition, name, self._alignment(align), depth
             )
             edits += uses
         padder = Padder(self._definition, self._built.align, counted=self._positional is not None)
@@ -115,11 +129,11 @@ class Record:
         family = self._family
         origins = [origin for origin in self._origins if origin.tag == family.tag]
         if not origins:
-            raise RefusedError("no allocation of it was found in the source")
+            raise RefusedError("nothing in the source allocates it, so it may be a local variable")
         if new := next((origin for origin in origins if origin.way is Way.NEW), None):
             raise RefusedError(f"{new.place} allocates it with the alignment of its type")
         whole = set() if self._built.size % request.align else {family.tag}
-        mender = Mender(self._units.tree, family, request.align, whole, self._line_size)
+        mender = Mender(family, self._dialect, request.align, whole, self._line_size)
         mended = [(origin, edits) for origin in origins if (edits := mender.mend(origin))]
         if not mended:
             raise RefusedError("its allocations are aligned already")
@@ -128,6 +142,15 @@ class Record:
         return [unit.source.insert_above(call.start_byte, comment)] + [
             edit for _, edits in mended for edit in edits
         ]
+
+    def _reasons_to_keep(self) -> Iterator[str]:
+        family, definition = self._family, self._definition
+        yield from why_exposed(family)
+        yield from why_punned(family, definition)
+        yield from self._literals.why_partial()
+        yield from why_spanned(family, definition)
+        yield from why_overlaid(family, self._origins)
+        yield from growth.why_asserted(family)
 
     def _reasons_for_order(self) -> Iterator[str]:
         if self._positional:
@@ -194,8 +217,6 @@ class Record:
             marks = _GROUP_MARK.findall(self._unit.code, definition.node.start_byte, slot.start)
             if marks[-1:] == ["begin"]:
                 raise RefusedError(f"{name} is in a __cacheline_group, whose size is asserted")
-            if reason := pins.why_contiguous(self._family, definition).get(name):
-                raise RefusedError(reason)
 
     def _resized_and_realigned(self, request: Rearrange) -> list[Edit]:
         family, built = self._family, self._built
@@ -203,13 +224,21 @@ class Record:
         for name in sizes.keys() & family.names.typedefs.keys():
             sizes[family.names.resolved(family.names.typedefs[name][0]).name] = sizes[name]
         sizes[family.tag] = request.size
-        if request.size != built.size:
-            growth.check_size(family, self._origins, sizes, built.size)
         growth.check_typedefs(family, request.size, request.align)
-        if request.align <= built.align:
+        rises = request.align > built.align
+        if request.size == built.size and not rises:
             return []
-        mender = Mender(self._units.tree, family, request.align, family.tags, self._line_size)
-        return [edit for origin in self._origins for edit in mender.mend(origin)]
+        growth.check_size(family, sizes)
+        edits = list(self._literals.in_coverings(request.size))
+        room = growth.Room(family, self._origins, self._literals)
+        mender = Mender(family, self._dialect, request.align, family.tags, self._line_size)
+        for origin in self._origins:
+            # A type that embeds it may grow by its alignment alone.
+            grows = request.size > built.size or (rises and origin.tag != family.tag)
+            size = sizes.get(origin.tag)
+            resized = room.made(origin, size) if grows else []
+            edits += mender.mend(origin, resized) if rises else kept_whole(origin, size, resized)
+        return edits
 
     def _alignment(self, align: int) -> Alignment:
         return self._style.alignment(align, self._definition.node.start_byte)

@@ -3,17 +3,21 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from tree_sitter import Node
 
 from structprof.layout.source.c import lexing
-from structprof.layout.source.c.lexing import Attribute, Macro, Macros
-from structprof.layout.source.syntax import Parsed
+from structprof.layout.source.c.excerpting import excerpt
+from structprof.layout.source.c.includes import Includes
+from structprof.layout.source.c.lexing import Attribute, Macros
+from structprof.layout.source.syntax import Parsed, Span
 from structprof.layout.source.text import Source
-from structprof.layout.source.tree import C_FAMILY, HEADERS, SourceTree
+from structprof.layout.source.tree import SourceTree
 
 _ONLY_CPP = re.compile(
-    r"\b(class\s+\w[^;(){}=,]*\{|namespace\b[\w\s:]*\{|template\s*<|(public|private)\s*:|std::)"
+    r"\b(class\s+\w[^;(){}=,]*\{|namespace\b[\w\s:]*\{|template\s*<|(public|private)\s*:|std::"
+    r"|nullptr\b|constexpr\b|return\s*\{|using\s+\w+\s*=|auto\s*&*\s*\[|decltype\s*\()"
 )
 
 
@@ -24,12 +28,35 @@ def may_be_cpp(source: Source) -> bool:
 
 
 class Unit(Parsed):
-    def __init__(self, source: Source, macros: Macros) -> None:
+    usual_kinds = (
+        *("struct_specifier", "class_specifier", "union_specifier", "type_definition"),
+        *("declaration", "field_declaration", "alias_declaration", "static_assert_declaration"),
+        *("function_definition", "function_declarator", "init_declarator", "array_declarator"),
+        *("call_expression", "cast_expression", "field_expression", "pointer_expression"),
+        *("assignment_expression", "sizeof_expression", "gnu_asm_expression", "argument_list"),
+        *("return_statement", "initializer_list", "initializer_pair"),
+    )
+
+    def __init__(self, source: Source, macros: Macros, spans: Sequence[Span] = ()) -> None:
+        """With `spans`, only those parts are parsed where they can be, and the rest is blank."""
         self.macros = macros  # its own, and those of the headers that the tree holds
-        self.bare = lexing.without_comments(source.text)
+        parts = excerpt(source.text, spans) if spans else None
+        if parts is None:
+            spans, parts = [(0, len(source.text))], [lexing.without_comments(source.text)]
+        self.bare = _placed(spans, parts)
         self.is_cpp = may_be_cpp(Source(source.path, self.bare))
-        code, self._attributes = lexing.without_attributes(self.bare, macros)
-        super().__init__(source, "cpp" if self.is_cpp else "c", code)
+        self._attributes: list[Attribute] = []
+        self.typeof_operands: dict[int, str] = {}
+        codes, parsable = [], []
+        for (start, _), part in zip(spans, parts, strict=True):
+            code, attributes = lexing.without_attributes(part, macros)
+            plain, operands = lexing.without_operands(code)
+            self._attributes += [Attribute(start + a, start + b, it) for a, b, it in attributes]
+            self.typeof_operands |= {start + at: operand for at, operand in operands.items()}
+            codes.append(code)
+            parsable.append(plain)
+        super().__init__(source, "cpp" if self.is_cpp else "c", _placed(spans, parsable), spans)
+        self.code = _placed(spans, codes)  # a name within a `typeof` is among the occurrences
 
     @cached_property
     def own_macros(self) -> Macros:
@@ -55,42 +82,36 @@ class Unit(Parsed):
         return lexing.expanded(code, self.macros)
 
 
+class Use(NamedTuple):
+    """A node, with the file that it is in."""
+
+    unit: Unit
+    node: Node
+
+    @property
+    def place(self) -> str:
+        return self.unit.place(self.node)
+
+
 class Units:
     def __init__(self, tree: SourceTree) -> None:
         self.tree = tree
+        self.includes = Includes(tree)
         self._units: dict[str, Unit] = {}
-        self._directives: dict[str, tuple[Macros, list[str]]] = {}
 
     def __getitem__(self, path: str) -> Unit:
         if path not in self._units:
-            macros: dict[str, Sequence[Macro]] = {}
-            for own in (self._read_directives(one)[0] for one in self.seen_by(path)):
-                twice = {name: [*macros[name], *own[name]] for name in own.keys() & macros.keys()}
-                macros.update(own)
-                macros.update(twice)
-            self._units[path] = Unit(self.tree.source(path), macros)
+            self._units[path] = Unit(self.tree.source(path), self.includes.macros(path))
         return self._units[path]
 
-    def seen_by(self, path: str) -> list[str]:
-        """The file, and all that it includes from the tree."""
-        paths, seen = [path], {path}
-        for one in paths:
-            new = [other for other in self._read_directives(one)[1] if other not in seen]
-            seen.update(new)
-            paths += new
-        return paths
+    def excerpt(self, path: str, spans: Sequence[Span]) -> Unit:
+        return Unit(self.tree.source(path), self.includes.macros(path), spans)
 
-    def is_shared(self, path: str) -> bool:
-        """Whether other files may see what this one declares."""
-        if path.endswith(HEADERS):
-            return True
-        others = self.tree.mentioning([path.rpartition("/")[2]], C_FAMILY)
-        return any(path in self._read_directives(other)[1] for other in others)
 
-    def _read_directives(self, path: str) -> tuple[Macros, list[str]]:
-        if path not in self._directives:
-            text = self.tree.source(path).text
-            included = (self.tree.included(name, path) for name in lexing.INCLUDE.findall(text))
-            macros = lexing.macros_in(lexing.without_comments(text))
-            self._directives[path] = macros, list(dict.fromkeys(filter(None, included)))
-        return self._directives[path]
+def _placed(spans: Sequence[Span], parts: Sequence[str]) -> str:
+    """Each part at the start of its span, and on a line of its own."""
+    pieces, done = [], 0
+    for (start, end), part in zip(spans, parts, strict=True):
+        pieces += ["\n".rjust(start - done) if start > done else "", part]
+        done = end
+    return "".join(pieces)

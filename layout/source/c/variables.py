@@ -16,6 +16,7 @@ from structprof.layout.source.c.elements import VALUE, ZEROS, Wrapping, check_ar
 from structprof.layout.source.c.names import Names
 from structprof.layout.source.c.style import Alignment, Style
 from structprof.layout.source.c.units import Unit, Units
+from structprof.layout.source.c.users import uses_everywhere
 from structprof.layout.source.requests import AlignVariable, RefusedError, SpreadElements
 from structprof.layout.source.syntax import enclosing, part, text
 from structprof.layout.source.text import Edit
@@ -45,7 +46,7 @@ class Variable:
         self._declarator = declared.declarator
         if declared.value:
             self._declarator = part(declared.declarator, "declarator") or declared.declarator
-        self._names = Names()
+        self._names = Names(units)
         self._names.add(unit)
 
     def align(self, request: AlignVariable) -> list[Edit]:
@@ -64,11 +65,11 @@ class Variable:
     def spread(self, request: SpreadElements) -> list[Edit]:
         declared, source = self._declared, self._unit.source
         check_array(declared)
-        uses = [(self._unit, use) for use in self._uses()]
-        edits = list(element_edits(self._names, declared.shape, uses))
+        uses = uses_everywhere(self._names, self._unit, declared)
+        edits = list(element_edits(self._names, declared.shape, uses, request.depth))
         wrapping = Wrapping(self._alignment(request.align), source.indent_step)
         declarator = self._unit.original(self._declarator)
-        code = wrapping.array(self._specifiers(), declarator, self._unit.words())
+        code = wrapping.array(self._specifiers(), declarator, self._unit.words(), request.depth)
         if self._start < declared.declaration.start_byte and not declared.shape.steps:
             raise RefusedError(f"{declared.name} has an attribute before its type")
         edits.append(self._redeclared(code))
@@ -115,7 +116,8 @@ class Variable:
 
     def _in_struct(self, alignment: Alignment) -> list[Edit]:
         unit, declared, source = self._unit, self._declared, self._unit.source
-        uses, value, specifiers = list(self._uses()), declared.value, self._specifiers()
+        uses = [use.node for use in uses_everywhere(self._names, unit, declared)]
+        value, specifiers = declared.value, self._specifiers()
         if len(uses) > _MOST_REWRITTEN_USES:
             raise RefusedError(f"each of the {len(uses)} uses of {declared.name} would change")
         if "{" in specifiers or re.search(r"\[\s*\]", text(self._declarator)):
@@ -161,30 +163,3 @@ class Variable:
         source = self._unit.source
         code = code.replace("\n", "\n" + source.indent_at(start))
         return source.replace(start, self._declarator.end_byte, code)
-
-    def _uses(self) -> Iterator[Node]:
-        unit, declared = self._unit, self._declared
-        name, path = declared.name, unit.source.path
-        is_static = has_specifier(declared.declaration, "static")
-        is_private = is_static and not self._units.is_shared(path)
-        others = [] if is_private else self._units.tree.mentioning([name], C_FAMILY)
-        if other := next((one for one in others if one != path), None):
-            raise RefusedError(f"{other} may use {name} too")
-        for node in unit.occurrences(name):
-            if node == declared.identifier or node.type == "field_identifier":
-                continue
-            found = self._names.lookup(unit, node) if node.type == "identifier" else None
-            if found and found.identifier == declared.identifier and not enclosing(node, "ERROR"):
-                yield node
-            elif not _is_shadowed(found) and not _is_tag(node):
-                raise RefusedError(f"what {name} means at {unit.place(node)} is not certain")
-
-
-def _is_shadowed(found: Declared | None) -> bool:
-    if found is None or has_specifier(found.declaration, "extern"):
-        return False
-    return bool(enclosing(found.declaration, "function_definition", "field_declaration_list"))
-
-
-def _is_tag(node: Node) -> bool:
-    return bool(node.parent and node.parent.type.endswith("_specifier"))

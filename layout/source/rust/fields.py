@@ -16,25 +16,26 @@ from structprof.layout.source.text import Edit
 _SHARED_METHOD = re.compile(
     r"\s*\.(load|store|swap|fetch_\w+|compare_exchange\w*|(try_)?(lock|read|write))\("
 )
+_STANDARD_FIELDS = "start", "end", "status", "stdin", "stdout", "stderr"
 _ENTRIES = "field_initializer", "shorthand_field_initializer", "field_pattern"
 
 
 class FieldUses:
     """Only rustc knows the type of `x` in `x.name`, so a name that other fields bear takes care."""
 
-    def __init__(
-        self, home: Parsed, struct: Node, name: str, wrapper: Wrapper, by_element: bool
-    ) -> None:
+    def __init__(self, home: Parsed, struct: Node, name: str, wrapper: Wrapper, depth: int) -> None:
+        """`depth` subscripts lead from the field to what is wrapped."""
         self._home = home
         self._struct = struct
         self._owner = text(part(struct, "name"))
         self._name = name
         self._wrapper = wrapper
-        self._by_element = by_element
+        self._depth = depth
 
     def edits(self, files: list[Parsed]) -> Iterator[Edit]:
         uses = [(parsed, node) for parsed in files for node in mentions(parsed, self._name)]
-        is_unique = sum(kind(node.parent) == "field_declaration" for _, node in uses) == 1
+        declarations = sum(kind(node.parent) == "field_declaration" for _, node in uses)
+        is_unique = declarations == 1 and self._name not in _STANDARD_FIELDS
         for parsed, node in uses:
             if _is_access(node):
                 yield from self._accessed(parsed, node, is_unique)
@@ -50,13 +51,13 @@ class FieldUses:
         )
         owner = type_named(block) if block and text(base) == "self" else None
         if owner == self._owner or is_unique:
-            if not self._by_element:
+            if not self._depth:
                 yield parsed.source.insert(field.end_byte, ".0")
             else:
                 whole = field.parent if field.parent and field.type == "field_identifier" else field
-                yield from element_access(parsed, whole)
+                yield from element_access(parsed, whole, self._depth)
         elif owner is None:
-            is_shared = _SHARED_METHOD.match(parsed.code, field.end_byte) and not self._by_element
+            is_shared = _SHARED_METHOD.match(parsed.code, field.end_byte) and not self._depth
             if not is_shared or not self._wrapper.deref:
                 place = parsed.place(field)
                 raise RefusedError(f"which struct's {self._name} {place} uses is not certain")
@@ -72,7 +73,7 @@ class FieldUses:
         following = group.children[group.children.index(node) + 1 :]
         value = list(takewhile(lambda token: text(token) not in (",", "}"), following))[1:]
         # A comma within <> or || would not end the value.
-        if self._by_element or not value or any(text(token) in ("<", "|") for token in value):
+        if self._depth or not value or any(text(token) in ("<", "|") for token in value):
             raise RefusedError(f"it is built or matched inside a macro at {parsed.place(node)}")
         self._check_scope(parsed, node)
         yield from self._wrapper.around(parsed, value[0].start_byte, value[-1].end_byte)
@@ -84,8 +85,8 @@ class FieldUses:
         if holds(inner, node) or whole is None or type_named(whole) != self._owner:
             return
         self._check_scope(parsed, node)
-        if self._by_element:
-            yield from wrapper.around_elements(parsed, inner or entry)
+        if self._depth:
+            yield from wrapper.around_elements(parsed, inner or entry, self._depth)
         elif inner:
             yield from wrapper.around(parsed, inner.start_byte, inner.end_byte)
         else:
@@ -99,14 +100,16 @@ class FieldUses:
             raise RefusedError(f"it is built or matched in another module, at {parsed.place(node)}")
 
 
-def element_access(parsed: Parsed, array: Node) -> Iterator[Edit]:
+def element_access(parsed: Parsed, array: Node, depth: int) -> Iterator[Edit]:
     """Mend a use of an array whose elements get wrapped."""
     following = array.next_sibling
     if kind(array.parent) == "index_expression" and text(following) == "[":
         index = array.parent
     else:  # among a macro's tokens
         index = following if text(following).startswith("[") else None
-    if index and ".." not in text(index):
+    if index and ".." not in text(index) and depth > 1:
+        yield from element_access(parsed, index, depth - 1)
+    elif index and ".." not in text(index):
         yield parsed.source.insert(index.end_byte, ".0")
     elif not re.compile(r"\s*\.len\(\)").match(parsed.code, array.end_byte):
         raise RefusedError(f"{parsed.place(array)} uses {text(array)} as a whole")

@@ -10,7 +10,7 @@ from structprof.layout.source.moves import staying
 from structprof.layout.source.requests import RefusedError
 from structprof.layout.source.rust.crate import listed, start_of
 from structprof.layout.source.syntax import Parsed, part, text
-from structprof.layout.source.text import Edit
+from structprof.layout.source.text import Edit, edited
 
 # All other derives go through the fields in order, where that can be seen.
 _UNORDERED_DERIVES = {"Clone", "Copy", "Default", "PartialEq", "Eq"}
@@ -29,8 +29,13 @@ def why_ordered(item: Node) -> str | None:
 
 
 def reordered(
-    parsed: Parsed, fields: Mapping[str, Node], order: Sequence[str], comment: str
+    parsed: Parsed,
+    fields: Mapping[str, Node],
+    order: Sequence[str],
+    comment: str,
+    edits: list[Edit],
 ) -> Iterator[Edit]:
+    """With the other `edits`, of which those to a field that moves go with it."""
     source, old = parsed.source, [name for name in fields if name in order]
     dropped = [name for name in old if not _NO_DROP.fullmatch(text(part(fields[name], "type")))]
     for first, second in combinations(dropped, 2):
@@ -45,9 +50,12 @@ def reordered(
         if name in stays:
             place = end
         else:
-            yield source.insert(place, above + source.text[start:end])
+            own = [it for it in edits if it.path == source.path and start <= it.start < end]
+            edits = [one for one in edits if one not in own]
+            yield source.insert(place, above + edited(source.text, own, start, end))
             yield source.replace(start, end, "")
             above = ""
+    yield from edits
 
 
 def _lines(parsed: Parsed, field: Node) -> tuple[int, int]:

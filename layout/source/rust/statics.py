@@ -8,7 +8,7 @@ from tree_sitter import Node
 from structprof.layout.source.requests import AlignVariable, RefusedError, SpreadElements
 from structprof.layout.source.rust.crate import Crate, mentions, preamble, start_of
 from structprof.layout.source.rust.fields import element_access
-from structprof.layout.source.rust.wrapper import Wrapper, wrapper_for
+from structprof.layout.source.rust.wrapper import Wrapper, element_type, wrapper_for
 from structprof.layout.source.syntax import Parsed, enclosing, kind, part, text
 from structprof.layout.source.text import Edit, comment_text
 
@@ -37,12 +37,14 @@ class Static:
         return edits + [parsed.source.insert(use.end_byte, ".0") for parsed, use in self._uses()]
 
     def spread(self, request: SpreadElements) -> list[Edit]:
-        element = part(self._type, "element")
+        element = element_type(self._type, request.depth)
         if element is None:
             raise RefusedError(f"{self._name} is not declared as an array")
         wrapper, edits = self._wrapped(element, request.align, request.why)
-        edits += wrapper.around_elements(self._home, self._value)
-        return edits + [edit for use in self._uses() for edit in element_access(*use)]
+        edits += wrapper.around_elements(self._home, self._value, request.depth)
+        return edits + [
+            edit for use in self._uses() for edit in element_access(*use, request.depth)
+        ]
 
     def _wrapped(self, written: Node, align: int, why: str) -> tuple[Wrapper, list[Edit]]:
         home, item = self._home, self._item

@@ -16,16 +16,14 @@ from structprof.layout.source.requests import (
     RefusedError,
     SourceError,
 )
-from structprof.layout.source.rust.crate import Crate, listed, mentions, preamble, start_of
+from structprof.layout.source.rust.crate import Crate, listed, preamble, start_of
+from structprof.layout.source.rust.exposure import why_exposed
 from structprof.layout.source.rust.fields import FieldUses
 from structprof.layout.source.rust.order import reordered, why_ordered
-from structprof.layout.source.rust.wrapper import wrapper_for
-from structprof.layout.source.syntax import Parsed, ancestors, children, enclosing, part, text
+from structprof.layout.source.rust.pads import Pad, pads_of
+from structprof.layout.source.rust.wrapper import element_type, wrapper_for
+from structprof.layout.source.syntax import Parsed, ancestors, children, part, text
 from structprof.layout.source.text import Edit, comment_text, last_name
-
-_BYTE_DERIVES = {"Pod", "NoUninit", "AnyBitPattern", "FromBytes", "IntoBytes", "AsBytes"}
-_REINTERPRETS = re.compile(r"\b(transmute\w*|from_raw_parts\w*|read_unaligned|offset_of)\b")
-_RAW_ALLOCATION = re.compile(r"\b(malloc|calloc|from_size_align\w*)\b")
 
 
 class Struct:
@@ -45,36 +43,38 @@ class Struct:
     @cached_property
     def constraints(self) -> Constraints:
         is_ordered = "C" in listed(self._item, "repr")
-        frozen = next(self._reasons_to_keep(), None)
+        frozen = next(why_exposed(self._crate, self._item), None)
         members = self._built.members[:1] if is_ordered else ()
         pinned = {one.name: f"repr(C) lets a pointer to it stand for {one.name}" for one in members}
-        return Constraints(
-            "rust", frozen, why_ordered(self._item), pinned, frozenset(), not is_ordered
-        )
+        pads = frozenset(self._pads if is_ordered else ())
+        return Constraints("rust", frozen, why_ordered(self._item), pinned, pads, not is_ordered)
+
+    @cached_property
+    def _pads(self) -> dict[str, Pad]:
+        return pads_of(self._crate, self._home, self._item, self._fields)
 
     def rearrange(self, request: Rearrange) -> list[Edit]:
         constraints, source = self.constraints, self._home.source
         if constraints.frozen:
             raise RefusedError(constraints.frozen)
-        if request.padding or request.resized:
+        if request.padding:
             raise RefusedError("in Rust, a pad is a field that every literal and pattern must name")
         comment = f"// {comment_text(request.why)}"
-        wrapped = {**request.aligned, **request.spread}
-        edits = [
-            edit
-            for name, align in wrapped.items()
-            for edit in self._wrapped(name, align, by_element=name in request.spread)
-        ]
+        wrapped = {name: (align, 0) for name, align in request.aligned.items()} | {**request.spread}
+        edits = [edit for name, how in wrapped.items() for edit in self._wrapped(name, *how)]
+        for name, size in request.resized.items():
+            if name not in constraints.pads:
+                raise RefusedError(f"{name} may be more than padding")
+            edits += self._pads[name].resized(size)
         names = [member.name for member in self._built.members]
         if request.order and list(request.order) != names:
             if constraints.keeps_order:
                 raise RefusedError(constraints.keeps_order)
             check_fences(names, request.order, constraints.pinned)
-            edits += reordered(self._home, self._fields, request.order, comment)
+            edits = list(reordered(self._home, self._fields, request.order, comment, edits))
         else:
-            first = next(
-                (self._fields[name] for name in self._fields if name in wrapped), self._item
-            )
+            changed = (name for name in self._fields if name in {*wrapped, *request.resized})
+            first = next(map(self._fields.get, changed), None) or self._item
             edits.append(source.insert_above(start_of(first), comment))
         if request.type_align:
             start, attribute = self._item.start_byte, f"#[repr(align({request.type_align}))]"
@@ -85,54 +85,21 @@ class Struct:
     def align_allocations(self, request: AlignAllocations) -> list[Edit]:
         raise RefusedError(f"Rust allocates {request.record.name} with the alignment of its type")
 
-    def _wrapped(self, name: str, align: int, by_element: bool) -> Iterator[Edit]:
+    def _wrapped(self, name: str, align: int, depth: int) -> Iterator[Edit]:
         home, item, field = self._home, self._item, self._fields[name]
         if field.type != "field_declaration":
             raise RefusedError("the uses of a tuple struct's field cannot be told from others")
         attributes = [text(one) for one in preamble(field) if one.type == "attribute_item"]
         if any(not re.match(r"#\[(cfg|doc|allow|expect)\b", one) for one in attributes):
             raise RefusedError(f"{name} has an attribute that may depend on its type")
-        written = part(part(field, "type"), "element") if by_element else part(field, "type")
+        written = element_type(part(field, "type"), depth)
         if written is None:
             raise RefusedError(f"{name} is not declared as an array")
         wrapper = wrapper_for(home, item, align)
         yield from wrapper.definition
         yield from wrapper.around_type(home, written)
-        uses = FieldUses(home, item, name, wrapper, by_element)
+        uses = FieldUses(home, item, name, wrapper, depth)
         yield from uses.edits(self._crate.users(home, field, name))
-
-    def _reasons_to_keep(self) -> Iterator[str]:
-        for word in sorted(listed(self._item, "repr")):
-            if word.startswith(("packed", "transparent")):
-                yield f"it is repr({word})"
-        for word in sorted(listed(self._item, "derive") & _BYTE_DERIVES):
-            yield f"it derives {word}, so it is a wire format"
-        for parsed in self._crate.mentioning(self._name):
-            for node in mentions(parsed, self._name):
-                if reason := _why_exposed(node):
-                    yield f"{parsed.place(node)} {reason}"
-
-
-def _why_exposed(mention: Node) -> str | None:
-    for outer in ancestors(mention):
-        if outer.type == "foreign_mod_item" or re.match(
-            r"(pub\S* )?(unsafe )?extern ", text(outer)[:32]
-        ):
-            return "hands it to foreign code"
-        if outer.type == "struct_item" and any(
-            it.startswith("packed") for it in listed(outer, "repr")
-        ):
-            return "embeds it in a packed struct"
-    statement = text(enclosing(mention, "let_declaration", "expression_statement", "const_item"))
-    if _REINTERPRETS.search(statement):
-        return "reads its bytes as another type"
-    if _RAW_ALLOCATION.search(statement) or re.search(
-        rf"as \*(mut|const) {text(mention)}\b", statement
-    ):
-        return "makes a pointer to it by hand"
-    if "size_of" in statement and "assert" in statement:
-        return "asserts its size"
-    return None
 
 
 def _fields_of(item: Node) -> dict[str, Node]:

@@ -44,7 +44,10 @@ class Wrapper(NamedTuple):
         yield parsed.source.insert(start, f"{self.name}(")
         yield parsed.source.insert(end, ")")
 
-    def around_elements(self, parsed: Parsed, array: Node) -> Iterator[Edit]:
+    def around_elements(self, parsed: Parsed, array: Node, depth: int) -> Iterator[Edit]:
+        if not depth:
+            yield from self.around(parsed, array.start_byte, array.end_byte)
+            return
         values = [one for one in children(array) if not one.type.endswith("comment")]
         if array.type != "array_expression":
             if text(array) != "Default::default()":
@@ -55,11 +58,18 @@ class Wrapper(NamedTuple):
             if kind(values[0]) == "const_block":
                 values = children(part(values[0], "body"))[-1:]
             else:
-                yield parsed.source.insert(values[0].start_byte, f"const {{ {self.name}(")
-                yield parsed.source.insert(values[0].end_byte, ") }")
+                yield parsed.source.insert(values[0].start_byte, "const { ")
+                yield from self.around_elements(parsed, values[0], depth - 1)
+                yield parsed.source.insert(values[0].end_byte, " }")
                 return
         for value in values:
-            yield from self.around(parsed, value.start_byte, value.end_byte)
+            yield from self.around_elements(parsed, value, depth - 1)
+
+
+def element_type(written: Node | None, depth: int) -> Node | None:
+    for _ in range(depth):
+        written = part(written, "element")
+    return written
 
 
 def wrapper_for(parsed: Parsed, item: Node, align: int) -> Wrapper:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import structprof
-from structprof.c2c.profile.model import Pattern, Verdict
+from structprof.c2c.profile.model import AllocationSite, Code, Pattern, Span, Verdict
 from tests.c2c.advice.profiles import Scene
 from tests.layout.arranging.generated import can_share
 from tests.support import refusal, run, tool
@@ -149,6 +149,36 @@ def test_a_pad_that_a_move_makes_needless_is_removed(tmp_path):
     ]
     assert built.size == 128
     assert not can_share(built, "sent", "seen", 64, 64)
+
+
+@pytest.mark.parametrize(("owners", "size"), [("1212", 256), ("1122", 128)])
+def test_a_grid_is_spread_down_to_the_index_that_parts_the_threads(tmp_path, owners, size):
+    scene = Scene(tmp_path, "struct stats {\n\tlong n[2][2];\n};\n")
+    scene.finding(("stats.n[i][i]", "stats.n[i][i]"), pattern=Pattern.ELEMENTS)
+    scene.profile.findings[0].line = [
+        Span(8 * at, 8, f"stats.n[{at // 2}][{at % 2}]", 1, 0, 9, [int(owner)], True)
+        for at, owner in enumerate(owners)
+    ]
+    assert only(scene, "--apply")["after"]["size"] == size
+    assert structprof.find_type(scene.rebuilt(), "stats").size == size
+
+
+def test_a_heap_array_of_numbers_goes_by_its_allocation(tmp_path):
+    text = """#include <stdlib.h>
+struct other { long n; };
+void f(int k) {
+\tlong *sums = calloc(2, sizeof(long));
+\tsums[k]++;
+}
+"""
+    scene = Scene(tmp_path, text)
+    scene.finding(("other.n", "other.n"), pattern=Pattern.ELEMENTS)
+    (finding,), scene.profile.fields = scene.profile.findings, []
+    finding.fields[0].size, finding.allocations = 8, []
+    assert "local variables" in only(scene)["because"]
+    finding.allocations = [AllocationSite(Code("f", "program.c", 4), 16, 1)]
+    assert only(scene, "--apply")["cost"]["bytes"] == 112
+    assert "sums[k].value++" in scene.path.read_text()
 
 
 def test_a_packed_struct_is_left_alone(tmp_path):

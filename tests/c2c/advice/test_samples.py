@@ -73,6 +73,10 @@ def test_the_patch_ends_the_false_sharing(tmp_path, sample):
     run("git", "apply", input=patch, cwd=tmp_path)
     programs.build(tmp_path / sample, tmp_path, "-Wall", "-Werror")
     assert sorted(run(program, 1).stdout.splitlines()) == sorted(output.splitlines())
+    if sample == "reader_writer.c":  # a later build is what `check` is for, so it is no surprise
+        shutil.copy(program, tmp_path / "new")
+        done = structprof("check", "new", "--profile", recording, cwd=tmp_path)
+        assert "is not used" not in done.stderr
     assert not false_sharing(programs.record(program)[1])
 
 

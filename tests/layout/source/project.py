@@ -61,7 +61,8 @@ class Project:
             BuiltMember(key(one), one.bit_offset, one.bit_size, one.declared and one.declared.line)
             for one in record.members
         )
-        return Built(name, *(record.declared or (None, None)), record.size, record.align, members)
+        place = record.declared or (None, None)
+        return Built(name, *place, record.size, record.align, members, record.standard)
 
     def offsets(self, name):
         return {member.name: member.bit_offset // 8 for member in self.built(name).members}

@@ -1,5 +1,7 @@
 """A type that grows, or whose alignment rises, must still fit its memory."""
 
+from dataclasses import replace
+
 import pytest
 
 from structprof.layout.source.requests import END, AlignAllocations
@@ -11,7 +13,7 @@ STRICT = ["-fsanitize=address,alignment", "-fno-sanitize-recover"]
 
 
 def program(statements, before=""):
-    return f"""{SLOT}{before}
+    return f"""#include <string.h>\n{SLOT}{before}
 int main(int argc, char **argv)
 {{
 \t{statements}
@@ -29,6 +31,8 @@ int main(int argc, char **argv)
         "struct slot *slots;\n\tif (!(slots = calloc(2, sizeof slots[0])))\n\t\treturn 1;",
         "struct slot *slots = malloc(2 * sizeof *slots);\n\tslots[1].sum = 3;",
         "size_t n = 2 * sizeof(struct slot);\n\tvoid *p = calloc(1, n);\n\tstruct slot *slots = p;",
+        "struct slot *slots = aligned_alloc(16, 16);\n\tmemset(slots, 0, 16);",
+        "struct slot *slots = calloc(argc + 1, 8);",
         "struct slot *slots = aligned_alloc(16, 2 * sizeof *slots);\n\tslots[1].sum = 3;",
         "struct slot *slots;\n\tif (posix_memalign((void **)&slots, 8, 256))\n\t\treturn 1;\n"
         "\tslots[1].sum = 3;",
@@ -69,15 +73,17 @@ def test_behind_a_wrapper_it_can_only_be_padded(tmp_path, before, value, reason)
 @pytest.mark.parametrize(
     ("use", "reason"),
     [
-        ("struct slot *f(void) { return malloc(32); }", "allocates 32 bytes"),
-        ("struct slot *f(void) { char *p = malloc(72); return (void *)(p + 16); }", "56 bytes"),
-        ("long f(void) { struct slot *p = calloc(1, 96); return p[1].sum; }", "would need 128"),
-        ("long f(int i) { struct slot *p = calloc(1, 4096); return p[i].sum; }", "may not grow"),
+        ("struct slot *f(void) { char *p = malloc(72); return (void *)(p + 16); }", "carved"),
+        (
+            "#include <sys/mman.h>\n"
+            "struct slot *f(void) { return mmap(0, 32, 3, MAP_ANON, 0, 0); }",
+            "32 bytes",
+        ),
         (
             "void *xalloc(int n) { return malloc(n); }\nstruct slot *f(void) { return xalloc(8); }",
             "may not",
         ),
-        ("char arena[32];\nstruct slot *f(void) { return (struct slot *)(arena + 8); }", "may not"),
+        ("char arena[32];\nstruct slot *f(void) { return (struct slot *)(arena + 8); }", "arena"),
         ('_Static_assert(sizeof(struct slot) == 8, "");', "asserts its size"),
         ("struct o { struct slot in; char rest[32 - sizeof(struct slot)]; };", "length"),
     ],
@@ -85,6 +91,22 @@ def test_behind_a_wrapper_it_can_only_be_padded(tmp_path, before, value, reason)
 def test_it_does_not_outgrow_a_fixed_size(tmp_path, use, reason):
     project = c_project(tmp_path, SLOT + use)
     assert reason in project.refusal(project.request("slot", size=64, padding={END: 56}))
+
+
+def test_a_padded_type_keeps_its_aligned_block_a_multiple(tmp_path):
+    statements = "struct slot *slots = aligned_alloc(32, 2 * sizeof *slots);\n\tslots[1].sum = 3;"
+    text = program(statements).replace("long sum;", "long sum, more;")
+    c_project(tmp_path, text, flags=STRICT).rearrange("slot", size=72, padding={END: 56})
+
+
+def test_a_flexible_array_keeps_its_room(tmp_path):
+    project = c_project(
+        tmp_path,
+        "#include <string.h>\nstruct s { long n; char tail[]; };\n"
+        "int main(void) { struct s *p = malloc(100); memset(p->tail, 1, 92); free(p); }",
+        flags=STRICT,
+    )
+    project.rearrange("s", size=64, padding={"tail": 56})
 
 
 def test_it_grows_within_one(tmp_path):
@@ -113,7 +135,12 @@ def test_allocations_are_aligned_and_rounded_without_touching_the_type(tmp_path,
 def test_aligned_alloc_is_not_brought_into_c99(tmp_path):
     project = c_project(tmp_path, program("struct slot *slots = calloc(2, sizeof *slots);"))
     (tmp_path / "Makefile").write_text("CFLAGS = -std=gnu99\n")
-    assert "C11" in project.refusal(project.request("slot", size=64, type_align=64))
+    request = project.request("slot", size=64, type_align=64)
+    project.patch(request)  # the debug info knows better
+    assert "C11" in project.refusal(replace(request, record=request.record._replace(standard=None)))
+    assert "C99" in project.refusal(
+        replace(request, record=request.record._replace(standard="c99"))
+    )
 
 
 def test_a_typedef_with_a_lower_alignment_would_undo_it(tmp_path):

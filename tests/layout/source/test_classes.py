@@ -1,7 +1,10 @@
 """What C++ adds: constructors, access levels, templates and operator new."""
 
+from dataclasses import replace
+
 import pytest
 
+from structprof.layout.source.requests import Spreading
 from tests.layout.source.project import cpp_project
 
 NOISY = 'struct Noisy { Noisy() { puts("up"); } ~Noisy() { puts("down"); } long n; };\n'
@@ -73,6 +76,11 @@ def test_new_is_trusted_only_where_the_build_is_known_to_be_cpp17(tmp_path):
         flags=["-std=c++17", "-fsanitize=alignment", "-fno-sanitize-recover"],
     )
     request = project.request("Sum", size=64, type_align=64)
+    assert request.record.standard == "c++17"
+    project.patch(request)
+    older = request.record._replace(standard="c++14")
+    assert "the build is C++14" in project.refusal(replace(request, record=older))
+    request = replace(request, record=request.record._replace(standard=None))  # as with clang
     assert "C++17" in project.refusal(request)
     (tmp_path / "Makefile").write_text("CXXFLAGS = -std=c++14\n")
     assert "C++17" in project.refusal(request)
@@ -122,7 +130,7 @@ private:
 int main() { Stats stats; stats.add(0); printf("%ld", stats.total()); }
 """,
     )
-    project.rearrange("Stats", size=128, spread={"counts_": 64})
+    project.rearrange("Stats", size=128, spread={"counts_": Spreading(64)})
     assert """    struct CountsSlot {
         alignas(64) std::atomic<long> value;
     };

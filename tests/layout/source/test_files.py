@@ -1,13 +1,14 @@
 """Finding the source, noticing that it changed, and writing the patch."""
 
 import os
+from dataclasses import replace
 
 import pytest
 
 from structprof.errors import StructprofError
 from structprof.layout.source.patch import Patch
-from structprof.layout.source.requests import SourceError
-from tests.layout.source.project import MAIN, Project
+from structprof.layout.source.requests import RefusedError, SourceError, SpreadBlock, SpreadElements
+from tests.layout.source.project import MAIN, WHY, Project
 
 PAIR = "struct s {\n\tint a;\n\tint b;\n};"
 
@@ -65,13 +66,52 @@ def test_a_build_made_elsewhere(tmp_path, path):
     assert Patch(str(tmp_path)).location(built) == ("src/pair.h", 1, {"a": 2, "b": 3})
 
 
-def test_nothing_outside_the_tree_is_touched(tmp_path):
-    (tmp_path / "pair.h").write_text(PAIR)
-    project = Project(tmp_path / "tree", {"main.c": f'#include "../pair.h"{MAIN}'})
-    (tmp_path / "tree/pair.h").symlink_to(tmp_path / "pair.h")
-    (tmp_path / "tree/up").symlink_to(tmp_path)
-    os.mkfifo(tmp_path / "tree/pipe.h")
-    assert "is not under" in project.refusal(padded(project))
+@pytest.fixture(scope="module")
+def beside_a_tree(tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    (outside / "pair.h").write_text(PAIR + "\nlong n[2];\n")
+    project = Project(outside / "tree", {"main.c": f'#include "../pair.h"{MAIN}'})
+    (outside / "tree/pair.h").symlink_to(outside / "pair.h")
+    (outside / "tree/up").symlink_to(outside)
+    (outside / "tree/zero.h").symlink_to("/dev/zero")
+    for name in ("pipe.h", "pipe.rs", "Makefile"):
+        os.mkfifo(outside / "tree" / name)
+    return project
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("../pair.h", "OUTSIDE/pair.h", "OUTSIDE/tree/../pair.h", "pair.h", "up/pair.h"),
+        *("pipe.h", "pipe.rs", "zero.h", "/dev/zero", "pair\0.h", "a\0/main.c", "", "."),
+    ],
+)
+def test_no_path_leads_out_of_the_tree_or_into_a_pipe(beside_a_tree, path):
+    project = beside_a_tree
+    path = path.replace("OUTSIDE", str(project.folder.parent))
+    request = padded(project)
+    for hostile in (
+        replace(request, record=request.record._replace(file=path)),
+        SpreadBlock(file=path, line=1, why=WHY, align=64),
+        SpreadElements(name="n", why=WHY, align=64, used_in=(path,)),
+    ):
+        with pytest.raises(RefusedError):
+            project.patch(hostile)
+
+
+@pytest.mark.parametrize("swapped", ["file", "pipe", "folder"])
+def test_nor_does_one_that_is_swapped_before_the_patch_is_written(tmp_path, swapped):
+    project = Project(tmp_path / "tree", {"main.c": f'#include "a/pair.h"{MAIN}', "a/pair.h": PAIR})
+    patch, header = project.patch(padded(project)), tmp_path / "tree/a/pair.h"
+    header.parent.rename(tmp_path / "away")
+    if swapped == "folder":
+        header.parent.symlink_to(tmp_path / "away")
+    else:
+        header.parent.mkdir()
+        header.symlink_to(tmp_path / "away/pair.h") if swapped == "file" else os.mkfifo(header)
+    with pytest.raises(StructprofError, match="no file was written"):
+        patch.apply()
+    assert (tmp_path / "away/pair.h").read_text() == PAIR
 
 
 @pytest.fixture

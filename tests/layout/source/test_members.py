@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from structprof.layout.source.requests import END
+from structprof.layout.source.requests import END, Spreading
 from tests.layout.source.project import c_project
 
 POSITIONAL = """
@@ -182,6 +182,7 @@ def test_what_may_not_move(tmp_path, text, order, reason):
             "#include <string.h>\nS\nint v[2]; void f(struct s *p) { memcpy(v, p, sizeof v); }",
             "copied",
         ),
+        ("#include <string.h>\nS\nvoid f(struct s *p) { memset(&p->a, 0, 8); }", "covers"),
         ('S\n_Static_assert(offsetof(struct s, b) == 4, "");', "asserts"),
         (
             "#include <sys/mman.h>\nS\n"
@@ -193,16 +194,6 @@ def test_what_may_not_move(tmp_path, text, order, reason):
 def test_layouts_that_others_depend_on_are_left_alone(tmp_path, text, reason):
     project = c_project(tmp_path, text.replace("S\n", "struct s { int a; int b; };\n"))
     assert reason in project.refusal(project.request("s", size=68, padding={"b": 60}))
-
-
-def test_no_room_opens_inside_a_run_that_is_cleared_as_one(tmp_path):
-    project = c_project(
-        tmp_path,
-        "#include <string.h>\nstruct s { int a; int b; int c; };\n"
-        "void f(struct s *p) { memset(&p->b, 0, 2 * sizeof(int)); }",
-    )
-    assert "covers" in project.refusal(project.request("s", size=72, padding={"c": 60}))
-    project.rearrange("s", size=72, padding={"b": 60})
 
 
 def test_an_existing_pad_is_recomputed(tmp_path):
@@ -303,7 +294,7 @@ int main(void)
 """,
         flags=["-fsanitize=alignment", "-fno-sanitize-recover"],
     )
-    project.rearrange("s", size=128, spread={"hits": 64})
+    project.rearrange("s", size=128, spread={"hits": Spreading(64)})
 
 
 @pytest.mark.parametrize("seed", range(12))

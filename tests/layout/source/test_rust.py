@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.layout.source.project import Project
+from structprof.layout.source.requests import SpreadElements, Spreading
+from tests.layout.source.project import WHY, Project
 from tests.layout.source.test_variables import aligning, spreading, symbol
 
 STATS = """use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -61,6 +62,18 @@ def test_a_type_is_aligned(tmp_path):
         ("impl Stats {", "struct O { hits: u8 }\nfn f(o: O) { o.hits; }\nimpl Stats {", "certain"),
         ("Stats::new(2)", "vec![Stats { hits, misses: 2 }]", "macro"),
         ("Stats::new(2)", "unsafe { transmute::<[u64; 2], Stats>([0; 2]) }", "another type"),
+        (
+            "    fn hits(",
+            "    fn raw(&self) -> &[u8] { unsafe { from_raw_parts(p, 16) } }\n    fn hits(",
+            "another type",
+        ),
+        ("impl Stats {", 'struct O(Stats);\nextern "C" { fn f(o: O); }\nimpl Stats {', "foreign"),
+        ("impl Stats {", "union U { s: Stats, n: u128 }\nimpl Stats {", "other fields"),
+        (
+            "impl Stats {",
+            "fn f(p: *mut u8) -> u64 { unsafe { (*p.cast::<Stats>()).misses } }\nimpl Stats {",
+            "by hand",
+        ),
         ("impl Stats {", 'extern "C" { fn f(s: *mut Stats); }\nimpl Stats {', "foreign"),
         ("    misses: u64,\n", "    misses: u64,\n    more: u8,\n", "changed since the build"),
     ],
@@ -99,7 +112,9 @@ fn main() {
 """,
     )
     project.apply(
-        project.request("main::Live", size=192, aligned={"hits": 64}, spread={"slots": 64}),
+        project.request(
+            "main::Live", size=192, aligned={"hits": 64}, spread={"slots": Spreading(64)}
+        ),
         project.request("main::Saved", size=64, aligned={"hits": 64}),
     )
     assert [project.built(name).size for name in ("main::Live", "main::Saved")] == [192, 64]
@@ -128,6 +143,29 @@ fn main() {
     project.rearrange("main::Job", "id name log done")
     assert project.offsets("main::Job")["done"] == 56
     assert "    /// Written often.\n    done: u64, // by the worker\n}" in project.text()
+
+
+def test_a_pad_is_recomputed_and_a_grid_is_spread(tmp_path):
+    project = rust(
+        tmp_path,
+        """#[repr(C)]
+struct Ring {
+    head: u64,
+    _pad: [u8; 8],
+    tail: u64,
+}
+static GRID: [[u64; 2]; 3] = [[1; 2]; 3];
+
+fn main() {
+    let ring = Ring { head: 1, _pad: [0; 8], tail: 2 };
+    println!("{} {} {}", ring.head, ring.tail, GRID[2][1]);
+}
+""",
+    )
+    grid = SpreadElements(name="main::GRID", why=WHY, align=64, depth=2)
+    project.apply(project.request("main::Ring", size=72, resized={"_pad": 56}), grid)
+    assert project.offsets("main::Ring")["tail"] == 64
+    assert "[[CacheAligned<u64>; 2]; 3]" in project.text()
 
 
 def test_statics(tmp_path):

@@ -93,3 +93,31 @@ int main(void)
 )
 def test_unless_they_are_reached_by_arithmetic(tmp_path, use):
     assert "counts" in c_project(tmp_path, f"long counts[2];\n{use}").refusal(spreading("counts"))
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_grid_is_spread_as_deep_as_asked(tmp_path, depth):
+    text = 'long grid[3][2];\nint main(void) { grid[2][1] = 7; printf("%ld", grid[2][1]); }'
+    project = c_project(tmp_path, text)
+    project.apply(SpreadElements(name="grid", why=WHY, align=64, depth=depth))
+    assert symbol(project, "grid") == (0, 64 * 3 * depth)
+
+
+def test_an_element_may_be_handed_to_a_thread_that_stays_on_it(tmp_path):
+    text = """#include <pthread.h>
+long sums[2];
+long last(long *all) { return all[1]; }
+void *run(void *given) { long *sum = given; *sum += 5; return NULL; }
+int main(void) {
+\tpthread_t thread;
+\tpthread_create(&thread, NULL, run, &sums[1]);
+\tpthread_join(thread, NULL);
+\tprintf("%ld", sums[1]);
+}"""
+    project = c_project(tmp_path, text)
+    for stepping in ("sum[-1] += 5", "last(sum)", "elsewhere(sum)"):
+        (tmp_path / "main.c").write_text(PRELUDE + text.replace("*sum += 5", stepping))
+        assert "to the next element" in project.refusal(spreading("sums"))
+    (tmp_path / "main.c").write_text(PRELUDE + text)
+    project.apply(spreading("sums"))
+    assert symbol(project, "sums") == (0, 128)
