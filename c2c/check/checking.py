@@ -62,9 +62,21 @@ class Check:
         return list(filter(None, (self.judge.breach(duty, build) for duty in self.duties)))
 
     def _learnt(self) -> Iterator[Duty]:
-        for duty in self._lessons.duties if self._lessons else ():
-            root = self.build.counterpart(duty.root)
-            yield duty._replace(align=max(duty.align, self._aligns.get(root.id if root else "", 1)))
+        """Where several layouts of a type teach one duty: the build's own, else the commonest."""
+        duties = self._lessons.duties if self._lessons else []
+        roots = {it.root.id: (self.build.counterpart(it.root) or it.root).id for it in duties}
+
+        def key(duty: Duty) -> object:
+            names = frozenset(one.names for one in duty.fields)
+            return roots[duty.root.id], duty.rule, names, duty.across
+
+        ranked = sorted(
+            duties, key=lambda it: (roots[it.root.id] == it.root.id, it.root.recordings)
+        )
+        teachers = {key(duty): duty.root.id for duty in ranked}
+        for duty in duties:
+            if teachers[key(duty)] == duty.root.id:
+                yield duty._replace(align=max(duty.align, self._aligns.get(roots[duty.root.id], 1)))
 
     def _stated(self) -> Iterator[Duty]:
         for name, stated in self._rules.types.items():

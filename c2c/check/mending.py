@@ -84,7 +84,8 @@ class Mender:
                 record, Fix(editor.layouts.shape(record), because="it is a library's"), b""
             )
         earlier = len(editor.granted)
-        fix = editor.change(record, partial(self._search, record, violations), _why(violations[0]))
+        search = partial(self._search, record, violations)
+        fix = editor.change(record, search, _why(violations[0]), no_plan=_why_none(violations[0]))
         alone = reduce(Patch.plus, editor.granted[earlier:], self._unpatched)
         return Remedy(record, fix, alone.diff())
 
@@ -153,6 +154,13 @@ def _why(violation: Violation) -> str:
     if duty.rule is Rule.CACHELINE_GROUP:
         return "Keep the group on as few cachelines as it needs."
     return f"Keep {', '.join(names[:-1][:3])} and {names[-1]} together."
+
+
+def _why_none(violation: Violation) -> str:
+    if not violation.breaches:
+        return "filling its holes would not bring it within the budget"
+    aim = "parts them" if violation.breaches[0].duty.rule in PARTING else "brings them together"
+    return f"no change was found that {aim} and breaks no other rule"
 
 
 def _affected(layouts: Layouts) -> list[TypeLayout]:

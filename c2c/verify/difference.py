@@ -6,7 +6,15 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from structprof.c2c.profile.model import FieldProfile, Finding, Pattern, Profile, Status, Verdict
+from structprof.c2c.profile.model import (
+    MIXED,
+    FieldProfile,
+    Finding,
+    Pattern,
+    Profile,
+    Status,
+    Verdict,
+)
 
 _INCONCLUSIVE = {
     Status.TOO_FEW_SAMPLES: "has too few samples",
@@ -117,11 +125,12 @@ def _figures(profile: Profile) -> dict[str, FieldFigures]:
     by_name: dict[str, list[FieldProfile]] = defaultdict(list)
     for field in profile.fields:
         by_name[field.name].append(field)
+    is_mixed = profile.source == MIXED  # some machines had only the timer
     return {
         name: FieldFigures(
             fields[0].offset if len({one.offset for one in fields}) == 1 else None,
-            sum(one.reads for one in fields),
-            sum(one.writes for one in fields),
+            sum(one.reads + is_mixed * (one.timer_reads or 0) for one in fields),
+            sum(one.writes + is_mixed * (one.timer_writes or 0) for one in fields),
             sum(one.run_share for one in fields),
             sum(one.contention for one in fields),
             max(fields, key=lambda one: (one.contention, bool(one.verdict))).verdict,

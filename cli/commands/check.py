@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import re
+import warnings
 
 from structprof.c2c.check.builds import Compiled
 from structprof.c2c.check.checking import Check, Inputs
@@ -80,7 +82,7 @@ def run(args: argparse.Namespace) -> int:
     if not (profile or rules.types or check.duties):
         raise StructprofError(f"nothing to check; give --profile, or put rules in {FILE_NAME}")
 
-    mender = Mender(check, Patch(args.source, line_size))
+    mender = Mender(check, Patch(args.source, line_size, profile.architecture if profile else None))
     origin = profile_path or rules_path
     origin = origin and repository.relative(os.path.abspath(origin))
     review.write(Reporter(check, mender, repository, origin).review(), args.format, args.color)
@@ -106,9 +108,11 @@ def _init(args: argparse.Namespace) -> int:
 
 
 def _profile(path: str, args: argparse.Namespace) -> Profile:
-    profile = load_profile(
-        path, [args.binary] if args.binary else [], DebugSearch.under(args.symfs)
-    )
+    with warnings.catch_warnings():
+        # The binary serves for names if it is the recorded one, but mostly it is a later build.
+        warnings.filterwarnings("ignore", re.escape(f"{args.binary} is not used:"))
+        binaries = [args.binary] if args.binary else []
+        profile = load_profile(path, binaries, DebugSearch.under(args.symfs))
     if profile.status in _WEAK:
         warn(f"{path} {_WEAK[profile.status]}, so it guards little; record it again under load")
     elif not (profile.types or profile.objects):

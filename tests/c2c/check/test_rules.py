@@ -45,6 +45,12 @@ def test_a_size_budget(project, budget):
     assert item.is_mended_by_its_patch()
 
 
+def test_a_budget_that_no_order_meets(project):
+    item = project("struct item {\n long a;\n long b;\n} *item;")
+    item.rules("[types.item]\nmax_size = 8")
+    assert "would not bring it within the budget" in item.finding()["fix"]["description"]
+
+
 @pytest.mark.parametrize("limit", ["max_size = 16", "frozen = true"])
 def test_no_fix_breaks_another_rule(project, limit):
     conn = project("struct conn {\n long limit;\n long sent;\n};\nstruct conn *conn;")
