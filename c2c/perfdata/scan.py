@@ -3,7 +3,9 @@
 import os
 import struct
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import IO, NamedTuple
 
@@ -21,6 +23,8 @@ from structprof.c2c.perfdata.ordering import CHUNK_SIZE, Chunk
 from structprof.c2c.perfdata.timeline import Timeline
 
 _MOST_LATE_EVENTS = 64
+# Where so many samples lie is remembered, in 20 bytes each. The rest are looked for again.
+_MOST_REMEMBERED = 1 << 22
 _UPDATE_NAME = 2  # the kind of an EVENT_UPDATE
 
 
@@ -60,7 +64,7 @@ class Scan:
         self._decoder: RecordDecoder | None = None
         self._inflater: Inflater | None = None
         self._time = 0
-        self._late_events = 0
+        self._late_events = self._remembered = 0
         self._lost_in_rings = self._lost_in_hardware = self._lost_in_all = 0
         self._handlers = {
             **dict.fromkeys(spaces.RECORDS, self._space_change),
@@ -108,7 +112,7 @@ class Scan:
                     self._handle(Record(kind), data, offset)
             if len(others) < len(kinds):
                 survey = self._records().survey(data, offsets, kinds)
-                self._index(survey, partial(self._load, file, at, used))
+                self._index(survey, partial(read_at, file, at, used))
             if is_damaged or not used:
                 break
             at += used
@@ -124,12 +128,14 @@ class Scan:
         except struct.error:
             self.unreadable += 1
 
-    def _index(self, survey: Survey, load: "partial[Encoded]") -> None:
+    def _index(self, survey: Survey, read: Callable[[], bytes]) -> None:
         samples = survey.samples
         self.unreadable += survey.unreadable
         self.guest_samples += survey.guests
         if len(samples):
-            self.chunks.append(Chunk(int(samples.time.min()), load))
+            self._remembered += len(samples)
+            known = replace(samples, data=b"") if self._remembered <= _MOST_REMEMBERED else None
+            self.chunks.append(Chunk(int(samples.time.min()), partial(self._load, read, known)))
         for event in np.flatnonzero(survey.counts[:, 0]).tolist():
             count, accesses, loads = survey.counts[event].tolist()
             self.sample_counts[event] += count
@@ -140,8 +146,10 @@ class Scan:
                 if (sources.load & ~sources.at(Level.UNKNOWN)).any():
                     self.events_with_levels.add(event)
 
-    def _load(self, file: IO[bytes], at: int, size: int) -> Encoded:
-        return self._records().encoded(read_at(file, at, size))
+    def _load(self, read: Callable[[], bytes], known: Encoded | None) -> Encoded:
+        if known is None:
+            return self._records().encoded(read())
+        return replace(known, decoder=self._records(), data=read())
 
     def _payload(self, file: IO[bytes], kind: int, record: bytes, at: int, end: int) -> int:
         """The number of bytes that follow a record outside its own size."""
