@@ -21,7 +21,7 @@ _CLONES = (".isra", ".constprop")
 _WORD = 8
 
 
-@dataclass
+@dataclass(eq=False)
 class _Argument:
     name: str
     type: Type

@@ -27,6 +27,7 @@ class Origin(NamedTuple):
     frame: Frame | None  # the first in the user's code that is no wrapper, else the last wrapper
     via: str  # what it called
     in_allocator: bool  # an allocator that is linked in asked for it, to divide it up
+    code: CodeAddress | None = None  # that the call in `frame` returns to
 
 
 class AllocationSites:
@@ -63,7 +64,7 @@ def _origin(callers: Iterator[CodeAddress], kind: Kind) -> Origin:
         for frame in frames:
             in_allocator |= kind is Kind.MMAP and bool(_ALLOCATOR.match(frame.function))
             if is_users(code, frame):
-                here = Origin(frame, via, in_allocator)
+                here = Origin(frame, via, in_allocator, code)
                 is_untyped = frame is frames[-1] and _returns_plain_memory(code)
                 if not (is_untyped or _WRAPPER.search(frame.function)):
                     return here

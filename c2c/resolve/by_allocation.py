@@ -16,8 +16,10 @@ from structprof.c2c.resolve.allocation_sites import AllocationSites
 from structprof.c2c.resolve.allocations import Allocations
 from structprof.c2c.resolve.by_instruction import fits_field
 from structprof.c2c.resolve.catalog import Fields, Roots
+from structprof.c2c.resolve.images import CodeAddress
+from structprof.c2c.resolve.instructions import Instructions
 from structprof.c2c.resolve.paths import UNBOUNDED, room, walk
-from structprof.c2c.resolve.roots import Fit, fit
+from structprof.c2c.resolve.roots import Fit, Root, fit
 
 # So many objects from one call stack must have shown a type before the others are given it.
 _LEAST_WITNESSES = 3
@@ -29,16 +31,23 @@ Sightings = frozenset[tuple[int, int]]  # each a root, and where in the allocati
 
 class ByAllocation:
     def __init__(
-        self, allocations: Allocations, sites: AllocationSites, roots: Roots, fields: Fields
+        self,
+        allocations: Allocations,
+        sites: AllocationSites,
+        roots: Roots,
+        fields: Fields,
+        instructions: Instructions | None = None,
     ) -> None:
         self._allocations = allocations
         self._sites = sites
+        self._instructions = instructions or Instructions()
         self._roots = roots
         self._fields = fields
         self._of_object: dict[int, Sightings] = defaultdict(frozenset)
         self._of_stack: dict[int, Sightings] = defaultdict(frozenset)
         self._witnesses: dict[int, set[int]] = defaultdict(set)  # by stack
         self._agreed = cache(self._agree)
+        self._holder_at = cache(self._find_holder)
         stack, size = allocations.objects["stack"], allocations.objects["size"]
         stacks = Groups(stack)
         # One stack that asks for several sizes serves several types. Stack 0 is unknown.
@@ -50,8 +59,7 @@ class ByAllocation:
             return
         number = accesses.allocation[rows]
         offset = self._allocations.offsets(number, accesses.address[rows])
-        is_record = np.array([*(root.is_record for root in self._roots), False])
-        typed = is_record[accesses.root[rows]]
+        typed = self._roots.is_record[accesses.root[rows]]
         seen = typed & accesses.is_exact[rows]
         self._learn(number[seen], accesses.root[rows[seen]], (offset - accesses.offset[rows])[seen])
 
@@ -66,6 +74,8 @@ class ByAllocation:
         named = rows[gains]
         accesses.root[named], accesses.offset[named] = root[gains], offset[gains]
         accesses.is_exact[named], accesses.evidence[named] = True, Evidence.ALLOCATION
+        is_bare = self._roots.column(_is_bare)[accesses.root[rows]]
+        self._name_by_holder(accesses, rows[is_bare], offset[is_bare])
         rest = accesses.root[rows] == NONE
         self._name_by_site(accesses, rows[rest], offset[rest])
 
@@ -102,6 +112,31 @@ class ByAllocation:
                 return root
         return NONE
 
+    def _name_by_holder(self, accesses: Accesses, rows: Ints, offset: Ints) -> None:
+        """A number that some `*p` reached goes by what took the block from the allocator."""
+        made = self._allocations.objects[accesses.allocation[rows]]
+        size = self._roots.sizes[accesses.root[rows]]
+        groups = Groups(made["stack"], made["image"], made["size"] > size, ordered=False)
+        numbers = accesses.allocation[rows[groups.first]].tolist()
+        firsts = zip(numbers, (made["size"] > size)[groups.first].tolist(), strict=True)
+        holders = [self._holder_at(self._sites.origin(one).code, many) for one, many in firsts]
+        root = np.array(holders, np.int64)[groups.of_row]
+        fits = (
+            (root != NONE) & (self._roots.sizes[root] == size) & (offset % np.maximum(size, 1) == 0)
+        )
+        accesses.root[rows[fits]], accesses.evidence[rows[fits]] = root[fits], Evidence.ALLOCATION
+
+    def _find_holder(self, call: CodeAddress | None, is_array: bool) -> int:
+        holders = self._instructions.holders_of_result(call) if call else []
+        sizes = {root.type.size for root in holders}
+        # Bytes may be a pool of anything, and numbers may be the start of a record.
+        if len(sizes) != 1 or sizes == {1} or any(root.is_record for root in holders):
+            return NONE
+        root = max(holders, key=lambda one: (one.is_telling, "." in one.variable, one.variable))
+        if not root.is_telling:
+            return NONE
+        return self._roots.number(root.as_element() if is_array else root)
+
     def _name_by_site(self, accesses: Accesses, rows: Ints, offset: Ints) -> None:
         """Without a type, evidence still adds up over the objects that one line allocates."""
         made = self._allocations.objects[accesses.allocation[rows]]
@@ -117,3 +152,8 @@ class ByAllocation:
             return NONE
         name = f"[allocated at {os.path.basename(frame.file)}:{frame.line}]"
         return self._fields.region(name, is_symbol=False)
+
+
+def _is_bare(root: Root) -> bool:
+    """Whether it is a number that only a plain variable points to."""
+    return not root.is_record and root.variable.startswith("*") and "." not in root.variable

@@ -35,16 +35,18 @@ class ByInstruction:
         new = [self._row(site) for site in self._sites[len(self._table) :]]
         self._table = table = np.concatenate([self._table, np.array(new, _SITE)])
         # Hardware gives no width, and calls an instruction that loads and stores a load.
-        accesses.width = np.maximum(accesses.width, table["width"][accesses.site])
-        accesses.writes = accesses.writes | table["writes"][accesses.site]
-        accesses.locked = accesses.locked | table["locked"][accesses.site]
-        accesses.own_stack = accesses.own_stack | table["own_stack"][accesses.site]
+        accesses.width = np.maximum(accesses.width, table["width"].take(accesses.site))
+        accesses.writes = accesses.writes | table["writes"].take(accesses.site)
+        accesses.locked = accesses.locked | table["locked"].take(accesses.site)
+        accesses.own_stack = accesses.own_stack | table["own_stack"].take(accesses.site)
 
         # An access whose address is lost still has its instruction's type and field.
-        rows = np.flatnonzero(table["root"][accesses.site] != NONE)
-        is_users = table["is_users"][accesses.site[rows]]
+        rows = np.flatnonzero((table["root"] != NONE).take(accesses.site))
+        if not len(rows):
+            return
+        is_users = table["is_users"].take(accesses.site[rows])
         rows = rows[(accesses.symbol[rows] == NONE) | is_users & self._is_storage(accesses, rows)]
-        site = table[accesses.site[rows]]
+        site = table.take(accesses.site[rows])
         # The base register's value tells which element of an array inside the object it was.
         measured = site["has_base"] & ~site["is_exact"] & (accesses.base[rows] != 0)
         past_base = (accesses.address[rows] - accesses.base[rows]).view(np.int64)
@@ -82,7 +84,7 @@ class ByInstruction:
 def fits_field(fields: Fields, root: Ints, offset: Ints, width: Ints) -> Mask:
     """Whether code that knew the type could have made the access. If not, the type is wrong."""
     placed = fields.place(root, offset)
-    is_real = np.array([*(not field.is_padding for field in fields), False])[placed.field]
+    is_real = (placed.field != NONE) & ~fields.is_padding[placed.field]
     within = offset + width <= placed.field_start + fields.sizes[placed.field]
     sound: Mask = is_real & (within | (offset == placed.field_start))
     return sound

@@ -11,9 +11,9 @@ cdef object _CALL, _VALUE, _INDIRECT
 @cython.final
 cdef class Facts:
     cdef readonly Values values
-    cdef object _callee_of, _starts, _ends
+    cdef object _callee_of, _moves_of, _starts, _ends
     cdef list _places
-    cdef bint _has_indirect
+    cdef bint _has_indirect, _has_chains
     cdef dict _claims, _passed, _moves
 
     cdef list _placed_at(self, Step step)

@@ -4,16 +4,19 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from structprof.c2c.resolve.derivations import Derivation, derivations
 from structprof.c2c.resolve.libraries import is_array_pointer
 from structprof.c2c.resolve.paths import pointee, walk
 from structprof.c2c.resolve.roots import Root
+from structprof.c2c.resolve.walkers import is_walking, moves_of
 from structprof.layout.code.functions import Function, Variable
 from structprof.layout.code.places import CFA, Place, PlaceKind
+from structprof.layout.machine.graph import Block
 from structprof.layout.machine.instruction import Effects, Flow, Machine
 from structprof.layout.machine.symbolic import FRAME_BASE, Atom, Linear, Origin
 from structprof.layout.machine.values import Step, Values
@@ -69,15 +72,20 @@ class Facts:
         self.values = values
         self._callee_of = callee_of
         registers = {CFA, *values.graph.machine.registers}
+        # A moment at such an address may belong to the code before it, or to only one way in.
+        joins = {block.start for block in values.graph.blocks if not _only_follows(block)}
+        joins.update(block.start for block in values.dominance.open)
         self._places = [
             (variable, place)
             for variable in (function.variables if function else ())
             for place in variable.places
-            if place.register in registers
+            if place.register in registers and (place.start < place.end or place.start not in joins)
         ]
         self._starts = np.array([place.start for _, place in self._places], np.uint64)
         self._ends = np.array([place.end for _, place in self._places], np.uint64)
-        self._has_indirect = False
+        self._ends += self._starts == self._ends
+        self._has_indirect = self._has_chains = False
+        self._moves_of = cache(partial(moves_of, values))
         self._claims: dict[Atom, list[tuple[Step, Variable, Place]]] = {}
         self._passed: dict[Atom, list[tuple[Step, int]]] = {}
         self._moves: dict[Atom, list[tuple[Step, int]]] = {}
@@ -85,18 +93,49 @@ class Facts:
 
     def at(self, step: Step, value: Linear) -> list[Fact]:
         """From the variables that have a place at this instruction, and a part in the value."""
-        found = []
-        for variable, place in self._placed_at(step):
+        found, placed = [], self._placed_at(step)
+        for variable, place in placed:
             shares = _base(place, step).shares_term(value)
             if shares and (fact := self._fact(step, variable, place)):
                 found.append(fact)
+        for atom, factor in value.terms if self._has_chains else ():
+            if factor == 1:
+                for way in derivations(self.values, atom, step.instruction.address):
+                    found += _computed(placed, step, way, atom)
         return found
+
+    def computed_as(self, atom: Atom) -> list[Fact]:
+        """From the variables that are said to be computed as the value is about to be."""
+        found = []
+        for way in derivations(self.values, atom) if self._has_chains else ():
+            found += _computed(self._placed_at(way.step), way.step, way, atom)
+        return found
+
+    def walking(self, step: Step, value: Linear) -> list[Fact]:
+        """From those of the variables in registers that are seen to step through an array."""
+        found = []
+        for variable, place in self._placed_at(step):
+            if place.kind is _VALUE and _base(place, step).shares_term(value):
+                fact = self._fact(step, variable, place)
+                size = fact.root.type.size if fact and fact.root.is_record else None
+                if fact and size and is_walking(fact.start, self._moves_of(variable), size):
+                    found.append(fact._replace(is_array=True))
+        return found
+
+    def locals_at(self, step: Step) -> list[Fact]:
+        """The variables that lie whole in the frame."""
+        return [
+            _stored(address, variable, place)
+            for variable, place in self._placed_at(step)
+            if place.kind is PlaceKind.MEMORY and place.piece_size is None
+            if self.values.is_on_stack(address := _base(place, step).shifted(place.offset))
+        ]
 
     def through(self, move: Move) -> list[Fact]:
         """From the variables that DWARF says are reached through the pointer that is moved."""
         step = self.values.steps[move.pc]
         return [
-            _stored(move.value.shifted(place.beyond), variable, place)
+            _stored(move.value.shifted(place.chain[0][1]), variable, place)
             for variable, place in (self._placed_at(step) if self._has_indirect else ())
             if place.kind is _INDIRECT and _base(place, step).shifted(place.offset) == move.address
         ]
@@ -138,12 +177,11 @@ class Facts:
         return [self._places[row] for row in rows.tolist()]
 
     def _fact(self, step: Step, variable: Variable, place: Place) -> Fact | None:
-        if place.kind is _INDIRECT:
+        if place.chain:
             return None
         value = _base(place, step).shifted(place.offset)
         if place.kind is _VALUE:
-            # The register may hold a pointer inside the variable, as with a slice.
-            return pointed_to(variable.type, place.piece_offset, value, variable.name)
+            return _held_by(variable, place, value)
         fact = _stored(value, variable, place)
         # After `long n = p->count`, gcc may say that n lives in *p.
         return fact if self.values.is_on_stack(value) or fact.root.is_record else None
@@ -166,6 +204,7 @@ class Facts:
         for variable, place in self._places:
             if place.kind is not _VALUE:
                 self._has_indirect |= place.kind is _INDIRECT
+                self._has_chains |= place.register != CFA or bool(place.chain)
                 continue
             # A place may be claimed before the register is set; a use of the register is safe.
             start, end, readers = place.start, place.end, uses[place.register]
@@ -173,11 +212,15 @@ class Facts:
             pcs = {readers[first]} if first < len(readers) and readers[first] < end else set()
             if start <= entry < end and variable.is_parameter and not variable.inline_depth:
                 pcs.add(entry)
-            if len(variable.places) > 1:  # each entry of a location list is exact
+            if len(variable.places) > 1 or start == end:  # each entry of a location list is exact
                 pcs.add(start)
             for pc in pcs:
                 if (step := steps.get(pc)) is not None:
                     _note(self._claims, _base(place, step), (step, variable, place))
+
+
+def _only_follows(block: Block) -> bool:
+    return all(other.end == block.start for other in block.predecessors)
 
 
 def _note(index: dict[Atom, list[_Entry]], value: Linear, entry: _Entry) -> None:
@@ -193,6 +236,23 @@ def _note(index: dict[Atom, list[_Entry]], value: Linear, entry: _Entry) -> None
 def _base(place: Place, step: Step) -> Linear:
     assert place.register is not None
     return FRAME_BASE if place.register == CFA else step.before[place.register]
+
+
+def _held_by(variable: Variable, place: Place, value: Linear) -> Fact | None:
+    """The place may hold a pointer inside the variable, as with a slice."""
+    return pointed_to(variable.type, place.piece_offset, value, variable.name)
+
+
+def _computed(
+    placed: list[tuple[Variable, Place]], step: Step, way: Derivation, atom: Atom
+) -> list[Fact]:
+    found = []
+    for variable, place in placed:
+        if place.kind is not _VALUE and _base(place, step).shifted(place.offset) == way.source:
+            value = way.value_of(place, atom)
+            if value is not None and (fact := _held_by(variable, place, value)):
+                found.append(fact)
+    return found
 
 
 def _stored(address: Linear, variable: Variable, place: Place) -> Fact:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from structprof.c2c.resolve.images import CodeAddress
 from structprof.c2c.resolve.libraries import implements
 from structprof.c2c.resolve.pointers import Pointers
+from structprof.c2c.resolve.roots import Root
 from structprof.c2c.resolve.routines import Routines
 from structprof.c2c.resolve.targets import AmbiguousError, Target, View
 from structprof.layout.code.program import Program
@@ -57,6 +58,21 @@ class Instructions:
         if typing.why_not == NO_VARIABLE and not code.program.has_debug_info:
             return typing._replace(why_not=f"{code.binary}: {code.program.lacks}")
         return typing
+
+    def locals_beside(self, code: CodeAddress) -> list[tuple[Root, int]]:
+        """For an access to the own frame: its variables, and how far each is from the address."""
+        pointers = self._pointers_at(code.program, code.address) if code.program else None
+        step = pointers.values.steps.get(code.address) if pointers else None
+        if pointers is None or step is None or step.address is None:
+            return []
+        return pointers.locals_beside(step.address, code.address)
+
+    def holders_of_result(self, returns_to: CodeAddress) -> list[Root]:
+        """What the variables and members that get a call's result point to."""
+        program = returns_to.program
+        pointers = self._pointers_at(program, returns_to.address - 1) if program else None
+        call = _call_before(pointers.values, returns_to.address) if pointers else None
+        return pointers.holders_of_result(call) if pointers and call else []
 
     def _pointers_at(self, program: Program, pc: int) -> Pointers | None:
         routines = self._routines(program)

@@ -8,12 +8,12 @@ from typing import Protocol
 
 from structprof.c2c.resolve.facts import Fact, Facts, Move, pointed_to
 from structprof.c2c.resolve.fields import holder_name
-from structprof.c2c.resolve.roots import is_same
+from structprof.c2c.resolve.roots import Root, is_same
 from structprof.c2c.resolve.targets import AmbiguousError, Target, View, outermost, target_of
 from structprof.layout.code.functions import Function
 from structprof.layout.machine.instruction import Flow, signed
 from structprof.layout.machine.symbolic import Atom, Linear, Origin
-from structprof.layout.machine.values import Input
+from structprof.layout.machine.values import Input, Step
 from structprof.layout.model import POINTERS, underlying
 
 # How many loads and merges a pointer is followed back through, and how many in all for one address.
@@ -64,11 +64,29 @@ class Pointers:
         if target is None or not target.root.is_record:
             # Code may read a tag at the start of an object before it knows which type that has.
             later = self._targets(address, self._later(address, pc))
+            later = [one for one in later if one.root.is_record and one.offset]
+            step = self.values.steps[pc]
             with suppress(AmbiguousError):
                 return (
-                    outermost([one for one in later if one.root.is_record and one.offset]) or target
+                    outermost(later or self._targets(address, self._facts.walking(step, address)))
+                    or target
                 )
         return target
+
+    def locals_beside(self, address: Linear, pc: int) -> list[tuple[Root, int]]:
+        """The variables of the frame that `address` is in, each with its distance from that."""
+        return [
+            (fact.root, fact.start.constant - address.constant)
+            for fact in self._facts.locals_at(self.values.steps[pc])
+            if fact.start.is_beside(address)
+        ]
+
+    def holders_of_result(self, call: Step) -> list[Root]:
+        """What the variables and members that get a call's result point to."""
+        pc = call.instruction.address
+        result = Atom(Origin.RESULT, pc, self.values.graph.machine.result)
+        facts = self._uses(result, partial(self.values.dominance.leads_to, pc))
+        return [fact.root for fact in facts if fact.start == Linear.of(result)]
 
     def views(self, value: Linear, pc: int) -> list[View]:
         """Each object that the value is known to point into or beside."""
@@ -171,7 +189,7 @@ class Pointers:
         if inputs := self.values.inputs(atom):
             return self._merged(atom, inputs)
         callee = self._facts.returner(atom)
-        return self._returned(atom, callee) if callee else []
+        return self._returned(atom, callee) if callee else self._facts.computed_as(atom)
 
     def _returned(self, atom: Atom, callee: Function) -> list[Fact]:
         """By the prototype and, where that says little, by reading an accessor's code."""

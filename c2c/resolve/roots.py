@@ -39,6 +39,10 @@ class Root(NamedTuple):
         """Whether the user chose the variable's name, as far as can be told."""
         return not _VAGUE_NAME.match(self.variable)
 
+    def as_element(self) -> "Root":
+        """From `*counts` to `counts[i]`."""
+        return self._replace(variable=f"{self.variable.removeprefix('*')}[i]")
+
 
 class Fit(Enum):
     MEMBER = auto()  # the outer type has the inner one there
@@ -55,9 +59,24 @@ def fit(outer: Type, inner: Type, offset: int) -> Fit:
     parts = walk(outer, offset + first)
     if any(one.type and one.offset == offset and _same(one.type, inner) for one in parts):
         return Fit.MEMBER
+    if any(one.type and one.offset == offset and _is_header(inner, one.type) for one in parts):
+        return Fit.MEMBER
     if any(one.type and is_lock(one.type) for one in parts) and is_library_record(inner):
         return Fit.MEMBER  # a lock's insides are unions, but hold nothing else
     return Fit.STORAGE if parts and holds_raw_bytes(parts) else Fit.CLASH
+
+
+def _is_header(header: Type, whole: Type) -> bool:
+    """Whether `whole` begins with the members of `header`, as C code does to inherit them."""
+    firsts = underlying(whole).members
+    if header.kind is not Kind.STRUCT or not 1 < len(header.members) < len(firsts):
+        return False
+    return all(
+        one.name
+        and (one.name, one.bit_offset, one.bit_size) == (it.name, it.bit_offset, it.bit_size)
+        and _same(one.type, it.type)
+        for one, it in zip(header.members, firsts, strict=False)
+    )
 
 
 def is_same(first: Root, second: Root) -> bool:

@@ -58,8 +58,7 @@ def target_of(view: View) -> Target | None:
         walk(root.type, offset), strides - outer
     ):
         return None
-    root = root._replace(variable=f"{root.variable.removeprefix('*')}[i]")
-    return Target(root, offset, None, is_exact=strides == outer, is_indexed=True)
+    return Target(root.as_element(), offset, None, is_exact=strides == outer, is_indexed=True)
 
 
 def outermost(targets: list[Target]) -> Target | None:

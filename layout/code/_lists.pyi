@@ -7,4 +7,4 @@ class Lists:
         """The code of a unit, function or block. The linker may have discarded it since."""
 
     def locations(self, offset: int) -> list[tuple[int, int, bytes]]:
-        """The start, end and expression of each entry that holds any code."""
+        """The start, end and expression of each entry. gcc writes many that hold no code."""

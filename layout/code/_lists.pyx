@@ -80,7 +80,7 @@ cdef class Lists:
                 raise DwarfError("an entry runs past the end of its section")
             if kind == END:
                 return found
-            if start < end:
+            if start < end or (has_expressions and 0 < start == end):
                 found.append((start, end, expression[:size]) if has_expressions else (start, end))
 
     cdef int pair(self, Cursor *cursor, uint64_t *base, uint64_t *start, uint64_t *end) noexcept:

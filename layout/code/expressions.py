@@ -1,9 +1,9 @@
-"""DWARF location expressions, as far as they come down to a register plus a constant."""
+"""DWARF location expressions, as far as they start from one register and use only constants."""
 
 from typing import NamedTuple
 
 from structprof.layout.code.cursor import Cursor
-from structprof.layout.code.places import CFA, PlaceKind
+from structprof.layout.code.places import CFA, LOAD, LONGEST_CHAIN, Chain, PlaceKind
 from structprof.layout.readers.dwarf._die import Unit
 
 FRAME_BASE = -2  # in place of a register, until the function's frame base is folded in
@@ -15,7 +15,7 @@ class Location(NamedTuple):
     offset: int
     piece_offset: int = 0
     piece_size: int | None = None
-    beyond: int = 0
+    chain: Chain = ()
 
 
 class _Op:
@@ -25,6 +25,7 @@ class _Op:
     CONST8S = 0x0F
     CONSTU = 0x10
     CONSTS = 0x11
+    AND = 0x1A
     MINUS = 0x1C
     PLUS = 0x22
     PLUS_UCONST = 0x23
@@ -69,6 +70,7 @@ class _Term(NamedTuple):
     register: int | None
     offset: int
     is_address: bool = True  # else a plain number
+    chain: Chain = ()
 
 
 def decode(expression: bytes, unit: Unit) -> list[Location]:
@@ -106,34 +108,33 @@ class _Piece:
         self._unit = unit
         self._stack: list[_Term] = []
         self._fits = True
-        self._is_loaded = False  # the top of the stack has been dereferenced
         self._is_value = False
-        self._beyond = 0  # what was added after that
 
     def location(self) -> Location | None:
         if not self._fits or len(self._stack) != 1 or not self._stack[0].is_address:
             return None
-        if self._is_value and self._beyond:
-            return None
+        register, offset, _, chain = self._stack[0]
+        offset = _signed(offset, self._unit)
+        if register is None:
+            offset %= 1 << 8 * self._unit.address_size
+        if not chain:
+            return Location(
+                PlaceKind.VALUE if self._is_value else PlaceKind.MEMORY, register, offset
+            )
+        if not self._is_value:
+            if len(chain) == 1 and chain[0][0] is LOAD:
+                return Location(PlaceKind.INDIRECT, register, offset, chain=chain)
+            chain = (*chain, (LOAD, 0))
         # A value that is loaded from an address is as good as a variable that lives there.
-        kind = PlaceKind.VALUE if self._is_value else PlaceKind.MEMORY
-        if self._is_loaded:
-            kind = PlaceKind.MEMORY if self._is_value else PlaceKind.INDIRECT
-        register, offset, _ = self._stack[0]
-        modulus = 1 << 8 * self._unit.address_size
-        offset %= modulus
-        if register is not None and offset >= modulus // 2:
-            offset -= modulus
-        return Location(kind, register, offset, beyond=self._beyond)
+        if chain == ((LOAD, 0),):
+            return Location(PlaceKind.MEMORY, register, offset)
+        return Location(PlaceKind.COMPUTED, register, offset, chain=chain)
 
     def step(self, op: int, code: Cursor) -> bool:
         """Run one operation. False if not even its length is known."""
         if op in (_Op.NOP, _Op.GNU_UNINIT):
             return True
-        if self._is_loaded and not self._is_value and op == _Op.PLUS_UCONST:
-            self._beyond += code.uleb128()
-            return True
-        if self._is_value or (self._is_loaded and op != _Op.STACK_VALUE):
+        if self._is_value:
             self._fits = False
         if term := self._address(op, code) or _constant(op, code):
             self._stack.append(term)
@@ -143,7 +144,9 @@ class _Piece:
         elif op == _Op.STACK_VALUE:
             self._is_value = True
         elif op == _Op.DEREF:
-            self._is_loaded = True
+            self._follow(LOAD)
+        elif op == _Op.AND and self._stack and not self._stack[-1].is_address:
+            self._follow(_signed(self._stack.pop().offset, self._unit))
         elif op == _Op.PLUS_UCONST:
             self._stack.append(_Term(None, code.uleb128(), is_address=False))
             self._add(1)
@@ -178,7 +181,22 @@ class _Piece:
         if sign > 0 and right.is_address:
             left, right = right, left
         self._fits &= not right.is_address
-        self._stack.append(left._replace(offset=left.offset + sign * right.offset))
+        if left.chain:
+            mask, added = left.chain[-1]
+            added = _signed(added + sign * right.offset, self._unit)
+            self._stack.append(left._replace(chain=(*left.chain[:-1], (mask, added))))
+        else:
+            self._stack.append(left._replace(offset=left.offset + sign * right.offset))
+
+    def _follow(self, mask: int | None) -> None:
+        if (
+            self._stack
+            and self._stack[-1].is_address
+            and len(self._stack[-1].chain) < LONGEST_CHAIN
+        ):
+            self._stack[-1] = self._stack[-1]._replace(chain=(*self._stack[-1].chain, (mask, 0)))
+        else:
+            self._fits = False
 
     def _skip(self, op: int, code: Cursor) -> bool:
         for operand in _OPERANDS.get(op, ""):
@@ -189,6 +207,11 @@ class _Piece:
             else:
                 code.take(self._unit.offset_size if operand == "o" else int(operand))
         return op in _OPERANDS
+
+
+def _signed(value: int, unit: Unit) -> int:
+    half = 1 << 8 * unit.address_size - 1
+    return (value + half) % (2 * half) - half
 
 
 def _constant(op: int, code: Cursor) -> _Term | None:

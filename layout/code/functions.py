@@ -27,7 +27,7 @@ class Frame(NamedTuple):
     line: int  # 0 if unknown
 
 
-class Variable(Protocol):
+class Variable(Hashable, Protocol):
     inline_depth: int  # 0 for the function's own
     is_parameter: bool
     places: list[Place]

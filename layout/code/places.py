@@ -5,15 +5,21 @@ from typing import NamedTuple
 
 CFA = -1  # in place of a register: the canonical frame address
 
+# What is done to a value, in order: it is loaded from or masked, and then a number is added.
+Chain = tuple[tuple[int | None, int], ...]
+LOAD = None  # in place of a mask
+LONGEST_CHAIN = 4
+
 
 class PlaceKind(StrEnum):
     VALUE = "value"  # the variable's value is register + offset
     MEMORY = "memory"  # the variable lives at register + offset
-    INDIRECT = "indirect"  # it lives `beyond` the address that is stored at register + offset
+    INDIRECT = "indirect"  # it lives where `chain`, which is one load, leads from register + offset
+    COMPUTED = "computed"  # its value is what `chain` makes of register + offset
 
 
 class Place(NamedTuple):
-    """Holds while start <= pc < end."""
+    """Holds while start <= pc < end or, if those are equal, for a moment at `start`."""
 
     start: int
     end: int
@@ -22,4 +28,4 @@ class Place(NamedTuple):
     offset: int
     piece_offset: int = 0  # the bytes of the variable that are here
     piece_size: int | None = None  # None for all of them
-    beyond: int = 0
+    chain: Chain = ()

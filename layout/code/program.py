@@ -1,5 +1,6 @@
 """What one binary says about its code and its variables."""
 
+from bisect import bisect_right, insort
 from functools import cached_property
 
 from structprof.layout.binaries.elf import ElfFile
@@ -29,7 +30,8 @@ class Program:
         self._search = search or DebugSearch()
         self._damage = Damage(elf.path)
         self._call_frames = CallFrames(elf)
-        self._unwind_tables: dict[int, UnwindTable] = {}
+        self._unwind_starts: list[int] = []  # in order
+        self._unwind_tables: dict[int, tuple[int, UnwindTable]] = {}  # each with its end
         self.known_frames: dict[int, list[Frame]] = {}
 
     @cached_property
@@ -86,11 +88,16 @@ class Program:
 
     def unwind_rule(self, pc: int) -> UnwindRule | None:
         """As cheap. None if the CFA is an expression, or the return address cannot be had."""
+        if after := bisect_right(self._unwind_starts, pc):
+            end, table = self._unwind_tables[self._unwind_starts[after - 1]]
+            if pc < end:
+                return table.at(pc)
         with self._damage:
             if fde := self._call_frames.find(pc):
-                if fde.start not in self._unwind_tables:
-                    self._unwind_tables[fde.start] = UnwindTable(fde, self.elf.big_endian)
-                return self._unwind_tables[fde.start].at(pc)
+                table = UnwindTable(fde, self.elf.big_endian)
+                self._unwind_tables[fde.start] = fde.end, table
+                insort(self._unwind_starts, fde.start)
+                return table.at(pc)
         return None
 
     def function_at(self, pc: int) -> Function | None:

@@ -123,7 +123,15 @@ class Arm64:
             written=frozenset({_ANY[first]}),
             selects=tuple(_WHOLE[one.reg] for one in choices if one.reg in _WHOLE),
             multiple_of=_multiple_of(mnemonic, operands),
+            masks=_masks(mnemonic, operands),
         )
+
+
+def _masks(mnemonic: str, operands: list[Any]) -> tuple[int, int] | None:
+    if mnemonic not in ("and", "ands") or operands[-1].type != arm.ARM64_OP_IMM:
+        return None
+    source = _WHOLE.get(operands[1].reg)
+    return None if source is None else (source, signed(operands[-1].imm))
 
 
 def _flow(mnemonic: str) -> Flow:

@@ -117,6 +117,8 @@ class Effects(NamedTuple):
     selects: tuple[int, ...] = ()  # the registers of which the written one gets either
     multiple_of: int = 1  # what divides the result, where `assigns` does not give that
     uses_stack: bool = False  # it pushes or pops
+    masks: tuple[int, int] | None = None  # the result is this whole register `and` this number
+    repeats: bool = False  # it can be interrupted midway, with its registers already moved on
 
 
 class Machine(Hashable, Protocol):

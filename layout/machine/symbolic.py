@@ -1,9 +1,8 @@
 # cython: annotation_typing=False
 """Running instructions on symbols instead of numbers."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from enum import IntEnum, auto
-from typing import Any
 
 from structprof.layout.machine.instruction import (
     IMAGE,
@@ -112,9 +111,6 @@ class Linear:
 
     def __repr__(self) -> str:
         return f"Linear({sorted(self.terms, key=repr)}, {self.constant})"
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.terms, self.constant))
 
     @staticmethod
     def of(atom: Atom) -> "Linear":

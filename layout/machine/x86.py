@@ -16,10 +16,8 @@ from iced_x86 import (
 )
 
 from structprof.layout.machine.instruction import (
-    IMAGE,
     MOST_ENCODINGS,
     THREAD,
-    Comparison,
     Condition,
     Effects,
     Flow,
@@ -28,24 +26,23 @@ from structprof.layout.machine.instruction import (
     Relation,
     Sum,
     Update,
-    signed,
+)
+from structprof.layout.machine.x86_arithmetic import (
+    RBP,
+    RSP,
+    WHOLE,
+    assigns_of,
+    comparison_of,
+    divisor_of,
+    mask_of,
+    sum_of,
+    whole_register,
 )
 
-_NAMES = ["RAX", "RDX", "RCX", "RBX", "RSI", "RDI", "RBP", "RSP", *(f"R{n}" for n in range(8, 16))]
-_WHOLE = {getattr(Register, name): number for number, name in enumerate(_NAMES)}
-_RBP, _RSP = 6, 7
 _CALLER_SAVED = frozenset({0, 1, 2, 4, 5, 8, 9, 10, 11})
 
 _READS = {OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
 _WRITES = {OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
-_IMMEDIATES = {
-    OpKind.IMMEDIATE8,
-    OpKind.IMMEDIATE32,
-    OpKind.IMMEDIATE64,
-    OpKind.IMMEDIATE8TO32,
-    OpKind.IMMEDIATE8TO64,
-    OpKind.IMMEDIATE32TO64,
-}
 _STRING_REGISTERS = {OpKind.MEMORY_ESRDI: 5, OpKind.MEMORY_SEG_RSI: 4}
 _FLOWS = {
     FlowControl.NEXT: Flow.NEXT,
@@ -67,7 +64,6 @@ _UPDATES = {
     for name in names.split()
 }
 
-_HIGH_BYTES = (Register.AH, Register.BH, Register.CH, Register.DH)
 _CONDITIONS = {
     code: Condition(relation, holds)
     for relation, codes in {
@@ -83,8 +79,8 @@ _CONDITIONS = {
 
 
 class X86:
-    stack_pointer = _RSP
-    frame_pointer = _RBP
+    stack_pointer = RSP
+    frame_pointer = RBP
     registers = range(16)
     arguments = (5, 4, 1, 2, 8, 9)
     result = 0
@@ -133,7 +129,7 @@ class X86:
     def _effects(self, instruction: Instruction) -> Effects:
         info = self._infos.info(instruction)
         memory = _operand(instruction, info)
-        first, second = _whole(instruction, 0), _whole(instruction, 1)
+        first, second = whole_register(instruction, 0), whole_register(instruction, 1)
         flow = _flow(instruction)
         if flow is Flow.CALL:
             return Effects(
@@ -145,15 +141,18 @@ class X86:
             return Effects(branches_if=_CONDITIONS.get(instruction.condition_code))
         changed = (used.register for used in info.used_registers() if used.access in _WRITES)
         whole = (RegisterExt.full_register(register) for register in changed)
-        written = frozenset(_WHOLE[register] for register in whole if register in _WHOLE)
+        written = frozenset(WHOLE[register] for register in whole if register in WHOLE)
         effects = Effects(
             memory,
-            _assigns(instruction, first, second),
+            assigns_of(instruction, first, second),
             written=written,
             sets_flags=bool(instruction.rflags_modified),
-            compares=_comparison(instruction),
-            multiple_of=_multiple_of(instruction),
+            compares=comparison_of(instruction),
+            multiple_of=divisor_of(instruction),
             uses_stack=instruction.is_stack_instruction,
+            masks=mask_of(instruction, first),
+            repeats=instruction.is_string_instruction
+            and (instruction.has_rep_prefix or instruction.has_repne_prefix),
         )
         if memory:
             return _with_transfer(effects, memory, instruction.mnemonic, first, second)
@@ -165,10 +164,10 @@ class X86:
 def _displaced(like: Effects, instruction: Instruction) -> Effects:
     memory = like.memory
     if memory and memory.address:
-        return _new(Effects, (_new(Operand, (_sum(instruction), *memory[1:])), *like[1:]))
+        return _new(Effects, (_new(Operand, (sum_of(instruction), *memory[1:])), *like[1:]))
     if memory and memory.in_segment:
-        return like._replace(memory=memory._replace(in_segment=_sum(instruction)))
-    if like.assigns and instruction.mnemonic == Mnemonic.LEA and (value := _sum(instruction)):
+        return like._replace(memory=memory._replace(in_segment=sum_of(instruction)))
+    if like.assigns and instruction.mnemonic == Mnemonic.LEA and (value := sum_of(instruction)):
         return like._replace(assigns=((like.assigns[0][0], value),))
     return like
 
@@ -188,45 +187,10 @@ def _with_transfer(
     return effects._replace(loads=((first, 0),))
 
 
-def _multiple_of(instruction: Instruction) -> int:
-    last = instruction.op_count - 1
-    if last < 1 or instruction.op_kind(last) not in _IMMEDIATES:
-        return 1
-    constant = signed(instruction.immediate(last))
-    if not constant or RegisterExt.size(instruction.op0_register) < 4:
-        return 1
-    if instruction.mnemonic == Mnemonic.AND:  # it can scale an index: `(hash >> 4) & 0xff0`
-        return constant & -constant
-    return abs(constant) if instruction.mnemonic == Mnemonic.IMUL else 1
-
-
 def _flow(instruction: Instruction) -> Flow:
     if instruction.mnemonic == Mnemonic.NOP:
         return Flow.PADDING
     return _FLOWS.get(instruction.flow_control, Flow.STOP)
-
-
-def _whole(instruction: Instruction, operand: int) -> int | None:
-    """The operand's number, if it is a 64-bit general register."""
-    if operand >= instruction.op_count or instruction.op_kind(operand) != OpKind.REGISTER:
-        return None
-    return _WHOLE.get(instruction.op_register(operand))
-
-
-def _comparison(instruction: Instruction) -> Comparison | None:
-    if instruction.mnemonic not in (Mnemonic.CMP, Mnemonic.SUB, Mnemonic.TEST, Mnemonic.AND):
-        return None
-    sides = []
-    for operand in range(2):
-        kind, register = instruction.op_kind(operand), instruction.op_register(operand)
-        if kind == OpKind.REGISTER and register not in _HIGH_BYTES:
-            sides.append(Sum(_WHOLE[RegisterExt.full_register(register)]))
-        elif kind in _IMMEDIATES:
-            sides.append(Sum(None, signed(instruction.immediate(operand))))
-        else:
-            return None
-    is_mask = instruction.mnemonic in (Mnemonic.TEST, Mnemonic.AND)
-    return Comparison(sides[0], sides[1], 8 * RegisterExt.size(instruction.op0_register), is_mask)
 
 
 def _operand(instruction: Instruction, info: InstructionInfo) -> Operand | None:
@@ -235,7 +199,7 @@ def _operand(instruction: Instruction, info: InstructionInfo) -> Operand | None:
         reads, writes = access in _READS, access in _WRITES
         if not (reads or writes) or (kind != OpKind.MEMORY and kind not in _STRING_REGISTERS):
             continue
-        address = _sum(instruction) if kind == OpKind.MEMORY else Sum(_STRING_REGISTERS[kind])
+        address = sum_of(instruction) if kind == OpKind.MEMORY else Sum(_STRING_REGISTERS[kind])
         width = MemorySizeExt.size(instruction.memory_size) or 1
         locked = instruction.has_lock_prefix or instruction.mnemonic == Mnemonic.XCHG
         update = _UPDATES.get(instruction.mnemonic) if writes else None
@@ -244,74 +208,4 @@ def _operand(instruction: Instruction, info: InstructionInfo) -> Operand | None:
             return found
         is_ours = segment == Register.FS
         return found._replace(address=None, in_segment=address, is_thread_local=is_ours)
-    return None
-
-
-def _sum(instruction: Instruction) -> Sum | None:
-    base, indexed = instruction.memory_base, instruction.memory_index
-    offset = signed(instruction.memory_displacement)
-    if base == Register.RIP:
-        return Sum(IMAGE, offset)
-    if (base and base not in _WHOLE) or (indexed and indexed not in _WHOLE):
-        return None  # a gather, or 32-bit addressing
-    return Sum(_WHOLE.get(base), offset, _WHOLE.get(indexed), instruction.memory_index_scale)
-
-
-def _assigns(
-    instruction: Instruction, first: int | None, second: int | None
-) -> tuple[tuple[int, Sum], ...]:
-    mnemonic = instruction.mnemonic
-    if mnemonic == Mnemonic.LEAVE:
-        return ((_RSP, Sum(_RBP, 8)),)
-    if instruction.stack_pointer_increment:
-        return ((_RSP, Sum(_RSP, instruction.stack_pointer_increment)),)
-    last = instruction.op_count - 1
-    has_constant = last > 0 and instruction.op_kind(last) in _IMMEDIATES
-    constant = signed(instruction.immediate(last)) if has_constant else None
-    if first is None:
-        # Code that is not position independent takes an address with `mov $address, %edi`.
-        target = instruction.op0_register
-        if mnemonic == Mnemonic.XOR and target == instruction.op1_register:
-            mnemonic, constant = Mnemonic.MOV, 0
-        if mnemonic == Mnemonic.MOV and constant is not None and RegisterExt.is_gpr32(target):
-            return ((_WHOLE[RegisterExt.full_register(target)], Sum(None, constant)),)
-        return ()
-    if mnemonic == Mnemonic.LEA:
-        value = _sum(instruction)
-    elif constant is not None:
-        value = _with_constant(mnemonic, first, second, constant)
-    else:
-        value = _with_register(mnemonic, first, second)
-    return () if value is None else ((first, value),)
-
-
-def _with_constant(mnemonic: int, first: int, second: int | None, constant: int) -> Sum | None:
-    match mnemonic:
-        case Mnemonic.MOV:
-            return Sum(None, constant)
-        case Mnemonic.ADD:
-            return Sum(first, constant)
-        case Mnemonic.SUB:
-            return Sum(first, -constant)
-        case Mnemonic.SHL:
-            return Sum(indexed=first, scale=1 << (constant & 63))
-        case Mnemonic.IMUL if second is not None:
-            return Sum(indexed=second, scale=constant)
-    return None
-
-
-def _with_register(mnemonic: int, first: int, second: int | None) -> Sum | None:
-    match mnemonic:
-        case Mnemonic.INC:
-            return Sum(first, 1)
-        case Mnemonic.DEC:
-            return Sum(first, -1)
-        case Mnemonic.MOV if second is not None:
-            return Sum(second)
-        case Mnemonic.ADD if second is not None:
-            return Sum(first, indexed=second)
-        case Mnemonic.SUB if second is not None:
-            return Sum(first, indexed=second, scale=-1)
-        case Mnemonic.NEG:
-            return Sum(indexed=first, scale=-1)
     return None

@@ -43,7 +43,7 @@ def test_places_agree_with_gdb_on_the_running_program(orders, way, tmp_path):
                     size = place.piece_size or variable.type.size
                     theirs = seen["words"][place.piece_offset // 8]
                     assert (ours - theirs) % 256**size == 0, (variable.name, place)
-                elif place.piece_size is None:
+                elif place.piece_size is None and place.kind is PlaceKind.MEMORY:
                     assert ours == seen["address"], (variable.name, place)
                 confirmed.add(variable.name)
     assert confirmed >= {"all", "result", "spare", "each", "link"}

@@ -27,6 +27,9 @@ struct label { struct header header; long length; };
 struct either { union { struct circle *circle; struct slot *slot; }; };
 struct guarded { long value; pthread_mutex_t lock; };
 struct tagged { union { struct slot *slot; long bits; }; };
+struct common { struct common *next; int mark; };
+struct pair { struct common *next; int mark; long first, second; };
+struct cell { long bits; };
 
 struct server the_server;
 struct server *current;
@@ -192,5 +195,13 @@ CASE void thread_number(void) // thread_count
 
 CASE void *thread_record(long kind) // stats.by_kind[i]
 { thread_stats.by_kind[kind]++; return &thread_stats; }
+
+static inline __attribute__((always_inline)) long age_of(struct slot *slot) { return slot->age; }
+
+CASE long tagged_pointer(struct cell *cell) // cell.bits slot.age
+{ return age_of((struct slot *)(cell->bits & ~1L)); }
+
+CASE int common_header(struct pair *pair) // pair.mark
+{ struct common *volatile common = (struct common *)pair; return common->mark; }
 
 int main(void) { return 0; }

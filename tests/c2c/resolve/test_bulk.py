@@ -1,0 +1,52 @@
+"""Copies of the process give the answers that it would give itself."""
+
+import os
+import warnings
+
+import pytest
+
+from structprof.c2c.resolve import bulk, forks
+from structprof.c2c.resolve.images import CodeAddress
+from structprof.c2c.resolve.instructions import Instructions
+from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.code.program import Program
+from structprof.layout.spelling import type_name
+from tests.c2c.resolve.naming import SOURCES
+from tests.programs import build
+
+
+def answers(path, typings_of):
+    program = Program(ElfFile.open(path))
+    text = program.elf.header(".text")
+    code = program.machine.outline(program.elf.read(text.address, text.size), text.address)
+    jobs = [(CodeAddress("cases", program, one.address), ()) for one in code]
+    found = {}
+    for (place, _), typing in typings_of(jobs).items():
+        target = typing.target
+        name = target and (type_name(target.root.type), target.root[1:], target.offset)
+        found[place.address] = typing._replace(target=name), program.frames_at(place.address)
+    return found
+
+
+def test_shared_work_gives_the_same_types(tmp_path, monkeypatch):
+    monkeypatch.setattr(bulk, "LEAST_JOBS", 1)
+    monkeypatch.setattr(bulk, "_NEIGHBOURHOOD_BITS", 4)
+    monkeypatch.setattr(forks, "processes", lambda: 3)
+    path, instructions = build(SOURCES / "cases.c", tmp_path), Instructions()
+    alone = answers(path, lambda jobs: {job: instructions.typing(*job) for job in jobs})
+    shared = answers(path, lambda jobs: bulk.typings(Instructions(), jobs))
+    assert sum(bool(typing.target) for typing, _ in alone.values()) > 50
+    assert shared == alone
+
+
+@pytest.mark.parametrize(
+    ("mishap", "kept"),
+    [
+        (lambda: 1 / 0, [1]),
+        (lambda: warnings.warn("!", stacklevel=1), [1]),
+        (lambda: os._exit(9), []),
+    ],
+)
+def test_a_copy_that_stumbles_leaves_its_jobs_to_the_caller(mishap, kept):
+    done = forks.in_copies([[1, 2, 3], [4]], lambda n: mishap() if n == 2 else -n, lambda: None)
+    assert done == [(n, -n) for n in [*kept, 4]]
