@@ -6,6 +6,7 @@ cdef enum:
     MOST_TERMS = 4
     MOST_ACCESSES = 8
     IMAGE = 32
+    FLAGS = 33
     THREAD_POINTER = 34
     HISTORY = 8
     MOST_LESSONS = 16
@@ -80,7 +81,7 @@ cdef class Steps:
     cdef Step *steps
     cdef int count
     cdef int64_t loop_start, loop_end  # from the tick's ip
-    cdef bint loop_calls
+    cdef bint loop_calls, waits
     cdef uint64_t inputs  # a bit for each that is used
     cdef bint is_possible(self, Tick *tick, Memory memory) noexcept
     cdef bint is_looping(self, const Tick *tick, const History *history) noexcept

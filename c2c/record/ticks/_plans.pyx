@@ -6,16 +6,22 @@ from libc.string cimport memcpy, memset
 
 from structprof.c2c.record._ring cimport prefetch
 
-from structprof.c2c.perfdata.ticks import Flag
+from structprof.c2c.perfdata.ticks import Flag, Outcome
 from structprof.c2c.record.ticks.steps import Action
 
 cdef int FETCH = Action.FETCH, LEARN = Action.LEARN, ACCESS = Action.ACCESS
-cdef int REFUTE = Action.REFUTE, REQUIRE = Action.REQUIRE
+cdef int REFUTE = Action.REFUTE, REQUIRE = Action.REQUIRE, COMPARE = Action.COMPARE
+cdef int WHICH_PATH = Outcome.WHICH_PATH, NO_ACCESS = Outcome.NO_ACCESS
 cdef int SIGN_EXTEND = Action.SIGN_EXTEND, REMEMBERED_FLAG = Flag.REMEMBERED
 
 cdef enum:
     MEMO_BITS = 16
     HISTORIES = 4096
+    CARRY = 1 << 0
+    PARITY = 1 << 2
+    ZERO = 1 << 6
+    SIGN = 1 << 7
+    OVERFLOW = 1 << 11
     # A value is trusted once a thread has shown it this many times running, and only so long.
     STEADY = 3
     FRESH_NANOSECONDS = 100_000_000
@@ -122,24 +128,40 @@ cdef uint64_t inputs_of(const Formula *formula) noexcept:
     return inputs
 
 
-cdef Trust test(const Step *step, const Tick *tick, bint *passes) noexcept:
+cdef Trust flags_by(const Step *step, const Tick *tick, uint64_t *flags) noexcept:
+    """As x86 has them: the first formula itself, or what comparing it with the second gives."""
     cdef uint64_t left, right, result
-    cdef bint zero, carry, sign, overflow
     cdef int spare = 64 - 8 * step.width
     cdef Trust trust = compute(&step.first, tick, &left)
     if step.second.count < 0:
-        carry, zero, sign, overflow = left & 1, left >> 6 & 1, left >> 7 & 1, left >> 11 & 1
-    else:
-        trust = min(trust, compute(&step.second, tick, &right))
-        left, right = left << spare, right << spare
-        result = left & right if step.is_mask else left - right
-        zero, sign, carry = result == 0, result >> 63, not step.is_mask and left < right
-        overflow = not step.is_mask and ((left ^ right) & (left ^ result)) >> 63
-    cdef bint[6] relations = [
-        zero, carry, carry or zero, sign != overflow, zero or sign != overflow, sign
-    ]
+        flags[0] = left
+        return trust
+    trust = min(trust, compute(&step.second, tick, &right))
+    left, right = left << spare, right << spare
+    result = left & right if step.is_mask else left - right
+    flags[0] = ZERO * (result == 0) | SIGN * (result >> 63)
+    if not step.is_mask:
+        flags[0] |= CARRY * (left < right) | OVERFLOW * (((left ^ right) & (left ^ result)) >> 63)
+    result = result >> spare ^ result >> spare + 4 & 0xF
+    flags[0] |= PARITY * (0x9669 >> (result & 0xF) & 1)  # a bit for each nibble that is even
+    return trust
+
+
+cdef Trust test(const Step *step, const Tick *tick, bint *passes) noexcept:
+    cdef uint64_t flags
+    cdef Trust trust = flags_by(step, tick, &flags)
+    cdef bint zero = flags & ZERO != 0, carry = flags & CARRY != 0, sign = flags & SIGN != 0
+    cdef bint less = sign != (flags & OVERFLOW != 0)
+    cdef bint[6] relations = [zero, carry, carry or zero, less, zero or less, sign]
     passes[0] = relations[step.relation] == step.holds
     return trust
+
+
+cdef bint flags_differ(const Step *step, const Tick *tick) noexcept:
+    cdef uint64_t flags
+    if tick.trust[<int>FLAGS] != EXACT or flags_by(step, tick, &flags) != EXACT:
+        return False
+    return (flags ^ tick.values[<int>FLAGS]) & (CARRY | PARITY | ZERO | SIGN | OVERFLOW) != 0
 
 
 cdef void derive(const Step *step, Tick *tick, Memory memory) noexcept:
@@ -156,8 +178,9 @@ cdef void derive(const Step *step, Tick *tick, Memory memory) noexcept:
 
 @cython.final
 cdef class Steps:
-    def __cinit__(self, steps, loop, bint loop_calls):
+    def __cinit__(self, steps, loop, bint loop_calls, bint waits):
         cdef Step *compiled
+        self.waits = waits
         self.loop_start, self.loop_end, self.loop_calls = loop.start, loop.stop, loop_calls
         self.steps = <Step *>PyMem_Calloc(len(steps), sizeof(Step))
         if not self.steps:
@@ -190,6 +213,8 @@ cdef class Steps:
             elif self.steps[number].action == REFUTE:
                 if test(&self.steps[number], tick, &passes) == EXACT and not passes:
                     return False
+            elif self.steps[number].action == COMPARE and flags_differ(&self.steps[number], tick):
+                return False
         return True
 
     cdef bint is_looping(self, const Tick *tick, const History *history) noexcept:
@@ -247,9 +272,10 @@ cdef from_tick(loop, address):
 cdef class Plan:
     def __cinit__(self, address, steps, ways=()):
         self.address = address
-        self.steps = Steps(steps, range(0), False)
+        self.steps = Steps(steps, range(0), False, True)
         self.ways = [
-            Steps(way.steps, from_tick(way.loop, address), way.loop_calls) for way in ways
+            Steps(way.steps, from_tick(way.loop, address), way.loop_calls, way.waits)
+            for way in ways
         ]
         for each in [self.steps, *self.ways]:
             self.needs_thread_pointer |= (<Steps>each).inputs >> THREAD_POINTER & 1
@@ -268,18 +294,22 @@ cdef class Plan:
         cdef History *history = memory.history(tick.tid)
         cdef Steps way, chosen = self.steps, looping = None
         cdef int count, possible = 0
+        cdef bint waits = False
         memory.settle()
         tick.values[<int>IMAGE], tick.trust[<int>IMAGE] = tick.ip - self.address, EXACT
         for way in self.ways:
             if way.is_possible(tick, memory):
                 possible += 1
                 chosen = way
+                waits |= way.waits
                 if way.is_looping(tick, history):
                     looping = way
         if possible > 1:
             chosen = self.steps if looping is None else looping
         count = chosen.run(tick, memory, accesses)
-        if possible > 1 and looping is not None:
+        if possible and not waits and accesses[0].outcome == WHICH_PATH:
+            accesses[0].outcome = NO_ACCESS
+        elif possible > 1 and looping is not None:
             accesses[0].flags |= REMEMBERED_FLAG
         history.ips[history.count % HISTORY] = tick.ip
         history.stacks[history.count % HISTORY] = tick.stack_start

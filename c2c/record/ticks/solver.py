@@ -1,3 +1,4 @@
+# cython: annotation_typing=False
 """Expressing earlier values through those that a tick still shows."""
 
 from structprof.c2c.record.ticks.steps import (
@@ -26,6 +27,7 @@ class Solver:
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
+        self.zeros: list[Linear] = []  # sums of inputs that are 0, if all that was given is true
         # By pivot: its number in the order given, the pivot's factor, and a sum that is 0.
         self._equations: dict[Atom, list[tuple[int, int, Linear]]] = {}
         self._count = 0
@@ -39,6 +41,8 @@ class Solver:
             pivot, factor = unknown[0] if len(unknown) == 1 else min(unknown, key=_plainness)
             self._count += 1
             self._equations.setdefault(pivot, []).append((self._count, factor, zero))
+        elif zero.size():
+            self.zeros.append(zero)
 
     def give_memory(self, address: Linear, value: Linear) -> None:
         """Say that memory holds `value`: a way to find it or, if it is known, a thing to learn."""
@@ -81,16 +85,18 @@ class Solver:
     def _reduce(self, value: Linear) -> Linear:
         """Apply the equations in their order, without looking at those that cannot apply."""
         done = 0
-        while usable := [
-            (number, times // factor, zero)
-            for atom, times in value.terms
-            for number, factor, zero in self._equations.get(atom, ())
-            if number > done and times % factor == 0
-        ]:
-            done, multiple, zero = min(usable)
-            value = value.plus(zero, -multiple)
+        while value.atom is None or value.atom in self._equations:
+            first, multiple, chosen = self._count + 1, 0, None
+            for atom, times in value.terms:
+                for number, factor, zero in self._equations.get(atom, ()):
+                    if done < number < first and times % factor == 0:
+                        first, multiple, chosen = number, times // factor, zero
+            if chosen is None:
+                break
+            done, value = first, value.plus(chosen, -multiple)
         return value
 
 
-def _plainness(term: tuple[Atom, int]) -> tuple[int, str]:
-    return abs(term[1]), repr(term[0])
+def _plainness(term: tuple[Atom, int]) -> tuple[int, int, int, str]:
+    atom, factor = term
+    return abs(factor), atom.origin, atom.address, repr(atom.detail)

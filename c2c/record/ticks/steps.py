@@ -25,6 +25,7 @@ class Action(IntEnum):
     # Both test `condition`: on first and second, or on the flags alone if there is no second.
     REFUTE = 5  # if it is known to fail, the thread did not come this way
     REQUIRE = 6  # unless it is known to hold, the accesses that follow may not happen
+    COMPARE = 7  # if first and second do not give the tick's flags, it did not come this way
 
 
 class Formula(NamedTuple):
@@ -52,6 +53,7 @@ class Way(NamedTuple):
     # If it is the way round a loop: the loop's addresses, and whether it calls functions.
     loop: range = range(0)
     loop_calls: bool = False
+    waits: bool = True  # False if it uses no memory but the stack just before the tick
 
 
 def failing(outcome: Outcome) -> Step:
