@@ -182,6 +182,7 @@ def row(name: str, figures: Figures) -> tuple[list[str], bool]:
     judged = {one: verdicts[one] / max(verdicts.total(), 1) for one in ("right", "cast", "wrong")}
     is_met = named["field"] >= LEAST_NAMED and judged["right"] >= LEAST_RIGHT
     cells = [name, f"{kinds.total():,}", *(f"{share:.1%}" for share in named.values())]
+    cells.append(f"{sum(named.values()):.1%}")
     cells += [f"{verdicts.total():,}", *(f"{share:.2%}" for share in judged.values())]
     return [*cells, f"{figures.seconds:.0f} s", "met" if is_met else "missed"], is_met
 
@@ -198,8 +199,11 @@ def main() -> int:
     if not programs:
         parser.error("name at least one program")
 
-    print("| Program | Accesses | Type and field | Plain global | Bare pointer ", end="")
-    print("| Checked | Right | Cast | Wrong | CPU time | Targets |\n" + "|---" * 11 + "|")
+    print(
+        "| Program | Accesses | Type and field | Plain global | Bare pointer | Any of these ",
+        end="",
+    )
+    print("| Checked | Right | Cast | Wrong | CPU time | Targets |\n" + "|---" * 12 + "|")
     all_met = True
     with tempfile.TemporaryDirectory() as scratch:
         folder = args.keep or Path(scratch)

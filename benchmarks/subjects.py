@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 WORKLOADS = Path(__file__).parent / "workloads"
 VALKEY_KEYS = 5000
+VALKEY_WARM_UP = 3  # seconds in which its tables grow to their sizes
 VALKEY_COMMANDS = "get,incr,lpush,lpop,sadd,hset,zadd"
 
 
 class Running(NamedTuple):
     pid: int
-    census: dict[int, str]  # the C type at each address, as the program itself tells it
+    census: dict[
+        int, str
+    ]  # the C type at each address, as the program or gdb tells it; whole at the end
 
 
 @contextmanager
@@ -57,7 +60,16 @@ def valkey(program: Path, folder: Path) -> Iterator[Running]:
         census = {int(one.split()[1].removeprefix("at:"), 16): "serverObject" for one in answers}
         load = ["-s", socket, "-t", VALKEY_COMMANDS, "-r", str(VALKEY_KEYS), "-n", "20000"]
         with started(program.with_name("valkey-benchmark"), *load, "-P", "32", "-l", "--csv"):
+            time.sleep(VALKEY_WARM_UP)
+            before = _inspect(server.pid)
             yield Running(server.pid, census)
+            census.update(before & _inspect(server.pid))
+
+
+def _inspect(pid: int) -> set[tuple[int, str]]:
+    command = ["gdb", "-nx", "-batch", "-p", str(pid), "-x", WORKLOADS / "valkey.gdb.py"]
+    rows = map(str.split, subprocess.check_output(command, text=True).splitlines())
+    return {(int(row[1], 16), row[2]) for row in rows if row[:1] == ["census"]}
 
 
 SUBJECTS: dict[str, Callable[[Path, Path], AbstractContextManager[Running]]] = {
