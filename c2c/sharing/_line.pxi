@@ -35,7 +35,7 @@ cdef struct Cell:
     int32_t high  # to just before here
     int32_t thread  # one that uses it
     bint has_threads  # more than that one
-    bint has_beside  # a cell that it could conflict with
+    uint64_t beside  # a bit for each cell, modulo 64, that it could conflict with on other bytes
     bint is_shared  # several threads use its bytes
     int32_t visits
     int32_t first  # row
@@ -78,9 +78,14 @@ cdef inline bint is_beside(const Line *line, const Use *use, const Use *other) n
 
 
 cdef inline int64_t gap(const Line *line, const Row *row, int32_t to) noexcept nogil:
-    """Just outside the window for NONE."""
-    cdef int64_t distance = llabs(row.time - line.rows[to].time), missing = <int64_t>to >> 63
-    return distance & ~missing | (line.window + 1) & missing
+    return llabs(row.time - line.rows[to].time)
+
+
+cdef inline Nearest to_beat(const Line *line, const Row *row, int32_t to, int step) noexcept nogil:
+    """Going forwards, a row has no partner yet."""
+    if step > 0:
+        return Nearest(line.window + 1, NONE, INT32_MIN)
+    return Nearest(min(gap(line, row, to), line.window + 1), to, INT32_MIN)
 
 
 cdef inline int32_t foreign_row(const Line *line, const Row *row, const Cell *cell) noexcept nogil:
@@ -95,9 +100,8 @@ cdef inline int32_t either(bint condition, int32_t yes, int32_t no) noexcept nog
 
 
 cdef inline void offer(Nearest *best, int64_t gap, int32_t row, int32_t age) noexcept nogil:
-    cdef bint is_better = (gap < best.gap) | (gap == best.gap) & (age < best.age)
-    best.row, best.age = either(is_better, row, best.row), either(is_better, age, best.age)
-    best.gap = min(best.gap, gap)
+    if gap < best.gap or (gap == best.gap and age < best.age):
+        best[0] = Nearest(gap, row, age)
 
 
 cdef inline int32_t first_near(int32_t cell) noexcept nogil:
@@ -122,14 +126,15 @@ cdef inline void search(Line *line) noexcept nogil:
         cell.has_threads |= cell.thread != line.rows[at].thread
     for number in range(line.cell_count):
         cell = &line.cells[number]
-        cell.low, cell.high, cell.has_beside, cell.is_shared = number, number + 1, False, False
+        cell.low, cell.high, cell.beside, cell.is_shared = number, number + 1, 0, False
         for at in range(first_near(number), end_near(line, number)):
             other = &line.cells[at]
             is_rival = cell.has_threads or other.has_threads or cell.thread != other.thread
-            cell.has_beside |= is_rival & is_beside(line, &cell.use, &other.use)
+            cell.beside |= <uint64_t>(is_rival & is_beside(line, &cell.use, &other.use)) << (at & 63)
             if overlap(&cell.use, &other.use):
                 cell.low, cell.high = min(cell.low, at), max(cell.high, at + 1)
                 cell.is_shared |= is_rival
+    line.rows[NONE].time = line.rows[0].time - line.window - 1
     go_through(line, 1)
     go_through(line, -1)
 
@@ -145,8 +150,8 @@ cdef inline void go_through(Line *line, int step) noexcept nogil:
         at = passed if step > 0 else line.row_count - 1 - passed
         row = &line.rows[at]
         cell = &line.cells[row.cell]
-        if cell.has_beside:
-            search_beside(line, at, passed, step)
+        if cell.beside:
+            search_beside(line, at, cell.beside, passed, step)
             cell.visits += 1
             if step > 0 and cell.visits & (cell.visits - 1) == 0:
                 note_bystanders(line, at)
@@ -158,10 +163,10 @@ cdef inline void go_through(Line *line, int step) noexcept nogil:
 
 
 cdef inline void search_beside(
-    const Line *line, int32_t at, int32_t passed, int step
+    const Line *line, int32_t at, uint64_t beside, int32_t passed, int step
 ) noexcept nogil:
     cdef Row *row = &line.rows[at]
-    cdef Nearest best = Nearest(gap(line, row, row.other), row.other, INT32_MIN)
+    cdef Nearest best = to_beat(line, row, row.other, step)
     cdef const Row *near = row
     cdef const Cell *cell
     cdef int32_t number, foreign
@@ -172,12 +177,13 @@ cdef inline void search_beside(
         if distance > best.gap:
             row.other = best.row
             return
-        if is_foreign(row, near) and is_beside(line, &row.use, &near.use):
-            offer(&best, distance, at - number * step, line.cells[near.cell].first)
+        if beside >> (near.cell & 63) & is_foreign(row, near):
+            if line.cell_count <= 64 or is_beside(line, &row.use, &near.use):
+                offer(&best, distance, at - number * step, line.cells[near.cell].first)
     if passed > RECENT:
         for number in range(first_near(row.cell), end_near(line, row.cell)):
             cell = &line.cells[number]
-            if is_beside(line, &row.use, &cell.use):
+            if beside >> (number & 63) & 1 and is_beside(line, &row.use, &cell.use):
                 foreign = foreign_row(line, row, cell)
                 offer(&best, gap(line, row, foreign), foreign, cell.first)
     row.other = best.row
@@ -192,7 +198,7 @@ cdef inline void note_bystanders(Line *line, int32_t at) noexcept nogil:
             return
         if is_beside(line, &row.use, &line.cells[number].use):
             foreign = foreign_row(line, row, &line.cells[number])
-            if gap(line, row, foreign) <= line.window:
+            if foreign != NONE and gap(line, row, foreign) <= line.window:
                 line.bystanders[2 * line.bystander_count] = at
                 line.bystanders[2 * line.bystander_count + 1] = foreign
                 line.bystander_count += 1
@@ -201,7 +207,7 @@ cdef inline void note_bystanders(Line *line, int32_t at) noexcept nogil:
 cdef inline void search_own_bytes(
     const Line *line, Row *row, const Cell *own, int step
 ) noexcept nogil:
-    cdef Nearest same = Nearest(gap(line, row, row.same), row.same, INT32_MIN)
+    cdef Nearest same = to_beat(line, row, row.same, step)
     cdef const Cell *cell
     cdef const Row *latest
     cdef int32_t number, foreign, mine = NONE, last = NONE
@@ -245,6 +251,8 @@ cdef inline void mark_long_turns(const Line *line) noexcept nogil:
 
 
 cdef inline uint8_t handovers(const Line *line, const Row *row) noexcept nogil:
+    if not row.seen & (RETAKES | INTERRUPTED):
+        return 0
     return OWN_HANDOVER * ((row.seen & RETAKES != 0) & bounces(line, row, row.same)) | (
         OTHER_HANDOVER * ((row.seen & INTERRUPTED != 0) & bounces(line, row, row.other))
     )

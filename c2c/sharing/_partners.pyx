@@ -2,7 +2,7 @@
 # cython: show_performance_hints=False
 """For each access, the nearest in time that another core made to the same line."""
 
-from libc.stdint cimport INT32_MIN, int16_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport INT32_MIN, int16_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport llabs
 
 import numpy as np
@@ -105,4 +105,4 @@ cdef room_for(starts, Py_ssize_t size):
     counts = np.diff(starts)
     if not 0 <= counts.min(initial=0) <= counts.max(initial=0) < 1 << 30:
         raise ValueError("the lines are out of order")
-    return np.zeros((int(counts.max(initial=0)) + 1) * size, np.uint8)
+    return np.zeros((int(counts.max(initial=0)) + 2) * size, np.uint8)
