@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import re
 import resource
@@ -116,6 +117,7 @@ def run(args: argparse.Namespace, report: str, sampling: Sampling) -> int:
     if not (target.command or target.attaches or target.cpu_wide):
         raise StructprofError("nothing to record; give a command, -p PID, --cgroup NAME or -a")
 
+    gc.set_threshold(200_000)  # nearly all that decoding makes is kept
     outcome = session.record(target, sampling, args.output, Machine())
     with contextlib.suppress(OSError):  # a terminal that has hung up must not change the status
         _summarize(outcome, report)

@@ -17,6 +17,9 @@ from structprof.c2c.perfdata.decoder import RecordDecoder
 from structprof.c2c.perfdata.header import Header
 from structprof.c2c.perfdata.writer import StoredEvent
 
+# A look has a fixed cost, so a few stray samples wait for more.
+_WORTH_A_LOOK = 8192  # bytes
+_MOST_ROUNDS_UNSEEN = 10
 _MOST_PAGES = 1 << 18
 _MOST_LOOKUPS_A_ROUND = 2048
 
@@ -31,14 +34,23 @@ class Witness:
         self._code: set[int] = set()
         self._owners: set[str] = set()  # of the code and the variables that were sampled
         self._has_trace = False
+        self._unseen, self._rounds = b"", 0
         # None for a page that is in no slab, or was not always in the same cache.
         self._caches: dict[int, SlabCache | None] = {}
 
     def see(self, records: bytes, *, has_trace: bool = False) -> None:
         """Takes each round as it is stored. The samples in an SPE trace are not looked at."""
-        if not self._samples_kernel:
+        if self._samples_kernel:
+            self._has_trace |= has_trace
+            self._unseen += records
+            self._rounds += 1
+            if len(self._unseen) >= _WORTH_A_LOOK or self._rounds % _MOST_ROUNDS_UNSEEN == 0:
+                self._look()
+
+    def _look(self) -> None:
+        records, self._unseen = self._unseen, b""
+        if not records:
             return
-        self._has_trace |= has_trace
         offsets, kinds, _, _ = frame(records, False)
         samples, _ = self._decoder.samples(records, offsets[kinds == Record.SAMPLE])
         samples = samples[samples.in_kernel]
@@ -53,6 +65,7 @@ class Witness:
 
     def testimony(self) -> dict[str, bytes]:
         """The blobs to close the recording with."""
+        self._look()
         if not self._code and not self._has_trace:
             return {}
         if self._slabs:

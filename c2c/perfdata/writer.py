@@ -34,6 +34,7 @@ class Writer:
     def __init__(self, descriptor: int, events: Sequence[StoredEvent], preface: bytes) -> None:
         """`preface` goes between the attributes and the data."""
         self._descriptor = descriptor
+        self._size = 0
         attr_size = max(len(event.attr.pack()) for event in events)
         ids = attrs = b""
         for event in events:
@@ -75,7 +76,9 @@ class Writer:
         self._write(end, tail)
         self._data_end, self._features = end, features
         self._write_header(features)
-        os.ftruncate(self._descriptor, end + len(tail))
+        if self._size > end + len(tail):
+            self._size = end + len(tail)
+            os.ftruncate(self._descriptor, self._size)
 
     def _write_header(self, features: Mapping[int, bytes]) -> None:
         data = (self._data_start, self._data_end - self._data_start)
@@ -87,6 +90,7 @@ class Writer:
         while view:
             written = os.pwrite(self._descriptor, view, offset)
             view, offset = view[written:], offset + written
+            self._size = max(self._size, offset)
 
 
 def pack_name(name: str, align: int = 8) -> bytes:

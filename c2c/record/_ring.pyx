@@ -23,7 +23,7 @@ cdef int read_header(Header *header, const unsigned char[::1] records, size_t at
     cdef size_t left = len(records) - at
     if left >= sizeof(Header):
         memcpy(header, &records[at], sizeof(Header))
-        prefetch(&records[at] + 8 * header.size)  # most are of about one size
+        prefetch(&records[at] + 16 * header.size)  # most are of about one size
         if sizeof(Header) <= header.size <= left:
             return 0
     raise ValueError(f"the record at byte {at} is cut short")

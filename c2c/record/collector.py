@@ -6,6 +6,7 @@ import os
 import resource
 import select
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -22,6 +23,7 @@ _LARGEST_RING = 4 << 20
 _ALL_RINGS = 256 << 20
 _SMALLEST_RING = max(32 << 10, 2 * mmap.PAGESIZE)
 _SPARE_DESCRIPTORS = 32  # for the binaries that are read meanwhile
+_CPU_CHECK_SECONDS = 0.5
 _ENDED = select.POLLHUP | select.POLLERR
 
 
@@ -60,6 +62,7 @@ class Collector:
         self.missed_cpus: set[int] = set()
         self._covered_cpus = machine.online_cpus
         self._follows_cpus = False
+        self._next_cpu_check = 0.0
         # To decode our own samples would make more of them, without end.
         self._drain = Drain(skipped_pid=os.getpid())
 
@@ -116,10 +119,8 @@ class Collector:
             ready = self._poll.poll(0)
 
     def drain(self) -> bytes | memoryview:
-        online = self._machine.read_online_cpus()
-        if online and self._follows_cpus:  # such events end for good when their CPU goes offline
-            self._covered_cpus &= online
-        self.missed_cpus |= online - self._covered_cpus
+        if self._stopped or time.monotonic() >= self._next_cpu_check:
+            self._check_cpus()
         return self._drain.take()
 
     def lost(self) -> int:
@@ -134,6 +135,13 @@ class Collector:
             self.rings.popitem()[1].close()
         while self._open:
             os.close(self._open.pop().descriptor)
+
+    def _check_cpus(self) -> None:
+        self._next_cpu_check = time.monotonic() + _CPU_CHECK_SECONDS
+        online = self._machine.read_online_cpus()
+        if online and self._follows_cpus:  # such events end for good when their CPU goes offline
+            self._covered_cpus &= online
+        self.missed_cpus |= online - self._covered_cpus
 
     def _count_room(self) -> int:
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]

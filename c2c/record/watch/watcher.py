@@ -22,6 +22,8 @@ from structprof.layout.machine.graph import Graph
 from structprof.layout.machine.instruction import Operand
 
 _SUSPECTS_A_ROUND = 2
+# After so many rounds without a suspect, only some are looked at.
+_CALM_ROUNDS, _ROUNDS_A_LOOK = 10, 4
 _CONFIRMATIONS_A_LINE = 3
 _MOST_SIGHTINGS = 2000
 _MOST_FAILURES = 3
@@ -63,26 +65,32 @@ class Watcher:
         self._confirmations: Counter[tuple[int, int]] = Counter()
         self._searched: dict[tuple[int, int], int] = {}
         self._found: list[_Found] = []
-        self._failures = 0
+        self._failures = self._calm_rounds = 0
 
     def review(self, records: memoryview, *, may_watch: bool) -> None:
         """Take decoded records, and write into them the lost addresses that could be found."""
         if self._failures == _MOST_FAILURES:
             return
         round_ = Round(records, self._is_tick)
-        try:
-            for suspect in islice(suspects(round_, self._is_due), _SUSPECTS_A_ROUND * may_watch):
-                (self._search if suspect.is_search else self._confirm)(suspect)
-                self._failures = 0
-        except OSError as error:
-            self._failures += 1
-            if self._failures == _MOST_FAILURES:
-                warn(f"no watchpoints to confirm findings with ({error.strerror}); see --no-watch")
+        self._calm_rounds += 1
+        is_resting = self._calm_rounds > _CALM_ROUNDS and self._calm_rounds % _ROUNDS_A_LOOK
+        if may_watch and not is_resting:
+            self._check(round_)
         if self._found:
             self._restore(round_)
 
     def blobs(self) -> dict[str, bytes]:
         return {watched.BLOB: watched.pack(self._sightings)} if self._sightings else {}
+
+    def _check(self, round_: Round) -> None:
+        try:
+            for suspect in islice(suspects(round_, self._is_due), _SUSPECTS_A_ROUND):
+                (self._search if suspect.is_search else self._confirm)(suspect)
+                self._failures = self._calm_rounds = 0
+        except OSError as error:
+            self._failures += 1
+            if self._failures == _MOST_FAILURES:
+                warn(f"no watchpoints to confirm findings with ({error.strerror}); see --no-watch")
 
     def _is_due(self, pid: int, line: int, time: int, is_search: bool) -> bool:
         if is_search:
