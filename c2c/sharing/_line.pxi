@@ -130,7 +130,8 @@ cdef inline void search(Line *line) noexcept nogil:
         for at in range(first_near(number), end_near(line, number)):
             other = &line.cells[at]
             is_rival = cell.has_threads or other.has_threads or cell.thread != other.thread
-            cell.beside |= <uint64_t>(is_rival & is_beside(line, &cell.use, &other.use)) << (at & 63)
+            if is_rival and is_beside(line, &cell.use, &other.use):
+                cell.beside |= <uint64_t>1 << (at & 63)
             if overlap(&cell.use, &other.use):
                 cell.low, cell.high = min(cell.low, at), max(cell.high, at + 1)
                 cell.is_shared |= is_rival
