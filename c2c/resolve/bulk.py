@@ -1,15 +1,15 @@
 """Working out thousands of instructions at once, on all the CPUs that there are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from structprof.c2c.profile.keys import layout_id
 from structprof.c2c.resolve import forks
 from structprof.c2c.resolve.images import CodeAddress
 from structprof.c2c.resolve.instructions import Instructions, Typing
 from structprof.layout.code.functions import Frame
 from structprof.layout.code.program import Program
-from structprof.layout.model import RECORDS, VOID, Type
+from structprof.layout.model import VOID, Type
 from structprof.layout.readers.dwarf.lazy import DieType
 
 # Fewer are done before a copy of the process has paid for itself.
@@ -46,31 +46,23 @@ def typings(instructions: Instructions, jobs: Sequence[Job]) -> dict[Job, Typing
             found[job] = instructions.typing(*job)
             _program(job).frames_at(job[0].address)
 
-    for job, answer in forks.in_copies(shares[1:], _answerer(instructions), do_own_share):
+    for job, answer in forks.in_copies(shares[1:], partial(_answer, instructions), do_own_share):
         if answer:
             program, (frames, typing, entry) = _program(job), answer
             program.known_frames[job[0].address] = frames
-            found[job] = typing if entry is None else _with_type(typing, _type_at(program, entry))
+            type_ = VOID if entry is None else program.first_copy(_type_at(program, entry))
+            found[job] = typing.with_type(type_)
     return found
 
 
-def _answerer(instructions: Instructions) -> Callable[[Job], _Answer | None]:
-    first_copies: dict[tuple[Program, object], int | None] = {}
-
-    def answer(job: Job) -> _Answer | None:
-        program, typing, entry = _program(job), instructions.typing(*job), None
-        if typing.target:
-            type_ = typing.target.root.type
-            key = program, layout_id(type_) if type_.kind in RECORDS else type_
-            if key not in first_copies:
-                first_copies[key] = _entry_of(program, type_)
-            if (entry := first_copies[key]) is None:
-                return None
-        return _Answer(program.frames_at(job[0].address), _with_type(typing, None), entry)
-
-    return answer
+def _answer(instructions: Instructions, job: Job) -> _Answer | None:
+    program, typing, entry = _program(job), instructions.typing(*job), None
+    if typing.target and (entry := _entry_of(program, typing.target.root.type)) is None:
+        return None
+    return _Answer(program.frames_at(job[0].address), typing.with_type(VOID), entry)
 
 
+@lru_cache(1 << 12)
 def _entry_of(program: Program, type_: Type) -> int | None:
     """None for a type from elsewhere: a caller's binary, or a file that this one refers to."""
     if not isinstance(type_, DieType) or program.dwarf is None:
@@ -84,13 +76,6 @@ def _entry_of(program: Program, type_: Type) -> int | None:
 def _type_at(program: Program, entry: int) -> Type:
     dwarf = program.dwarf
     return dwarf.type_at(dwarf.unit_at(entry).die_at(entry)) if dwarf else VOID
-
-
-def _with_type(typing: Typing, type_: Type | None) -> Typing:
-    if typing.target is None:
-        return typing
-    root = typing.target.root._replace(type=type_ or VOID)
-    return typing._replace(target=typing.target._replace(root=root, start=None))
 
 
 def _program(job: Job) -> Program:

@@ -14,6 +14,7 @@ from structprof.layout.code.program import Program
 from structprof.layout.machine.instruction import Flow, Operand, Sum
 from structprof.layout.machine.symbolic import IMAGE_BASE, THREAD_BASE, Linear, Origin, evaluate
 from structprof.layout.machine.values import Step, Values
+from structprof.layout.model import Type
 
 _PROGRAMS_KEPT, _CALL_CHAINS_KEPT = 256, 1024
 _MOST_SOURCES = 32
@@ -31,6 +32,13 @@ class Typing(NamedTuple):
     from_argument: bool = False  # so its callers may know more
     own_stack: bool = False
     why_not: str = ""
+
+    def with_type(self, type_: Type) -> "Typing":
+        """It keeps nothing of the function's values."""
+        if self.target is None:
+            return self
+        root = self.target.root._replace(type=type_)
+        return self._replace(target=self.target._replace(root=root, start=None))
 
 
 class Instructions:
@@ -55,6 +63,8 @@ class Instructions:
         typing = _typed(pointers, step, address)
         if callers and typing.from_argument:
             typing = _typed(self._called(code.program, pointers, tuple(callers)), step, address)
+        if typing.target:
+            return typing.with_type(code.program.first_copy(typing.target.root.type))
         if typing.why_not == NO_VARIABLE and not code.program.has_debug_info:
             return typing._replace(why_not=f"{code.binary}: {code.program.lacks}")
         return typing

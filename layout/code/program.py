@@ -8,6 +8,7 @@ from structprof.layout.binaries.intervals import Range
 from structprof.layout.binaries.names import demangle
 from structprof.layout.binaries.search import DebugSearch
 from structprof.layout.binaries.symbols import Symbols
+from structprof.layout.code._prints import Prints
 from structprof.layout.code.call_frames import CallFrames
 from structprof.layout.code.damage import Damage
 from structprof.layout.code.function_index import FunctionIndex
@@ -16,7 +17,10 @@ from structprof.layout.code.globals import Global, GlobalIndex
 from structprof.layout.code.unwinding import UnwindRule, UnwindTable
 from structprof.layout.machine.instruction import Machine, Outline
 from structprof.layout.machine.machines import machine_for
+from structprof.layout.model import RECORDS, Type, underlying
+from structprof.layout.readers.dwarf.lazy import DieType
 from structprof.layout.readers.dwarf.reader import Dwarf
+from structprof.layout.records import known_name
 
 
 class Program:
@@ -32,6 +36,7 @@ class Program:
         self._call_frames = CallFrames(elf)
         self._unwind_starts: list[int] = []  # in order
         self._unwind_tables: dict[int, tuple[int, UnwindTable]] = {}  # each with its end
+        self._first_copies: dict[tuple[object, ...], Type] = {}
         self.known_frames: dict[int, list[Frame]] = {}
 
     @cached_property
@@ -111,6 +116,20 @@ class Program:
             return self._globals.at(address) if self._globals else None
         return None
 
+    def first_copy(self, type_: Type) -> Type:
+        """Each unit has its own copy of a record, and one will do to name fields.
+
+        Not to follow pointers: units may mean different records by one name.
+        """
+        record = underlying(type_)
+        if not isinstance(type_, DieType) or record.kind not in RECORDS:
+            return type_
+        with self._damage:
+            if self.dwarf and type_.types is self.dwarf.types:
+                key = self._prints.of(type_.die), known_name(record), record.declared, record.size
+                return self._first_copies.setdefault(key, type_)
+        return type_
+
     def frames_at(self, pc: int) -> list[Frame]:
         """The inlined calls at pc, innermost first, and last the function that holds them."""
         if pc not in self.known_frames:
@@ -127,6 +146,10 @@ class Program:
                 return function.frames(pc, line)
         symbol = self.symbols.function_at(pc)
         return [Frame(demangle(symbol.name), *line)] if symbol else []
+
+    @cached_property
+    def _prints(self) -> Prints:
+        return Prints()
 
     @cached_property
     def _own_symbols(self) -> Symbols:

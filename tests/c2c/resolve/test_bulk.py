@@ -1,6 +1,7 @@
 """Copies of the process give the answers that it would give itself."""
 
 import os
+import signal
 import warnings
 
 import pytest
@@ -50,3 +51,8 @@ def test_shared_work_gives_the_same_types(tmp_path, monkeypatch):
 def test_a_copy_that_stumbles_leaves_its_jobs_to_the_caller(mishap, kept):
     done = forks.in_copies([[1, 2, 3], [4]], lambda n: mishap() if n == 2 else -n, lambda: None)
     assert done == [(n, -n) for n in [*kept, 4]]
+
+
+def test_a_copy_that_is_stuck_is_given_up(monkeypatch):
+    monkeypatch.setattr(forks, "_LEAST_PATIENCE", 0.05)
+    assert forks.in_copies([[1]], lambda _: signal.pause(), lambda: None) == []
