@@ -14,6 +14,7 @@ from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints
 from structprof.c2c.resolve.allocation_sites import AllocationSites
 from structprof.c2c.resolve.allocations import Allocations
 from structprof.c2c.resolve.by_allocation import ByAllocation
+from structprof.c2c.resolve.by_frame import ByFrame
 from structprof.c2c.resolve.by_instruction import ByInstruction
 from structprof.c2c.resolve.by_neighbour import ByNeighbour
 from structprof.c2c.resolve.by_symbol import BySymbol
@@ -66,10 +67,13 @@ class Resolver:
         self._hides_symbols = Evidence.SYMBOL in without
         sources: dict[Evidence, Source] = {
             Evidence.INSTRUCTION: ByInstruction(self.sites, *tables),
-            Evidence.ALLOCATION: ByAllocation(self.allocations, self.allocation_sites, *tables),
+            Evidence.ALLOCATION: ByAllocation(
+                self.allocations, self.allocation_sites, *tables, self.sites.instructions
+            ),
         }
         self._sources = [source for kind, source in sources.items() if kind not in without]
         self._by_neighbour = ByNeighbour(self.allocations, *tables)
+        self._by_frame = ByFrame(self.sites, self.stacks, *tables)
         self._hides_neighbours = Evidence.NEIGHBOUR in without
 
     def resolve(self, samples: Samples) -> Accesses:
@@ -89,10 +93,11 @@ class Resolver:
             accesses.symbol[:], accesses.root[:], accesses.evidence[:] = NONE, NONE, Evidence.NONE
         for source in self._sources:
             source.name(accesses)
+        self.stacks.learn(accesses)
         if not self._hides_neighbours:
             self._by_neighbour.name(occurrences)
+            self._by_frame.name(samples, occurrences)
         accesses = occurrences.distinct
-        self.stacks.learn(accesses)
         typed = np.flatnonzero(accesses.root != NONE)
         if len(typed):
             self._place(accesses, typed)

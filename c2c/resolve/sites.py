@@ -48,7 +48,7 @@ class Sites(Numbered[Site]):
         super().__init__()
         self._spaces = spaces
         self._images = images
-        self._instructions = instructions
+        self.instructions = instructions
         self._numbers: dict[tuple[object, ...], int] = {}
         self._ready: dict[bulk.Job, Typing] = {}
         self._places = Index()  # of runtime addresses
@@ -92,7 +92,7 @@ class Sites(Numbered[Site]):
 
     def _prepare(self, jobs: list[bulk.Job]) -> None:
         new = [job for job in dict.fromkeys(jobs) if (job[0], True, *job[1]) not in self._numbers]
-        self._ready = bulk.typings(self._instructions, new)
+        self._ready = bulk.typings(self.instructions, new)
 
     def _number(self, code: CodeAddress, exact: bool, callers: Sequence[CodeAddress] = ()) -> int:
         number = self._numbers.setdefault((code, exact, *callers), len(self))
@@ -103,7 +103,7 @@ class Sites(Numbered[Site]):
         else:
             typed = exact or code.program is None
             ready = self._ready.get((code, tuple(callers)))
-            typing = (ready or self._instructions.typing(code, callers)) if typed else _SKID
+            typing = (ready or self.instructions.typing(code, callers)) if typed else _SKID
             self.append(Site(code, frames_of(code), *_user_frame(code, callers), typing))
         return number
 
