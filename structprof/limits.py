@@ -4,7 +4,7 @@ MIB = 1 << 20
 
 # Compressed input may unpack to this, plus a multiple of its own size.
 UNPACKED_ANYWAY = 64 * MIB
-BINARY_GROWTH = 200  # debug info shrinks up to twentyfold
+BINARY_GROWTH = 200  # a file of debug info shrinks up to twentyfold
 RECORDING_GROWTH = 2000  # 5 to 50 times; with copies of stacks, a few hundred
 UNPACKED_BINARY = 64 << 30
 

@@ -38,7 +38,7 @@ def unpack_zlib_section(data: memoryview, size: int) -> memoryview:
 
 
 def unpack_zstd(data: memoryview, size: int | None = None) -> memoryview:
-    """Stops soon after `size`, where that is stated."""
+    """A section states its `size`, which has been allowed for. This stops soon after it."""
     import zstandard
 
     source = io.BytesIO(data)
@@ -94,7 +94,7 @@ def _drain(
     try:
         while (size is None or len(unpacked) <= size) and (chunk := stream.read(_CHUNK)):
             unpacked += chunk
-            if len(unpacked) > _most(source.tell()):
+            if size is None and len(unpacked) > _most(source.tell()):
                 raise _bomb()
     except (failure, EOFError, OSError) as error:
         raise ValueError(error) from None

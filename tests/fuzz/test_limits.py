@@ -89,6 +89,11 @@ def test_a_bomb_in_a_section(refused, form, stated, cause):
     assert cause in refused("layout", saved(elf(packed(form, stated))))
 
 
+def test_one_section_of_a_large_file_may_shrink_more():
+    sections = packed("zstd", 9 * _PIECE, 9), (b".text", 0, bytes(1 << 20))
+    assert len(ElfFile(memoryview(elf(*sections)), "a").section(".debug_info")) == 9 * _PIECE
+
+
 def test_small_bombs_add_up(refused):
     section = packed("zstd", _PIECE, pieces=1)
     assert "grows more" in refused("layout", saved(elf(*[section] * 200)))
