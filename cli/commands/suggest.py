@@ -1,6 +1,7 @@
 """`structprof suggest`"""
 
 import argparse
+import gc
 import os
 import sys
 
@@ -54,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _check_options(args)
+    gc.set_threshold(2_000_000)  # what is parsed of the source lives to the end
     advice, source, line_size, remark = _from_binary(args) if args.file else _from_profile(args)
     written = advice.patch.apply() if args.apply else None
     closing = " ".join(filter(None, [_outcome(advice, written), remark]))

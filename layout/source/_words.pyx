@@ -9,6 +9,7 @@ import array
 cdef enum:
     _SLOTS = 1 << 16  # of the table that drops a file's repeated words
     _FILTER_BITS = 1 << 16
+    _BUCKETS = 32  # a question scans only those of its words
 
 cdef uint32_t _SEED = 2166136261
 cdef uint32_t _PRIME = 16777619
@@ -18,18 +19,19 @@ for _byte in range(256):
 
 
 cdef class WordIndex:
-    cdef array.array _hashes  # of each file's words in turn
-    cdef list _ends
+    cdef list _hashes  # in each bucket, those of each file's words in turn
+    cdef list _ends  # in each bucket, where each file's end
+    cdef uint32_t _files
     cdef uint32_t[::1] _recent
 
     def __init__(self):
-        self._hashes = array.array("I")
-        self._ends = []
+        self._hashes = [array.array("I") for _ in range(_BUCKETS)]
+        self._ends = [array.array("I") for _ in range(_BUCKETS)]
         self._recent = array.array("I", bytes(4 * _SLOTS))
 
     def add(self, const unsigned char[::1] data):
         cdef Py_ssize_t size = data.shape[0], at = 0
-        cdef uint32_t word, dotted = 0, salt = <uint32_t>(len(self._ends) + 1) * 2654435761u
+        cdef uint32_t word, dotted = 0, salt = (self._files + 1) * 2654435761u
         cdef uint32_t[::1] recent = self._recent
         cdef bint follows_dot = False
         cdef unsigned char byte
@@ -50,32 +52,40 @@ cdef class WordIndex:
             if (byte == 34 or byte == 62) and start and data[start - 1] == 46:
                 self._append(dotted * _PRIME + word)  # `name.c"` or `name.h>`
             dotted = word
-        self._ends.append(len(self._hashes))
+        self._files += 1
+        for at in range(_BUCKETS):
+            word = len(<array.array>self._hashes[at])
+            array.extend_buffer(<array.array>self._ends[at], <char *>&word, 1)
 
     cdef inline void _append(self, uint32_t word) except *:
-        array.extend_buffer(self._hashes, <char *>&word, 1)
+        array.extend_buffer(<array.array>self._hashes[_bucket(word)], <char *>&word, 1)
 
     def holders(self, words):
         cdef dict found = {}, wanted = {}
         cdef unsigned char[::1] is_wanted = bytearray(_FILTER_BITS)
-        cdef const uint32_t[::1] hashes
-        cdef Py_ssize_t at = 0, end, number
+        cdef const uint32_t[::1] hashes, ends
+        cdef Py_ssize_t at, number
 
         for word in words:
             found[word] = []
             wanted.setdefault(_hash(word), []).append(found[word])
             is_wanted[_hash(word) % _FILTER_BITS] = True
-        if not len(self._hashes):
-            return found
-        hashes = self._hashes
-        for number, end in enumerate(self._ends):
-            while at < end:
-                if is_wanted[hashes[at] % _FILTER_BITS]:
-                    for numbers in wanted.get(hashes[at], ()):
+        for bucket in {_bucket(word) for word in wanted}:
+            if not len(self._hashes[bucket]):
+                continue
+            hashes, ends, number = self._hashes[bucket], self._ends[bucket], 0
+            for at in range(hashes.shape[0]):
+                if is_wanted[hashes[at] % _FILTER_BITS] and hashes[at] in wanted:
+                    while ends[number] <= at:
+                        number += 1
+                    for numbers in wanted[hashes[at]]:
                         if not numbers or numbers[len(numbers) - 1] != number:
                             numbers.append(number)
-                at += 1
         return found
+
+
+cdef inline uint32_t _bucket(uint32_t word) noexcept:
+    return word // _FILTER_BITS % _BUCKETS
 
 
 cdef uint32_t _hash(str word) except? 0:

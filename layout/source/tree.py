@@ -159,9 +159,10 @@ class SourceTree:
                     folders.append(f"{folder}{entry.name}/")
 
     def _is_not_built(self, folder: str) -> bool:
-        """Linux's other architectures, whose headers have the same names as ours."""
+        """Linux's tools and other architectures, whose headers have the same names as ours."""
         parts = folder.split("/")
         is_other = len(parts) == 3 and parts[0] == "arch" and parts[1] != self._architecture
+        is_other |= folder == "tools/" and not self.folder.is_relative_to(self.top / folder)
         return bool(is_other and self._architecture) and (self.top / "Kbuild").is_file()
 
     def _is_hidden(self, entry: os.DirEntry[str]) -> bool:

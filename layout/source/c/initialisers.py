@@ -164,7 +164,9 @@ def _macros(family: Family) -> Iterator[str]:
     for unit in family.units:
         for macros in unit.own_macros.values():
             for macro in macros:
-                if family.is_named_in(re.sub(r"\w+\s*\*", "", macro.body)):  # pointers aside
+                if family.is_named_in(macro.body) and family.is_named_in(
+                    _without_pointers(macro.body)
+                ):
                     code = unit.expanded(macro.body)
                     if _has_positional_braces(_without_blocks(code)):
                         yield unit.source.place(macro.offset)
@@ -187,9 +189,9 @@ def _given_to_macros(family: Family) -> Iterator[str]:
 
 def _may_be_for(family: Family, unit: Unit, code: str, start: int, given: str, body: str) -> bool:
     """Whether the list of a macro that is used at `start` may initialise one of the family."""
-    before = re.split(r"[;{}]", code[max(start - 200, 0) : start])[-1]
-    if family.is_named_in(re.sub(r"\w+\s*\*", "", given + body)):  # pointers aside
+    if family.is_named_in(given + body) and family.is_named_in(_without_pointers(given + body)):
         return True
+    before = re.split(r"[;{}]", code[max(start - 200, 0) : start])[-1]
     if re.search(r"\)\s*$", before) and (TYPEOF.search(before) or family.is_named_in(before)):
         return body.startswith("{")  # a compound literal
     if unit.is_cpp and body.startswith("{") and not re.search(r"\w[\s*&>]+\w+\W*=\s*$", before):
@@ -207,6 +209,10 @@ def _may_be_for(family: Family, unit: Unit, code: str, start: int, given: str, b
         if any(_may_hold(family, family.names.resolved(one)._replace(steps="")) for one in shapes):
             return True
     return False
+
+
+def _without_pointers(code: str) -> str:
+    return re.sub(r"\b\w+\s*\*", "", code)
 
 
 def _without_blocks(code: str) -> str:

@@ -79,6 +79,8 @@ def _converted(family: Family) -> Iterator[tuple[Unit, Node, str]]:
         if unit.is_cpp or not (values := children(node)):
             continue
         if operator(node) == "=":
+            if family.points(unit, values[0]) and not family.points(unit, values[-1]):
+                names.learn_owners(unit, values[0])
             shapes = [names.shape_of(unit, values[0])]
         elif node.type == "initializer_pair":
             shapes = [one.shape for one in names.fields.get(text(values[0]).lstrip(". "), ())]

@@ -145,7 +145,9 @@ def _by_a_twin(family: Family) -> Iterator[str]:
             [field.name for field in fields_of(unit, one)] for one in records if part(one, "body")
         )
         members = [field.name for field in family.names.members[family.tag]]
-        theirs = _linked(family, [unit]) if any(it == members[: len(it)] for it in copies) else {}
+        theirs = (
+            _linked(family, [unit]) if any(it and it == members[: len(it)] for it in copies) else {}
+        )
         # Two programs would each define what they use.
         if any(not (ours[name] and theirs[name]) for name in ours.keys() & theirs.keys()):
             yield f"{unit.source.path} defines it too, for the same objects"
