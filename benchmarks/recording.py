@@ -79,21 +79,32 @@ def overhead_row(title: str, line: str, pairs: int, folder: Path) -> bool:
     return verdict == "met"
 
 
-def drain_row(folder: Path) -> bool:
+def drain_rows(folder: Path) -> bool:
+    """With and without the kernel's cost of keeping the file's pages."""
+    print("| Output | Samples a CPU second | A wall second | First round | Target |")
+    print("|---" * 5 + "|")
+    outputs = {"Discarded": Path(os.devnull), "A file": folder / "replayed.data"}
     with subjects.SUBJECTS["python"](Path(sys.executable), folder) as running:
         ticks = replay.capture(running.pid)
         os.kill(running.pid, signal.SIGSTOP)
         allowed = os.sched_getaffinity(0)
         os.sched_setaffinity(0, {min(allowed)})  # the threads that start now inherit it
-        first, *later = replay.replay(running.pid, ticks, folder, ROUNDS)
+        met = [
+            drain_row(title, ticks, list(replay.replay(running.pid, ticks, folder, path, ROUNDS)))
+            for title, path in outputs.items()
+        ]
         os.sched_setaffinity(0, allowed)
+    return all(met)
+
+
+def drain_row(title: str, ticks: list[bytes], rounds: list[replay.Cost]) -> bool:
+    first, *later = rounds
     wall_rate, rate = (len(later) * len(ticks) / sum(costs) for costs in zip(*later, strict=True))
     instructions = len({tick[16:24] for tick in ticks})
-    cells = [str(replay.CPUS), f"{rate:,.0f}", f"{wall_rate:,.0f}"]
+    cells = [title, f"{rate:,.0f}", f"{wall_rate:,.0f}"]
     cells += [f"{first.cpu:.2f} s, for {instructions:,} instructions"]
     cells += [f"{LEAST_RATE:,}: {'met' if rate >= LEAST_RATE else 'missed'}"]
-    print("| Rings | Samples a CPU second | A wall second | First round | Target |")
-    print("|---" * 5 + "|", f"| {' | '.join(cells)} |", sep="\n")
+    print(f"| {' | '.join(cells)} |", flush=True)
     return rate >= LEAST_RATE
 
 
@@ -117,7 +128,7 @@ def main() -> int:
                 met += [overhead_row(*work, max(args.pairs, 2), folder) for work in works]
                 print()
             if "drain" in chosen:
-                met.append(drain_row(folder))
+                met.append(drain_rows(folder))
     except (OSError, subprocess.SubprocessError) as error:
         print(error, file=sys.stderr)
         return 2

@@ -79,15 +79,15 @@ def capture(pid: int) -> list[bytes]:
     return ticks[:TICKS_A_ROUND]
 
 
-def replay(pid: int, ticks: list[bytes], folder: Path, rounds: int) -> Iterator[Cost]:
+def replay(pid: int, ticks: list[bytes], folder: Path, output: Path, rounds: int) -> Iterator[Cost]:
     """What each round costs, from the rings to the file. The process must still live."""
-    (folder / "devices/system/cpu").mkdir(parents=True)
+    (folder / "devices/system/cpu").mkdir(parents=True, exist_ok=True)
     (folder / "devices/system/cpu/online").write_text(f"0-{CPUS - 1}")
     machine = Machine(SilentKernel(), folder)
     plan = choice.first_plan(Target(pids=(pid,)), Sampling(backend="timer"), machine)
     allow_all_descriptors()
     with contextlib.ExitStack() as stack:
-        file = stack.enter_context(open(folder / "replayed.data", "wb"))
+        file = stack.enter_context(open(output, "wb"))
         collector = stack.enter_context(contextlib.closing(Collector(machine, plan)))
         collector.add(Scope(pid))
         store = Store(file.fileno(), Extras("timer"), collector, machine, watch=True)
@@ -103,7 +103,7 @@ def replay(pid: int, ticks: list[bytes], folder: Path, rounds: int) -> Iterator[
             pipeline.drain()
             store.flush()
             yield Cost(time.perf_counter() - wall, time.process_time() - cpu_time)
-        if (stored := pipeline.finish().samples) != rounds * TICKS_A_ROUND:
+        if (stored := store.samples) != rounds * TICKS_A_ROUND:
             raise OSError(f"{stored:,} samples were stored, and not {rounds * TICKS_A_ROUND:,}")
 
 
