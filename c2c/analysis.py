@@ -43,9 +43,9 @@ class Analysis:
     def add(self, samples: Samples, occurrences: Occurrences, pool: Executor) -> None:
         batch = batch_of(self._recording, samples, occurrences)
         # Each part keeps its own sums, and no naming goes on meanwhile, so threads change nothing.
-        others = [pool.submit(part.add, batch) for part in (self._near_misses, self._usage)]
+        parts = self._near_misses, self._usage, self._activity
+        others = [pool.submit(part.add, batch) for part in parts]
         self._contention.add(batch)
-        self._activity.add(batch)
         self._count(samples, batch)
         for other in others:
             other.result()
