@@ -4,15 +4,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from structprof.c2c.record.buffers import Buffers
 from structprof.c2c.record.ticks._cache import Cache
 from structprof.c2c.record.ticks._plans import Plan
 
-def split(
-    records: bytes | memoryview, is_tick: Cache[bool], buffers: Buffers
-) -> tuple[memoryview, int, list[bytes], NDArray[np.int64], NDArray[np.uint64]]:
-    """Room for the output, and how much of it is taken by all that is no tick; the records that
-    are no samples; and where each tick starts, and its time."""
+ROOM_A_TICK: int  # in the output
 
 class Unwind:
     def __init__(

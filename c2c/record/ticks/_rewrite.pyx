@@ -4,13 +4,11 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from structprof.c2c.record._ring cimport CPUMODE, SAMPLE, USER_MODE, prefetch
+from structprof.c2c.record._ring cimport CPUMODE, USER_MODE, prefetch
 from structprof.c2c.record.ticks._cache cimport Cache
 from structprof.c2c.record.ticks._plans cimport (
     EXACT, MOST_ACCESSES, MOST_INPUTS, THREAD_POINTER, Access, Memory, Plan, Tick, read_stack,
 )
-
-import numpy as np
 
 from structprof.c2c.perfdata import ticks as stored_ticks
 from structprof.c2c.perfdata.ticks import Flag, Outcome
@@ -19,11 +17,12 @@ cdef enum:
     REGISTERS_64 = 2
     CONTEXT_KERNEL = -128
     CONTEXT_USER = -512
-    SMALLEST_TICK = 80  # with no chain, stack or registers
     LARGEST_STORED = 512
     STAGE = 2  # ticks between two steps of looking ahead
     TICK_LINES = 13
     TID_BITS = 22
+
+ROOM_A_TICK = LARGEST_STORED
 
 cdef uint32_t PAYLOAD_VERSION = stored_ticks.VERSION
 cdef int MOST_CALLERS = stored_ticks.MOST_CALLERS
@@ -53,33 +52,6 @@ cdef packed struct Live:
     uint64_t cpu
     uint64_t period
     uint64_t chain_length
-
-
-def split(const uint8_t[::1] records, Cache is_tick not None, buffers):
-    cdef Py_ssize_t at = 0, size = records.shape[0], count = 0
-    cdef const Head *head
-    cdef Py_ssize_t most = size // SMALLEST_TICK
-    starts, times = np.empty(most, np.int64), np.empty(most, np.uint64)
-    cdef int64_t[::1] start_of = starts
-    cdef uint64_t[::1] time_of = times
-    kept, others = bytearray(), []
-    while at + <Py_ssize_t>sizeof(Header) <= size:
-        head = <const Head *>&records[at]
-        if head.header.size < sizeof(Header) or at + head.header.size > size:
-            raise ValueError("a record runs past the end of its round")
-        prefetch(<const char *>head + 8 * head.header.size)  # most are of about one size
-        if head.header.type == SAMPLE and head.header.size >= SMALLEST_TICK and is_tick.get(head.id):
-            start_of[count], time_of[count] = at, head.time
-            count += 1
-        else:
-            record = (<const char *>head)[:head.header.size]
-            kept += record
-            if head.header.type != SAMPLE:
-                others.append(record)
-        at += head.header.size
-    output = buffers.take(len(kept) + count * LARGEST_STORED)
-    output[:len(kept)] = kept
-    return output, len(kept), others, starts[:count], times[:count]
 
 
 cdef class Code:

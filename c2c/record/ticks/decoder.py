@@ -12,7 +12,8 @@ from structprof.c2c.perfdata.spaces import RECORDS, AddressSpaces
 from structprof.c2c.perfdata.ticks import MOST_CALLERS
 from structprof.c2c.record.buffers import Buffers
 from structprof.c2c.record.ticks._cache import Cache
-from structprof.c2c.record.ticks._rewrite import Rewriter, split
+from structprof.c2c.record.ticks._rewrite import ROOM_A_TICK, Rewriter
+from structprof.c2c.record.ticks._split import split
 from structprof.c2c.record.ticks.code import ProcessCode
 from structprof.c2c.record.ticks.known import KnownCode
 from structprof.c2c.record.ticks.steps import FLAGS
@@ -83,7 +84,10 @@ class TickDecoder:
 
     def rewrite(self, records: bytes | memoryview) -> memoryview:
         """Take the records of all rings at once: one CPU's ticks may need another's mappings."""
-        output, used, others, ticks, times = split(records, self.is_tick, self._buffers)
+        kept, others, ticks, times = split(records, self.is_tick)
+        used = len(kept)
+        output = self._buffers.take(used + len(ticks) * ROOM_A_TICK)
+        output[:used] = kept
         order = np.argsort(times, kind="stable")
         ticks, times = ticks[order], times[order]
         done = 0
