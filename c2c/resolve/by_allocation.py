@@ -36,11 +36,11 @@ class ByAllocation:
         sites: AllocationSites,
         roots: Roots,
         fields: Fields,
-        instructions: Instructions | None = None,
+        instructions: Instructions,
     ) -> None:
         self._allocations = allocations
         self._sites = sites
-        self._instructions = instructions or Instructions()
+        self._instructions = instructions
         self._roots = roots
         self._fields = fields
         self._of_object: dict[int, Sightings] = defaultdict(frozenset)

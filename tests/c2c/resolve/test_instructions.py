@@ -10,7 +10,7 @@ from structprof.layout.code.program import Program
 from tests.layout.machine.assembling import Assembled
 from tests.programs import build_text
 
-# Labels mark two accesses, and the return addresses of two calls.
+# Labels mark accesses, and the return addresses of two calls.
 CALLS = r"""
 struct one { long a, b; };
 struct other { long c, d; };
@@ -27,6 +27,11 @@ APART long both(struct one *one)
     LABEL(either);
     return *(volatile long *)&other->d;
 }
+APART void note(void *p) {}
+APART long walks(struct one *all, long i)
+{ struct one *at = all + i; note(at); LABEL(walking); return *(volatile long *)&at[2].b; }
+APART long stays(struct one *at)
+{ note(at); LABEL(beyond); return *(volatile long *)&at[2].b; }
 int main() {}
 """
 
@@ -51,6 +56,12 @@ def test_a_caller_knows_what_holds_its_argument(typing_at):
 
 def test_the_arguments_before_a_tail_call_are_not_the_callees(typing_at):
     assert typing_at("access", "after_tail").target.root.variable == "*p"
+
+
+def test_a_constant_index_counts_only_for_a_pointer_into_an_array(typing_at):
+    target = typing_at("walking").target
+    assert (target.root.type.name, target.offset) == ("one", 8)
+    assert typing_at("beyond").target is None
 
 
 def test_two_types_for_one_pointer_give_no_name(typing_at):
