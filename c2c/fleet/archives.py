@@ -15,6 +15,19 @@ from structprof.layout.binaries import cache
 
 _NAMES = "|".join([cache.BINARY, cache.DEBUG, cache.KERNEL_IMAGE, cache.VDSO, cache.PACKAGE])
 _ENTRY = re.compile(rf".*?/((?:[0-9a-f]{{2}}){{2,64}})/({_NAMES}|dwo/.+)")
+_LONGEST_HEADER = 1 << 16  # of a long name, or of pax's attributes
+
+
+class _Member(tarfile.TarInfo):
+    def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
+        """tarfile's hook for subclasses. It would read a header of any size into memory."""
+        is_vast = not self.isreg() and self.size > _LONGEST_HEADER
+        if self.size < 0 or is_vast or self.type == tarfile.GNUTYPE_SPARSE:
+            raise ValueError("an impossible header")
+        member: tarfile.TarInfo = super()._proc_member(tar)  # type: ignore[misc]
+        if member.size < 0:
+            raise ValueError("an impossible size")
+        return member
 
 
 class Cache:
@@ -29,7 +42,7 @@ class Cache:
         found = False
         try:
             room = limits.UNPACKED_ANYWAY + limits.BINARY_GROWTH * os.path.getsize(archive)
-            with tarfile.open(archive, "r:*") as tar:
+            with tarfile.open(archive, "r:*", tarinfo=_Member) as tar:
                 for member in tar:
                     if (room := room - member.size - tarfile.BLOCKSIZE) < 0:
                         return f"it unpacks to over {limits.BINARY_GROWTH} times its size"
@@ -38,7 +51,7 @@ class Cache:
                         found = True
                         place = f"{cache.entry_path(bytes.fromhex(entry[1]))}/{entry[2]}"
                         self._keep(os.path.join(self.folder, place), data, member.size)
-        except (tarfile.TarError, EOFError, ValueError, lzma.LZMAError, zlib.error):
+        except (tarfile.TarError, EOFError, ValueError, lzma.LZMAError, zlib.error, RecursionError):
             return "it is damaged, or no tar file"
         except OSError as error:
             return f"it cannot be unpacked into {self.folder}: {error.strerror or error}"

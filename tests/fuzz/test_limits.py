@@ -2,6 +2,7 @@
 
 import lzma
 import struct
+import tarfile
 import zlib
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,7 @@ import lz4.block
 import pytest
 import zstandard
 
+from structprof.c2c.fleet.archives import Cache
 from structprof.c2c.kernel import snapshot
 from structprof.c2c.perfdata import blobs, heap
 from structprof.c2c.perfdata.abi import Feature, Record
@@ -114,6 +116,16 @@ def test_a_bomb_in_minidebuginfo(capped):
     capped()
     with pytest.warns(UserWarning, match="grows more"):
         Symbols([ElfFile(memoryview(elf((b".gnu_debugdata", 0, bomb("xz")))), "a")])
+
+
+@pytest.mark.parametrize("kind", [tarfile.REGTYPE, tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE])
+def test_a_bomb_in_an_archive_of_binaries(capped, tmp_path, kind):
+    member = tarfile.TarInfo("app/1234/elf")
+    member.type, member.size = kind, 2 << 30
+    (tmp_path / "a.tar.xz").write_bytes(lzma.compress(member.tobuf()) + bomb("xz"))
+    capped()
+    why_not = Cache(str(tmp_path)).unpack(str(tmp_path / "a.tar.xz"))
+    assert ("200 times" if member.isreg() else "damaged") in why_not
 
 
 @pytest.mark.parametrize(
