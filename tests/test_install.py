@@ -22,6 +22,11 @@ def repository_of_checkout(folder):
 def test_wheel_built_from_a_git_url_runs_the_main_job(tmp_path, monkeypatch):
     url = repository_of_checkout(tmp_path / "repository")
     pip = [sys.executable, "-m", "pip", "-q"]
+    # Optimising takes most of a build's time, and has no part in what is packaged.
+    compiler = tmp_path / "cc"
+    compiler.write_text(f'#!/bin/sh\nexec {tool("cc")} "$@" -O0\n')
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CC", str(compiler))
     run(*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, url, timeout=1200)
     [wheel] = tmp_path.glob("*.whl")
     top = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist()}
