@@ -2,10 +2,13 @@ from pathlib import Path
 
 import pytest
 
+from structprof.c2c.perfdata.recording import Recording
 from tests.c2c.kernel.guest import kernel_file, run_in_guest
 from tests.c2c.kernel.pretend import Pretender
 from tests.support import run, tool
 
+_ATTEMPTS = 3
+_ENOUGH = 8000  # an idle machine gives three times as many
 _SCRIPT = """
 # Once the samples are taken, the emulated CPUs are better spent on decoding them.
 end_contend_after() {
@@ -45,7 +48,12 @@ def recordings(tmp_path_factory):
         "loop.ko": kernel_file("lib/modules/*/kernel/drivers/block/loop.ko"),
         f"boot/{boot_image.name}": boot_image,
     }
-    return run_in_guest(_SCRIPT, files, folder)
+    for attempt in range(_ATTEMPTS):  # a busy machine starves the emulator
+        out = run_in_guest(_SCRIPT, files, tmp_path_factory.mktemp(f"boot-{attempt}-"))
+        with Recording.open(out / "pread.data") as recording:
+            if recording.sample_count >= _ENOUGH:
+                break
+    return out
 
 
 @pytest.fixture(scope="session")
