@@ -11,6 +11,7 @@ _SAMPLING = (
     "tests/c2c/kernel/test_guest.py",
     "tests/c2c/preload/",
     "tests/c2c/record/",
+    "tests/c2c/resolve/test_numbers.py",
     "tests/c2c/resolve/test_wide_accesses.py",
     "tests/c2c/sharing/",
     "tests/c2c/verify/",

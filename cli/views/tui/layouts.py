@@ -8,6 +8,7 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 
 from structprof.c2c.resolve.libraries import is_library_record
+from structprof.cli.terminal import plain
 from structprof.cli.views.members import Piece, Use, pieces_of, title_of
 from structprof.cli.views.names import shorten
 from structprof.cli.views.report.wording import counted
@@ -109,7 +110,8 @@ class LayoutPage(Page):
     def rows(self) -> Sequence[Row]:
         rows, line = [], 0
         pieces = list(self._pieces(self._record, (), 0))
-        self._longest_name = max((2 * len(it.path) + len(it.name) for it in pieces), default=0)
+        widths = (2 * len(it.path) + len(plain(it.name)) for it in pieces)
+        self._longest_name = max(widths, default=0)
         for piece in pieces:
             if piece.offset // self._line_size > line:
                 line = piece.offset // self._line_size
