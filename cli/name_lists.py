@@ -19,6 +19,11 @@ def split_names(text: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def names_in(texts: list[str] | None) -> list[str]:
+    """Of an option that may be given several times."""
+    return [name for text in texts or () for name in split_names(text)]
+
+
 def _split(text: str) -> list[str]:
     names, start, depth = [], 0, 0
     for mark in re.finditer(r"->|[,<>()\[\]]", text):

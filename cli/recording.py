@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import gc
 import os
-import re
 import resource
 import shlex
 import signal
@@ -20,14 +19,12 @@ from structprof.c2c.record.options import (
     Target,
 )
 from structprof.c2c.record.sysfs import format_ranges, parse_ranges
+from structprof.cli.options import DEFAULT_RECORDING, whole
 from structprof.cli.terminal import note
 from structprof.errors import StructprofError, warn
 
 if TYPE_CHECKING:
     from structprof.c2c.record.session import Outcome
-
-_DEFAULT_OUTPUT = "perf.data"
-_LARGEST_NUMBER = 2**31 - 1
 
 
 def add_arguments(parser: argparse.ArgumentParser, tid_flags: tuple[str, ...]) -> None:
@@ -39,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser, tid_flags: tuple[str, ...]) -
         help="what to run and record; with -p, -a and the like, it only sets how long to record",
     )
     add = parser.add_argument
-    add("-o", "--output", default=_DEFAULT_OUTPUT, metavar="FILE", help="default: %(default)s")
+    add("-o", "--output", default=DEFAULT_RECORDING, metavar="FILE", help="default: %(default)s")
     add("--dry-run", action="store_true", help="print the events, and record nothing")
     add(
         "--no-allocations",
@@ -73,14 +70,14 @@ def add_sampling_arguments(parser: argparse.ArgumentParser, tid_flags: tuple[str
     add(
         "-F",
         "--freq",
-        type=positive,
+        type=whole(1),
         metavar="HZ",
         help=f"samples a second (default: {DEFAULT_FREQUENCY})",
     )
     add(
         "-c",
         "--count",
-        type=positive,
+        type=whole(1),
         metavar="N",
         help="events between samples; for the timer, nanoseconds",
     )
@@ -88,7 +85,7 @@ def add_sampling_arguments(parser: argparse.ArgumentParser, tid_flags: tuple[str
     add(
         "-l",
         "--ldlat",
-        type=_number,
+        type=whole(0),
         metavar="CYCLES",
         help=f"skip faster accesses (default: {DEFAULT_LATENCY}; on AMD, none)",
     )
@@ -174,7 +171,7 @@ def _summarize(outcome: "Outcome", report: str) -> None:
     amount = f"{totals.samples:,} samples"
     if totals.trace_bytes:
         amount = f"{totals.trace_bytes / 1e6:.1f} MB of trace"
-    if outcome.path != _DEFAULT_OUTPUT:
+    if outcome.path != DEFAULT_RECORDING:
         report += f" -i {shlex.quote(outcome.path)}"
     note(f"wrote {amount} ({outcome.backend}) to {outcome.path}; next: structprof {report}")
 
@@ -188,20 +185,8 @@ def _die_of(number: int) -> int:
     return 128 + number
 
 
-def _number(text: str) -> int:
-    if not re.fullmatch("[0-9]{1,10}", text) or int(text) > _LARGEST_NUMBER:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a number up to {_LARGEST_NUMBER}")
-    return int(text)
-
-
-def positive(text: str) -> int:
-    if not _number(text):
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return int(text)
-
-
 def _numbers(text: str) -> list[int]:
-    return [positive(word) for word in text.replace(",", " ").split() or [text]]
+    return [whole(1)(word) for word in text.replace(",", " ").split() or [text]]
 
 
 def _names(text: str) -> list[str]:

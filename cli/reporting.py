@@ -1,14 +1,16 @@
-"""The options and the output that `c2c report` and `mem report` have in common."""
+"""The options and the output that the commands that read recordings have in common."""
 
 import argparse
 import json
+import os
 from collections import Counter
-from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from structprof.c2c.profile.files import is_profile
+from structprof.cli import options
 from structprof.errors import StructprofError, warn
+from structprof.saving import check_place
 
 if TYPE_CHECKING:
     from structprof.c2c.tables.selection import Selection
@@ -20,7 +22,7 @@ _MOST_REASONS = 3
 def add_arguments(parser: argparse.ArgumentParser, *more_formats: str) -> None:
     add_selection_arguments(parser)
     add = parser.add_argument
-    add("--format", choices=("text", "json", *more_formats), default="text")
+    options.add_format(add, "text", "json", *more_formats)
     add("--stdio", action="store_true", help=argparse.SUPPRESS)  # perf needs it; we always print
 
 
@@ -29,7 +31,7 @@ def add_selection_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "-i",
         "--input",
-        default="perf.data",
+        default=options.DEFAULT_RECORDING,
         metavar="FILE",
         help="the recording, or - for standard input (default: %(default)s)",
     )
@@ -39,7 +41,7 @@ def add_selection_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_binary_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--symfs", metavar="DIR", help="look for binaries under DIR first")
+    options.add_symfs(add)
     add(
         "--binary",
         action="append",
@@ -53,6 +55,15 @@ def refuse_profile(path: str, asker: str) -> None:
     if is_profile(path):
         raise StructprofError(
             f"{asker} needs samples, and {path} is a profile; give -i the recording"
+        )
+
+
+def check_profile_output(path: str) -> None:
+    """`-o` names the recording in `c2c record`, so it is easily given one elsewhere too."""
+    check_place(path)
+    if os.path.isfile(path) and os.path.getsize(path) and not is_profile(path):
+        raise StructprofError(
+            f"{path} exists and is no profile, so it is not replaced; choose another -o"
         )
 
 
@@ -75,10 +86,5 @@ def warn_of_missing_binaries(reasons: Counter[str]) -> None:
         warn(f"some names are missing ({listed}). --binary or --symfs can supply a binary")
 
 
-def print_json(chosen: "Selection", content: dict[str, Any]) -> None:
-    print(json.dumps({"version": JSON_VERSION, "source": chosen.recording.source, **content}))
-
-
-def print_lines(lines: Iterable[str]) -> None:
-    for line in lines:
-        print(line)
+def print_json(content: dict[str, Any]) -> None:
+    print(json.dumps({"version": JSON_VERSION, **content}))

@@ -2,6 +2,7 @@
 
 import argparse
 
+from structprof.cli import options
 from structprof.cli.views.review import FORMATS
 
 LINE_SIZES = (32, 64, 128, 256)
@@ -9,9 +10,9 @@ LINE_SIZES = (32, 64, 128, 256)
 
 def add_arguments(parser: argparse.ArgumentParser, formats: tuple[str, ...] = FORMATS) -> None:
     add = parser.add_argument
-    add("--format", choices=formats, default="text")
-    add("--color", choices=("auto", "always", "never"), default="auto")
+    options.add_format(add, *formats)
+    options.add_color(add)
     add("-c", "--cacheline_size", type=int, choices=LINE_SIZES, metavar="BYTES",
         help="32, 64, 128 or 256")  # fmt: skip
-    add("--source", default=".", metavar="DIR", help="the repository (default: the current one)")
-    add("--symfs", metavar="DIR", help="look for debug files under this directory")
+    options.add_source(add)
+    options.add_symfs(add)

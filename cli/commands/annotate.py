@@ -3,8 +3,8 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from structprof.cli import reporting
-from structprof.cli.terminal import wants_color
+from structprof.cli import options, reporting
+from structprof.cli.terminal import print_lines, wants_color
 from structprof.errors import StructprofError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("function", nargs="?", metavar="FUNCTION", help="by default the most sampled")
     reporting.add_arguments(parser)
-    add("--color", choices=("auto", "always", "never"), default="auto")
+    options.add_color(add)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -41,13 +41,14 @@ def run(args: argparse.Namespace) -> int:
         functions = notes.named(args.function) if args.function else notes.hottest()[:1]
         listings = [(function, list(notes.listing(function))) for function in functions]
     if args.format == "json":
-        reporting.print_json(chosen, {"functions": [_as_json(*pair) for pair in listings]})
+        described = [_as_json(*pair) for pair in listings]
+        reporting.print_json({"source": profile.source, "functions": described})
         return 0
     for number, (function, listing) in enumerate(listings):
         title = annotation.heading(function, sum(one.samples for one in listing), notes.samples)
         rows = annotation.rows(listing, annotation.verdicts_of(profile))
         print(end="\n" * (number > 0))
-        reporting.print_lines(annotation.as_text(title, rows, color=wants_color(args.color)))
+        print_lines(annotation.as_text(title, rows, color=wants_color(args.color)))
     return 0
 
 

@@ -7,6 +7,7 @@ import shlex
 from structprof.c2c import archive
 from structprof.c2c.binaries import Binaries
 from structprof.c2c.perfdata.recording import Recording
+from structprof.cli.options import DEFAULT_RECORDING, add_symfs
 from structprof.cli.terminal import note, plain
 from structprof.errors import StructprofError, warn
 from structprof.layout.binaries.search import DebugSearch
@@ -21,8 +22,6 @@ then, on the other machine:
   structprof c2c report -i perf.data
 """
 
-_DEFAULT_RECORDING = "perf.data"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
@@ -34,12 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ARCHIVE",
         help="a .tar.bz2, .tar.gz, .tar.xz or .tar file (default: FILE.tar.bz2)",
     )
-    parser.add_argument("--symfs", metavar="DIR", help="look for binaries under DIR first")
+    add_symfs(parser.add_argument)
 
 
 def run(args: argparse.Namespace) -> int:
-    path = args.recording or args.input or _DEFAULT_RECORDING
-    output = args.output or f"{_DEFAULT_RECORDING if path == '-' else path.rstrip('/')}.tar.bz2"
+    path = args.recording or args.input or DEFAULT_RECORDING
+    output = args.output or f"{DEFAULT_RECORDING if path == '-' else path.rstrip('/')}.tar.bz2"
     archive.check_name(output)
     with Recording.open(path) as recording:
         if os.path.exists(path) and os.path.exists(output) and os.path.samefile(path, output):

@@ -1,9 +1,10 @@
 """structprof c2c diff"""
 
 import argparse
-import json
 
-from structprof.cli.reporting import JSON_VERSION, print_lines
+from structprof.cli import options
+from structprof.cli.reporting import print_json
+from structprof.cli.terminal import print_lines
 from structprof.errors import warn
 
 EXAMPLES = """\
@@ -18,9 +19,9 @@ A recording is named by its binaries. So before a rebuild replaces them, save it
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("old", metavar="OLD", help="a profile or a recording")
-    add("new", metavar="NEW")
+    add("new", metavar="NEW", help="likewise")
     add("--all", action="store_true", help="also list the fields that took under 1%% of the run")
-    add("--format", choices=("text", "json"), default="text")
+    options.add_format(add, "text", "json")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -39,8 +40,7 @@ def run(args: argparse.Namespace) -> int:
             warn(f"{path} names no field ({reason}); save a profile before rebuilding")
     findings, fields = compare_findings(old, new), compare_fields(old, new)
     if args.format == "json":
-        content = {"version": JSON_VERSION, "findings": findings, "fields": fields}
-        print(json.dumps(msgspec.to_builtins(content)))
+        print_json(msgspec.to_builtins({"findings": findings, "fields": fields}))
     else:
         print_lines(show_difference(findings, fields, args.all))
     return 0

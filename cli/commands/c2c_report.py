@@ -2,14 +2,13 @@
 
 import argparse
 import contextlib
-import os
 import sys
 from typing import TYPE_CHECKING, Any
 
 from structprof.c2c.profile.files import is_profile, read_profile, to_json, write_profile
 from structprof.c2c.profile.model import Profile
-from structprof.cli import reporting
-from structprof.cli.terminal import need_terminal, wants_color
+from structprof.cli import options, reporting
+from structprof.cli.terminal import need_terminal, print_lines, wants_color
 from structprof.cli.views.names import brief
 from structprof.cli.views.report.text import Report
 from structprof.errors import StructprofError
@@ -37,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help="also save the profile, as JSON")
     add("--tui", action="store_true", help="browse the findings, their code, types and fixes")
     add("--show-all", action="store_true", help="every finding, field, reason and line")
-    add("--color", choices=("auto", "always", "never"), default="auto")
+    options.add_color(add)
     add("--double-cl", action="store_true", help="take two adjacent cachelines for one")
 
     add = parser.add_argument_group("perf's tables, in place of the findings").add_argument
@@ -52,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
         _print_tables(args)
         return 0
     if args.output is not None:
-        _check_output(args.output)
+        reporting.check_profile_output(args.output)
     with contextlib.ExitStack() as stack:
         _show(args, *_profile(args, stack))
     return 0
@@ -76,18 +75,7 @@ def _show(args: argparse.Namespace, profile: Profile, notes: "Annotations | None
     else:
         report = Report(profile, color=wants_color(args.color), show_all=args.show_all)
         lines = report.lines()
-        reporting.print_lines(
-            map(brief, lines) if sys.stdout.isatty() and not args.show_all else lines
-        )
-
-
-def _check_output(path: str) -> None:
-    """`-o` names the recording in `c2c record`, so it is easily given one here too."""
-    if os.path.isfile(path) and os.path.getsize(path) and not is_profile(path):
-        raise StructprofError(
-            f"{path} exists and is no profile, so it is not replaced; "
-            "choose another -o, or use -i to read a recording"
-        )
+        print_lines(map(brief, lines) if sys.stdout.isatty() and not args.show_all else lines)
 
 
 def _check_options(args: argparse.Namespace) -> None:
@@ -155,6 +143,6 @@ def _print_tables(args: argparse.Namespace) -> None:
             else:
                 text += lines.as_text(table)
     if args.format == "json":
-        reporting.print_json(chosen, content)
+        reporting.print_json({"source": chosen.recording.source, **content})
     else:
-        reporting.print_lines(text)
+        print_lines(text)

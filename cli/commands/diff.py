@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from structprof.c2c.check.declarations import declaration
 from structprof.c2c.profile.layouts import layout_of
 from structprof.cli import reviewing
-from structprof.cli.name_lists import split_names
+from structprof.cli.name_lists import names_in
 from structprof.cli.views import review
 from structprof.cli.views.differences import Scale, review_of
 from structprof.errors import StructprofError
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     if args.save and os.path.isfile(args.save) and not is_snapshot(args.save):
         raise StructprofError(f"{args.save} exists and is no snapshot; choose another --save")
     repository = Repository(args.source)
-    names = [name for text in args.class_name or () for name in split_names(text)]
+    names = names_in(args.class_name)
     with _without_collecting():
         builds = [
             open_layouts(path, args.symfs) for path in (args.old, args.new) if path is not None

@@ -8,7 +8,8 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from structprof.cli.name_lists import split_names
+from structprof.cli.name_lists import names_in, split_names
+from structprof.cli.options import add_color, add_format, add_symfs
 from structprof.cli.terminal import need_terminal, wants_color
 from structprof.cli.views.layout.listing import Listing, Options, Report
 from structprof.errors import StructprofError, warn
@@ -45,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-F", "--format_path", type=_formats, default=FORMATS, metavar="dwarf,btf",
         help="the debug formats to try, in order")  # fmt: skip
     add("--btf_base", metavar="FILE", help="the BTF that a module's is split from")
-    add("--symfs", metavar="DIR", help="look for debug files under this directory")
+    add_symfs(add)
 
     add = parser.add_argument_group("which types").add_argument
     add("-C", "--class_name", action="append", metavar="NAME,...", help="these; or file://LIST")
@@ -68,9 +69,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-S", "--show_reorg_steps", action="store_true", help="-R, showing each move")
     add("--cachelines", action="store_true", help="add offsets within lines, straddling and groups")
     add("--profile", metavar="FILE", help="add reads, writes and contention from a recording")
-    add("--format", choices=("text", "json", "html"), default="text")
+    add_format(add, "text", "json", "html")
     add("--tui", action="store_true", help="browse the types in the terminal")
-    add("--color", choices=("auto", "always", "never"), default="auto")
+    add_color(add)
 
     group = parser.add_argument_group("what to show instead")
     add = group.add_mutually_exclusive_group().add_argument
@@ -102,7 +103,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _output(args: argparse.Namespace) -> Iterator[str]:
-    names = [name for text in args.class_name or () for name in split_names(text)]
+    names = names_in(args.class_name)
     files = args.files
     if len(files) == 1 and not names and _is_type_name(files[0]):
         files, names = [], split_names(files[0])

@@ -4,7 +4,8 @@ import argparse
 from collections import Counter
 
 from structprof.c2c.tables.memory import gather_memory
-from structprof.cli import reporting
+from structprof.cli import options, reporting
+from structprof.cli.terminal import print_lines
 from structprof.cli.views.tables import memory as view
 
 EXAMPLES = """\
@@ -32,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-t", "--type", choices=_OPERATIONS, help="only loads or only stores")
     add(
         "--percent-limit",
-        type=_percent,
+        type=options.between(0, 100),
         default=0,
         metavar="PERCENT",
         help="leave out the rows below this share",
@@ -47,9 +48,10 @@ def run(args: argparse.Namespace) -> int:
         tables = gather_memory(chosen, [args.type] if args.type else _OPERATIONS, keys)
     reporting.warn_of_missing_binaries(sum((table.missing_binaries for table in tables), Counter()))
     if args.format == "json":
-        reporting.print_json(chosen, view.as_json(tables, args.percent_limit / 100))
+        content = view.as_json(tables, args.percent_limit / 100)
+        reporting.print_json({"source": chosen.recording.source, **content})
     else:
-        reporting.print_lines(view.as_text(tables, args.percent_limit / 100, is_timer))
+        print_lines(view.as_text(tables, args.percent_limit / 100, is_timer))
     return 0
 
 
@@ -59,12 +61,3 @@ def _keys(text: str) -> list[str]:
         if key not in view.TITLES:
             raise argparse.ArgumentTypeError(f"'{key}' is not one of {', '.join(view.TITLES)}")
     return list(dict.fromkeys(keys))
-
-
-def _percent(text: str) -> float:
-    try:
-        if 0 <= float(text) <= 100:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"'{text}' is not a number from 0 to 100")

@@ -11,9 +11,9 @@ from structprof.c2c.advice.suggesting import suggest
 from structprof.c2c.load import load_profile
 from structprof.c2c.profile.files import is_profile
 from structprof.c2c.profile.model import Status
-from structprof.cli.name_lists import split_names
-from structprof.cli.reporting import print_lines
-from structprof.cli.terminal import note, wants_color
+from structprof.cli import options, reporting
+from structprof.cli.name_lists import names_in
+from structprof.cli.terminal import note, print_lines, wants_color
 from structprof.cli.views import review
 from structprof.cli.views.report.wording import counted, why_nothing
 from structprof.cli.views.suggestions import Suggestions
@@ -38,15 +38,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", nargs="?", metavar="BINARY", help="fill the holes of its types, with no profile")
     add("-i", "--input", metavar="FILE", help="a recording or a profile (default: perf.data)")
-    add("--format", choices=(*review.FORMATS, "html"), default="text")
+    options.add_format(add, *review.FORMATS, "html")
     add("--apply", action="store_true", help="also write the patch into the source: all or none")
-    add("--source", default=".", metavar="DIR", help="where the source is (default: here)")
+    options.add_source(add)
     add("-c", "--cacheline_size", type=int, choices=(64, 128, 256),
         help="by default that of the recorded machine")  # fmt: skip
-    add("--symfs", metavar="DIR", help="look for binaries under DIR first")
-    add("--binary", action="append", default=[], metavar="FILE",
-        help="a copy of a recorded binary, or its debug file; may be repeated")  # fmt: skip
-    add("--color", choices=("auto", "always", "never"), default="auto")
+    reporting.add_binary_arguments(parser)
+    options.add_color(add)
 
     add = parser.add_argument_group("with BINARY").add_argument
     add("-C", "--class_name", action="append", metavar="NAME,...", help="only these types")
@@ -92,7 +90,8 @@ def _check_options(args: argparse.Namespace) -> None:
 
 
 def _from_profile(args: argparse.Namespace) -> tuple[Advice, str | None, int, str]:
-    profile = load_profile(args.input or "perf.data", args.binary, DebugSearch.under(args.symfs))
+    path = args.input or options.DEFAULT_RECORDING
+    profile = load_profile(path, args.binary, DebugSearch.under(args.symfs))
     line_size = args.cacheline_size or profile.line_size
     if line_size.bit_count() != 1 or line_size < 0:
         raise StructprofError(f"the profile's line size, {line_size}, is impossible; give -c")
@@ -108,7 +107,7 @@ def _from_binary(args: argparse.Namespace) -> tuple[Advice, str | None, int, str
     from structprof.layout.size_classes import likely_allocator
 
     types = open_types(args.file, symfs=args.symfs)
-    names = [name for text in args.class_name or () for name in split_names(text)]
+    names = names_in(args.class_name)
     records = [find_type(types, name) for name in names] or listed(types, typedefs=True)
     line_size, allocator = args.cacheline_size or DEFAULT_SIZE, likely_allocator(types)
     found = savings(dict.fromkeys(records), allocator, line_size)

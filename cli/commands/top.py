@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from structprof.c2c.record.options import Sampling
-from structprof.cli import recording
-from structprof.cli.reporting import print_lines
+from structprof.cli import options, recording
+from structprof.cli.terminal import has_terminal, print_lines
 
 if TYPE_CHECKING:
     from structprof.c2c.profile.model import Profile
@@ -27,8 +27,15 @@ _SHORTEST, _LONGEST = 0.1, 60
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-d", "--delay", type=_seconds, default=2, metavar="SECONDS", help="to sample for a frame")
-    add("-n", "--iterations", type=recording.positive, metavar="N", help="end after so many frames")
+    add(
+        "-d",
+        "--delay",
+        type=options.between(_SHORTEST, _LONGEST),
+        default=2,
+        metavar="SECONDS",
+        help="to sample for a frame (default: 2)",
+    )
+    add("-n", "--iterations", type=options.whole(1), metavar="N", help="end after so many frames")
     add("--stdio", action="store_true", help="print frames of text, as in a pipe")
     recording.add_sampling_arguments(parser, ("-t", "--tid"))
 
@@ -41,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
         target = replace(target, all_cpus=True)
     sampling = recording.sampling_of(args, Sampling())
     profiles = itertools.islice(windows(target, sampling, args.delay), args.iterations)
-    if args.stdio or not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if args.stdio or not has_terminal():
         _print_frames(profiles)
         return 0
     from structprof.cli.views.tui.live import LivePage
@@ -65,12 +72,3 @@ def _print_frames(profiles: "Iterator[Profile]") -> None:
         ranking.add(profile)
         print_lines([*top.frame(profile, ranking.fields), ""])
         sys.stdout.flush()
-
-
-def _seconds(text: str) -> float:
-    try:
-        if _SHORTEST <= float(text) <= _LONGEST:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"'{text}' is not a number from {_SHORTEST} to {_LONGEST}")

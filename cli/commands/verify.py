@@ -1,14 +1,15 @@
 """structprof verify"""
 
 import argparse
-import json
 import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from structprof.cli.reporting import JSON_VERSION, print_lines
+from structprof.cli import options
+from structprof.cli.reporting import print_json
+from structprof.cli.terminal import print_lines
 from structprof.errors import warn
 
 EXAMPLES = """\
@@ -19,14 +20,21 @@ examples:
 
 It exits with 1 if the second command is slower beyond the noise."""
 
-_FEWEST_PAIRS = 3
+_FEWEST_PAIRS, _MOST_PAIRS = 3, 1_000_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--before", type=_command, required=True, metavar="COMMAND", help="without the fix")
     add("--after", type=_command, required=True, metavar="COMMAND", help="with it")
-    add("-r", "--repeat", type=_repeat, default=10, metavar="N", help="pairs of runs (default: 10)")
+    add(
+        "-r",
+        "--repeat",
+        type=options.whole(_FEWEST_PAIRS, _MOST_PAIRS),
+        default=10,
+        metavar="N",
+        help="pairs of runs (default: 10)",
+    )
     add(
         "--metric",
         type=_pattern,
@@ -39,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="repeat it all with the heap moved by 0, 16, 32 and 48 bytes",
     )
     add("--no-record", action="store_true", help="only time them, and compare no findings")
-    add("--format", choices=("text", "json"), default="text")
+    options.add_format(add, "text", "json")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -62,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
     if result.same_output is False and not args.metric:
         warn("the two commands print different things; check that the fix kept the results")
     if args.format == "json":
-        print(json.dumps({"version": JSON_VERSION, **msgspec.to_builtins(result)}))
+        print_json(msgspec.to_builtins(result))
     else:
         print_lines(show_verification(result))
     return 1 if result.outcome is Outcome.SLOWER else 0
@@ -90,12 +98,6 @@ def _command(text: str) -> list[str]:
     if not words or not words[0]:
         raise argparse.ArgumentTypeError("the command is empty")
     return words
-
-
-def _repeat(text: str) -> int:
-    if not re.fullmatch("[0-9]{1,6}", text) or int(text) < _FEWEST_PAIRS:
-        raise argparse.ArgumentTypeError(f"an interval needs a number from {_FEWEST_PAIRS} on")
-    return int(text)
 
 
 def _pattern(text: str) -> re.Pattern[str]:

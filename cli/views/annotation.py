@@ -8,11 +8,10 @@ from typing import NamedTuple
 from structprof.c2c.annotate import Function, Instruction
 from structprof.c2c.profile.model import Profile, Verdict
 from structprof.c2c.resolve.libraries import is_system_file
-from structprof.cli.terminal import paint, plain
+from structprof.cli.terminal import BOLD, CYAN, DIM, RED, paint, plain
 from structprof.cli.views.report.wording import counted, listed, percent
 from structprof.layout.source.excerpts import source_line
 
-_BOLD, _DIM, _RED, _CYAN = "1", "2", "1;31", "36"
 _TEXT_WIDTH = 34
 # Addresses are shown by their last six digits, and so are the targets of jumps.
 _FAR_TARGET = re.compile(r"(?<= 0x)ffffffff[0-9a-f]{2}(?=[0-9a-f]{6}$)")
@@ -60,18 +59,12 @@ def heading(function: Function, samples: int, of: int) -> str:
 
 
 def as_text(title: str, content: Iterable[Row], *, color: bool) -> Iterator[str]:
-    def styled(text: str, style: str) -> str:
-        return paint(text, style) if color and text else text
-
-    yield styled(title, _BOLD)
+    yield paint(title, BOLD, color)
     yield COLUMNS
     for row in content:
         if row.instruction is None:
-            yield styled(row.text, _DIM)
+            yield paint(row.text, DIM, color)
         else:
-            label = (
-                styled(f"{row.label} ({row.verdict})", _RED)
-                if row.verdict
-                else styled(row.label, _CYAN)
-            )
-            yield f"{styled(row.figures, _BOLD)} {row.text} {label}".rstrip()
+            text = f"{row.label} ({row.verdict})" if row.verdict else row.label
+            label = paint(text, RED if row.verdict else CYAN, color)
+            yield f"{paint(row.figures, BOLD, color)} {row.text} {label}".rstrip()

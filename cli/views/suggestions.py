@@ -9,13 +9,12 @@ from structprof.c2c.advice.model import Cost, Layout, Outcome, Placed, Suggestio
 from structprof.c2c.advice.result import Advice
 from structprof.c2c.profile.model import Verdict
 from structprof.cli.reporting import JSON_VERSION
-from structprof.cli.terminal import paint, plain
+from structprof.cli.terminal import BOLD, paint, plain
 from structprof.cli.views.report.wording import TITLES, counted, measure, percent
 from structprof.cli.views.review.model import Fix, Picture, Remark, Review, Row
 from structprof.cli.views.review.pictures import draw
 from structprof.layout.model import SourceLine
 
-_BOLD = "1"
 _HOLES = "holes"
 _RULES = {
     Verdict.FALSE_SHARING: "Different cores use different bytes of one cacheline.",
@@ -36,8 +35,7 @@ class Suggestions:
 
     def as_text(self, color: bool) -> Iterator[str]:
         for number, one in enumerate(self._advice.suggestions, 1):
-            title = plain(f"{number}. {_title(one)}")
-            yield paint(title, _BOLD) if color else title
+            yield paint(plain(f"{number}. {_title(one)}"), BOLD, color)
             if one.problem:
                 yield f"   {plain(one.problem)}"
             previous = None

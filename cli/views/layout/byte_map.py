@@ -37,12 +37,12 @@ def _cell(spans: list[Span], offset: int, color: bool) -> str:
     if len(owners) == 1:
         return _letter(owners[0], color)
     mark, shade = (_SEVERAL, _SEVERAL_COLOR) if owners else (_UNUSED, _UNUSED_COLOR)
-    return paint(mark, shade) if color else mark
+    return paint(mark, shade, color)
 
 
 def _letter(span: Span, color: bool) -> str:
     letter = _LETTERS[span.number % len(_LETTERS)]
-    return paint(letter, _COLORS[span.number % len(_COLORS)]) if color else letter
+    return paint(letter, _COLORS[span.number % len(_COLORS)], color)
 
 
 def _legend(spans: list[Span], color: bool) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from structprof.cli.terminal import paint, plain
+from structprof.cli.terminal import GREEN, VERDICT_COLORS, YELLOW, paint, plain
 from structprof.cli.views.layout.comments import counted
 from structprof.cli.views.layout.declarations import number
 from structprof.layout.cachelines import Group, groups, is_group_marker, lines_of, straddles
@@ -10,9 +10,6 @@ from structprof.layout.records import Path
 
 if TYPE_CHECKING:
     from structprof.c2c.profile.heat import Heat
-
-_RED, _GREEN, _YELLOW, _MAGENTA = "1;31", "32", "33", "1;35"
-_VERDICT_COLORS = {"false-sharing": _RED, "true-sharing": _MAGENTA}
 
 
 class CachelineNotes:
@@ -37,7 +34,7 @@ class CachelineNotes:
         if not straddles(placed, self._line_size):
             return f"{row} /* {note} */"
         note = f"/* {note}, straddles {self._lines(placed.offset, placed.end)} */"
-        return f"{row} {paint(note, _YELLOW) if self._color else note}"
+        return f"{row} {paint(note, YELLOW, self._color)}"
 
     def _group(self, group: Group, marker: str, base: int) -> str:
         if marker == group.end.name:
@@ -68,8 +65,6 @@ class HeatNotes:
         if heat.verdict:
             note += f", {heat.verdict}"
         row = f"{row} /* {note} */"
-        if not self._color:
-            return row
-        color = _VERDICT_COLORS.get(heat.verdict or "", _YELLOW if heat.writes else _GREEN)
+        color = VERDICT_COLORS.get(heat.verdict or "", YELLOW if heat.writes else GREEN)
         above, newline, last = row.rpartition("\n")
-        return above + newline + paint(last, color)
+        return above + newline + paint(last, color, self._color)

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from itertools import groupby
 from string import ascii_letters
 
-from structprof.c2c.profile.model import Finding, Party, Profile, Span, Status, Verdict
-from structprof.cli.terminal import paint, plain
+from structprof.c2c.profile.model import Finding, Party, Profile, Span, Status
+from structprof.cli.terminal import BOLD, DIM, GREEN, RED, VERDICT_COLORS, paint, plain
 from structprof.cli.views.report import merged, wording
 from structprof.cli.views.report.wording import counted, percent
 
-_BOLD, _DIM, _RED, _GREEN = "1", "2", "1;31", "32"
-_VERDICT_COLORS = {Verdict.FALSE_SHARING: _RED, Verdict.TRUE_SHARING: "1;35"}
 _BYTES_A_ROW = 64
 _MOST_LATENT, _MOST_LAYOUTS = 3, 8
 _WORTH_A_HINT = 0.1
@@ -29,7 +27,7 @@ class Report:
         yield from self._heading()
         if profile.status is not Status.FOUND:
             yield ""
-            yield self._paint(wording.why_nothing(profile), _BOLD)
+            yield self._paint(wording.why_nothing(profile), BOLD)
         shown = profile.findings[: self._most(_MOST_FINDINGS)]
         for number, finding in enumerate(shown, 1):
             yield ""
@@ -40,14 +38,14 @@ class Report:
             yield f"{counted(len(rest), 'more finding')}, {share} of the contention: --show-all"
         if profile.latent:
             yield ""
-            yield self._paint("Latent: no contention in this run, but by luck.", _BOLD)
+            yield self._paint("Latent: no contention in this run, but by luck.", BOLD)
             for latent in profile.latent[: self._most(_MOST_LATENT)]:
                 yield f"   {plain(wording.latent(latent, profile.line_size))}"
             if not self._show_all and len(profile.latent) > _MOST_LATENT:
                 yield f"   ... and {len(profile.latent) - _MOST_LATENT} more: --show-all"
         if variants := merged.variants(profile):
             yield ""
-            yield self._paint("Types with several layouts, which are kept apart:", _BOLD)
+            yield self._paint("Types with several layouts, which are kept apart:", BOLD)
             listed = variants[: self._most(_MOST_LAYOUTS)]
             yield from (f"   {plain(variant)}" for variant in listed)
             if len(listed) < len(variants):
@@ -57,7 +55,7 @@ class Report:
         return None if self._show_all else limit
 
     def _paint(self, text: str, color: str) -> str:
-        return paint(plain(text), color) if self._color else plain(text)
+        return paint(plain(text), color, self._color)
 
     def _heading(self) -> Iterator[str]:
         profile = self._profile
@@ -80,8 +78,8 @@ class Report:
 
     def _finding(self, number: int, finding: Finding) -> Iterator[str]:
         title = f"{number}. {wording.TITLES[finding.verdict]}:"
-        color = _VERDICT_COLORS.get(finding.verdict, _BOLD)
-        yield f"{self._paint(title, color)} {self._paint(wording.verdict(finding), _BOLD)}"
+        color = VERDICT_COLORS.get(finding.verdict, BOLD)
+        yield f"{self._paint(title, color)} {self._paint(wording.verdict(finding), BOLD)}"
         yield f"   {wording.cost(self._profile, finding)}"
         yield from (f"   {plain(line)}" for line in merged.origin(self._profile, finding))
         yield f"   {wording.remedy(finding)}"
@@ -105,7 +103,7 @@ class Report:
 
     def _party(self, party: Party) -> Iterator[str]:
         facts = "; ".join(wording.facts(party))
-        yield f"   {self._paint(party.name, _BOLD)}  {self._paint(facts, _DIM)}"
+        yield f"   {self._paint(party.name, BOLD)}  {self._paint(facts, DIM)}"
         for verb, accessors in (("written", party.writers), ("read", party.readers)):
             for accessor in accessors[: self._most(_MOST_ACCESSORS)]:
                 yield f"     {verb + ' by':<10} {plain(wording.accessor(accessor))}"
@@ -114,7 +112,7 @@ class Report:
         spans = _merge_quiet(finding.line)
         marks = {id(span): letter for span, letter in zip(spans, ascii_letters, strict=False)}
         size = min(self._profile.line_size_of(finding), 4 * _BYTES_A_ROW)
-        cells = [self._paint(".", _DIM)] * size
+        cells = [self._paint(".", DIM)] * size
         for span in spans:
             mark = self._paint(marks.get(id(span), "?"), _span_color(span))
             for at in range(max(span.offset, 0), min(span.offset + span.size, len(cells))):
@@ -154,4 +152,4 @@ def _merge_quiet(spans: list[Span]) -> list[Span]:
 
 
 def _span_color(span: Span) -> str:
-    return _DIM if not span.takes_part else _RED if span.writes else _GREEN
+    return DIM if not span.takes_part else RED if span.writes else GREEN

@@ -19,15 +19,14 @@ def for_terminal(review: Review, color: bool) -> str:
         return ""
     lines = []
     for remark in review.remarks:
-        level = paint(remark.level, _LEVEL_COLORS[remark.level]) if color else remark.level
+        level = paint(remark.level, _LEVEL_COLORS[remark.level], color)
         where = f"{plain(remark.where)}: " if remark.place else ""
         lines.append(f"{where}{level}: {plain(remark.message)} [{remark.rule}]")
         lines += [f"    {plain(sentence)}" for sentence in remark.sentences[1:]]
         lines += [*_pictures(remark, review), ""]
     if review.patch:
         for line in printable(review.patch):
-            tint = color and _PATCH_COLORS.get(line[:1])
-            lines.append(paint(line, tint) if tint else line)
+            lines.append(paint(line, _PATCH_COLORS.get(line[:1], ""), color))
         lines += ["", "To apply this, add: --format patch | git apply"]
     return "\n".join([*lines, plain(review.summary), ""])
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from structprof.c2c.record.sysfs import format_ranges
 from structprof.cli.terminal import plain
 
 Cell = str | int | None  # None: not measured
@@ -63,8 +64,4 @@ def percent(part: float, whole: float = 1) -> str:
 
 def ranges(numbers: Collection[int]) -> str | None:
     """As the kernel lists CPUs: `0-3,8`."""
-    spans = []
-    for _, run in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]):
-        first, *rest = (number for _, number in run)
-        spans.append(f"{first}-{rest[-1]}" if rest else str(first))
-    return ",".join(spans) or None
+    return format_ranges(numbers) or None
