@@ -17,10 +17,10 @@ def charge(
     `unmeasured` stands in for a missing latency; an access for which it is 0 costs nothing.
     """
 
-def count_parallel(batch: Batch, slack: _Bytes) -> tuple[int, int, int]:
+def count_parallel(batch: Batch, slack: _Bytes, long_turn: int) -> tuple[int, int, int]:
     """How many rows follow another core's within `slack` times `close`; the first and last row.
 
-    Accesses with no slack are left out.
+    Accesses with no slack are left out, as are runs of `long_turn` or more rows on one core.
     """
 
 def companions(batch: Batch, key: _Ints, keys: int, most: int) -> NDArray[np.int32]:

@@ -38,7 +38,7 @@ def charge(stream, samples, const uint8_t[::1] from_timer, const uint8_t[::1] un
     return counts_array, sums_array
 
 
-def count_parallel(batch, const uint8_t[::1] slack):
+def count_parallel(batch, const uint8_t[::1] slack, int64_t long_turn):
     cdef const int64_t[::1] which = batch.stream.which
     cdef const int64_t[::1] time = batch.stream.time, close = batch.close
     cdef const int32_t[::1] cores = batch.core, threads = batch.tid
@@ -46,6 +46,7 @@ def count_parallel(batch, const uint8_t[::1] slack):
     # The last sample, and the last before the present run of samples on its core.
     cdef int32_t last_core = 0, last_thread = 0, rival_thread = 0
     cdef int64_t last_time = 0, rival_time = 0, changes
+    cdef int64_t length = 0, pending = 0  # of the present run: its samples, and those that count
     cdef bint has_rival = False
     with nogil:
         for i in range(which.shape[0]):
@@ -58,13 +59,16 @@ def count_parallel(batch, const uint8_t[::1] slack):
             has_rival |= changes & 1
             rival_thread ^= (rival_thread ^ last_thread) & changes
             rival_time ^= (rival_time ^ last_time) & changes
-            count += (
+            count += pending & changes
+            length = (length & ~changes) + 1
+            pending = (pending & ~changes) + (
                 has_rival
                 & (threads[access] != rival_thread)
                 & (time[i] - rival_time <= close[access] * slack[access])
             )
+            pending *= length < long_turn
             last, last_core, last_thread, last_time = i, cores[access], threads[access], time[i]
-    return count, first, last
+    return count + pending, first, last
 
 
 def companions(batch, const int64_t[::1] key, Py_ssize_t keys, Py_ssize_t most):

@@ -12,6 +12,9 @@ _ENOUGH_IN_PARALLEL = 40
 _LEAST_PARALLEL_PART = 0.02
 # Hardware samples come at no fixed rate, so their neighbours may be further off.
 _HARDWARE_SLACK = 5
+# Two busy cores tick in turn. After so many ticks in a row on one, the others were not running,
+# as when a scheduler or a hypervisor lets two threads have alternate time slices.
+_LONG_TURN = 3
 
 
 class Activity:
@@ -46,7 +49,8 @@ class Activity:
         self._threads.update(batch.tid[busy].tolist())
         self._cores.update(batch.core[busy].tolist())
         slack = (1 + ~accesses.from_timer * np.uint8(_HARDWARE_SLACK - 1)) * is_busy
-        parallel, earliest, latest = count_parallel(batch, slack)
+        long_turn = _LONG_TURN if accesses.from_timer[busy].all() else len(stream.which) + 1
+        parallel, earliest, latest = count_parallel(batch, slack, long_turn)
         times = [*self._times, int(stream.time[earliest]), int(stream.time[latest])]
         self._times = [min(times), max(times)]
         self._parallel += parallel

@@ -3,6 +3,9 @@
 import struct
 from dataclasses import replace
 
+import numpy as np
+
+from structprof.c2c.perfdata import ticks
 from structprof.c2c.perfdata.abi import Feature, Misc, Record, Sample
 from structprof.c2c.perfdata.attr import Attr
 from structprof.c2c.perfdata.data_source import Bit
@@ -15,6 +18,7 @@ LOADS = Attr(
     type=4, config=0x1CD, precise_ip=2, sample_period=100, sample_type=USUAL, sample_id_all=True
 )
 SPE = replace(LOADS, type=8, config=0, precise_ip=0, sample_type=TRAILER | Sample.IP)
+TIMER = replace(LOADS, type=1, config=0, sample_type=USUAL | Sample.CALLCHAIN | Sample.RAW)
 DUMMY = replace(SPE, type=1, config=9)
 
 L1_HIT = Bit.LOAD | Bit.HIT | Bit.L1
@@ -61,6 +65,14 @@ class Handmade:
         if raw is not None:
             body += self.pack("I", len(raw)) + raw
         return self.record(Record.SAMPLE, body + self.pack("QQ", latency, source), misc)
+
+    def tick(self, time, address, writes, **where):
+        """A sample of the event TIMER."""
+        flags = ticks.Flag.WRITES if writes else ticks.Flag.READS
+        access = np.array([(address, 0, 0, 8, flags, ticks.Outcome.DECODED)], ticks.ACCESS)
+        raw = self.pack("I", ticks.VERSION) + access.tobytes()
+        source = (Bit.STORE if writes else Bit.LOAD) | Bit.LEVEL_NA | Bit.SNOOP_NA
+        return self.sample(time, address, source, latency=0, callers=[], raw=raw, **where)
 
     def mmap(self, time, pid, start, size, path, *, offset=0, inode=0, flags=PRIVATE, misc=0):
         body = self.pack("ii3Q", pid, pid, start, size, offset)

@@ -22,9 +22,9 @@ def test_every_sample_is_known_and_has_a_twin():
 @pytest.mark.parametrize("name", KNOWN)
 def test_sample_is_found(recorded, name, flags):
     report = recorded(name, *flags).report
+    assert report["status"] == "found", (report["run"], report["naming"])
     [finding] = report["findings"]
     assert (finding["verdict"], finding["pattern"], names(finding)) == KNOWN[name]
-    assert report["status"] == "found"
     assert finding["share"] == 1
     assert 0 < finding["run_share"] <= 1
 

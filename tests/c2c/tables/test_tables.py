@@ -1,19 +1,13 @@
 """Names, options, and back ends that see less."""
 
 import json
-from dataclasses import replace
 
-import numpy as np
 import pytest
 
-from structprof.c2c.perfdata import ticks
-from structprof.c2c.perfdata.abi import Feature, Sample
-from structprof.c2c.perfdata.data_source import Bit
+from structprof.c2c.perfdata.abi import Feature
 from structprof.c2c.perfdata.extras import Extras
-from tests.c2c.perfdata.handmade import HITM, LOADS, SHARED, STORE, USUAL, Handmade
+from tests.c2c.perfdata.handmade import HITM, LOADS, SHARED, STORE, TIMER, Handmade
 from tests.support import refusal, structprof
-
-TIMER = replace(LOADS, type=1, config=0, sample_type=USUAL | Sample.CALLCHAIN | Sample.RAW)
 
 
 def report(command, path, *options):
@@ -120,22 +114,14 @@ def test_standard_input(story):
     assert json.loads(done.stdout) == report("mem", story)
 
 
-def tick(made, time, address, writes, **where):
-    flags = ticks.Flag.WRITES if writes else ticks.Flag.READS
-    access = np.array([(address, 0, 0, 8, flags, ticks.Outcome.DECODED)], ticks.ACCESS)
-    raw = made.pack("I", ticks.VERSION) + access.tobytes()
-    source = (Bit.STORE if writes else Bit.LOAD) | Bit.LEVEL_NA | Bit.SNOOP_NA
-    made.sample(time, address, source, latency=0, callers=[], raw=raw, **where)
-
-
 def test_a_timer_shows_no_hitm_and_says_that_it_infers(app, tmp_path):
     made = app.recording(TIMER)
     made.preface = Extras("timer", finished=True).pack()
     for time in range(1, 20):
         cpu = time % 2
-        tick(made, time, app.at["sock"] + 8 * cpu, writes=cpu, cpu=cpu, tid=10 + cpu)
-        tick(made, time, app.at["conf"], writes=False, cpu=cpu, tid=10 + cpu)
-        tick(made, time, app.at["sock"] + 64, writes=True, cpu=cpu)  # one thread, migrating
+        made.tick(time, app.at["sock"] + 8 * cpu, writes=cpu, cpu=cpu, tid=10 + cpu)
+        made.tick(time, app.at["conf"], writes=False, cpu=cpu, tid=10 + cpu)
+        made.tick(time, app.at["sock"] + 64, writes=True, cpu=cpu)  # one thread, migrating
     path = made.write(tmp_path)
     text = structprof("c2c", "report", "-i", path, "--stats", "--lines").stdout
     assert "HITM" not in text
@@ -149,7 +135,7 @@ def test_a_timer_shows_no_hitm_and_says_that_it_infers(app, tmp_path):
 def test_a_timer_beside_the_hardware_stays_out_of_its_counts(app, tmp_path):
     made = app.recording(LOADS, TIMER).sample(1, app.at["sock"], HITM)
     made.preface = Extras("pebs", finished=True).pack()
-    tick(made, 2, app.at["sock"], writes=True, event=1)
+    made.tick(2, app.at["sock"], writes=True, event=1)
     path = made.write(tmp_path)
     tables = report("c2c", path, "--stats", "--lines")
     assert tables["counters"]["records"] == tables["lines"][0]["counters"]["records"] == 1
