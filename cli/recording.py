@@ -116,8 +116,7 @@ def run(args: argparse.Namespace, report: str, sampling: Sampling) -> int:
 
     gc.set_threshold(200_000)  # nearly all that decoding makes is kept
     outcome = session.record(target, sampling, args.output, Machine())
-    with contextlib.suppress(OSError):  # a terminal that has hung up must not change the status
-        _summarize(outcome, report)
+    _summarize(outcome, report)
     if outcome.status is None:
         return 2 if outcome.write_error else 0
     return outcome.status if outcome.status >= 0 else _die_of(-outcome.status)

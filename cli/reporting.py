@@ -60,6 +60,8 @@ def refuse_profile(path: str, asker: str) -> None:
 
 def check_profile_output(path: str) -> None:
     """`-o` names the recording in `c2c record`, so it is easily given one elsewhere too."""
+    if path == "-":
+        raise StructprofError("-o takes a file; for standard output, write -o /dev/stdout")
     check_place(path)
     if os.path.isfile(path) and os.path.getsize(path) and not is_profile(path):
         raise StructprofError(

@@ -1,5 +1,6 @@
 """Writing to a terminal or a pipe."""
 
+import io
 import os
 import sys
 from collections.abc import Iterable
@@ -42,7 +43,11 @@ def need_terminal(output_format: str) -> None:
 
 def note(message: str) -> None:
     """Tell the user something on standard error."""
-    print(f"structprof: {plain(message)}", file=sys.stderr, flush=True)
+    try:
+        if sys.stderr:  # None would mean standard output
+            print(f"structprof: {plain(message)}", file=sys.stderr, flush=True)
+    except OSError:  # a log on a full disk must cost neither the work nor the exit status
+        sys.stderr = io.StringIO()
 
 
 def print_lines(lines: Iterable[str]) -> None:

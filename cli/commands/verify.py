@@ -81,7 +81,7 @@ def _progress() -> Iterator[Callable[[str], None]]:
     """One line on a terminal, written only between runs."""
 
     def show(step: str) -> None:
-        if sys.stderr.isatty():
+        if sys.stderr and sys.stderr.isatty():
             print(f"\x1b[K{step}\r", end="", file=sys.stderr, flush=True)
 
     try:
