@@ -1,9 +1,9 @@
 """How a profile refers to types and members, so that a rebuild keeps the references."""
 
 import os
-from functools import lru_cache
 
 from structprof.c2c.profile.model import fingerprint
+from structprof.c2c.remembering import remembered
 from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, Member, Type, underlying
 from structprof.layout.records import known_name
 
@@ -28,12 +28,6 @@ def declaring_file(record: Type) -> str | None:
     return os.path.basename(record.declared.file) if record.declared else None
 
 
-@lru_cache(4096)
-def layout_id(record: Type) -> str:
-    """It differs if the alignment does, or the layout of a record within."""
-    return _layout_id(record, 0)
-
-
 def element_type(type_: Type) -> tuple[Type, list[int]]:
     """The type behind any arrays, and their dimensions."""
     type_, dimensions = underlying(type_), list[int]()
@@ -43,10 +37,11 @@ def element_type(type_: Type) -> tuple[Type, list[int]]:
     return type_, dimensions
 
 
-@lru_cache(16384)
-def _layout_id(record: Type, depth: int) -> str:
+@remembered
+def layout_id(record: Type, depth: int = 0) -> str:
+    """It differs if the alignment does, or the layout of a record within."""
     members = [(member_key(one), one.bit_offset, one.bit_size) for one in record.members]
     held = (element_type(one.type)[0] for one in record.members if depth < _DEEPEST_HELD)
-    within = [_layout_id(one, depth + 1) for one in held if one.kind in RECORDS]
+    within = [layout_id(one, depth + 1) for one in held if one.kind in RECORDS]
     name, file = record_key(record), declaring_file(record)
     return fingerprint(name, file, record.size, record.align, members, within)

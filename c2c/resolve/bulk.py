@@ -1,9 +1,10 @@
 """Working out thousands of instructions at once, on all the CPUs that there are."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
+from structprof.c2c.remembering import remembered
 from structprof.c2c.resolve import forks
 from structprof.c2c.resolve.images import CodeAddress
 from structprof.c2c.resolve.instructions import Instructions, Typing
@@ -62,7 +63,7 @@ def _answer(instructions: Instructions, job: Job) -> _Answer | None:
     return _Answer(program.frames_at(job[0].address), typing.with_type(VOID), entry)
 
 
-@lru_cache(1 << 12)
+@remembered
 def _entry_of(program: Program, type_: Type) -> int | None:
     """None for a type from elsewhere: a caller's binary, or a file that this one refers to."""
     if not isinstance(type_, DieType) or program.dwarf is None:

@@ -4,11 +4,12 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from structprof.c2c.remembering import remembered
 from structprof.c2c.resolve.derivations import Derivation, derivations
 from structprof.c2c.resolve.libraries import is_array_pointer
 from structprof.c2c.resolve.paths import pointee, walk
@@ -24,7 +25,6 @@ from structprof.layout.model import POINTERS, RECORDS, Type, underlying
 
 _Entry = TypeVar("_Entry")
 
-_POINTERS_KEPT = 1 << 14
 _new = tuple.__new__  # thrice as quick as a call of the class
 # An enum's members are slow to look up.
 _CALL, _VALUE, _INDIRECT = Flow.CALL, PlaceKind.VALUE, PlaceKind.INDIRECT
@@ -54,7 +54,7 @@ def pointed_to(holder: Type, offset: int, value: Linear, name: str) -> Fact | No
     return found and _new(Fact, (value, found[0], None, True, found[1]))
 
 
-@lru_cache(_POINTERS_KEPT)
+@remembered
 def _pointer_in(holder: Type, offset: int, name: str) -> tuple[Root, bool] | None:
     target = pointee(holder, offset)
     if target is None:
@@ -274,7 +274,7 @@ def _note_reads(uses: Mapping[int | None, list[int]], effects: Effects, pc: int)
             uses[parts.indexed].append(pc)
 
 
-@lru_cache(_POINTERS_KEPT)
+@remembered
 def _parameters(callee: Function, machine: Machine) -> dict[int, Variable]:
     """By the register that passes each."""
     passed = {

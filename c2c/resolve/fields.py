@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from structprof.c2c.profile.keys import record_key
+from structprof.c2c.remembering import remembered
 from structprof.c2c.resolve.libraries import is_library_record, is_lock
 from structprof.c2c.resolve.paths import Part, is_empty, walk
 from structprof.c2c.resolve.roots import Root
@@ -75,17 +75,17 @@ def spell(root: Root, parts: Sequence[Part], *, indices: bool = False) -> str:
     return (type_name or root.variable) + path
 
 
-@lru_cache(1 << 12)
-def holder_name(root: Root, offset: int) -> str:
+@remembered
+def holder_name(type_: Type, variable: str, offset: int) -> str:
     """A pointer's name, without the insides of a library's vector or smart pointer."""
-    parts = walk(root.type, offset)
+    root, parts = Root(type_, variable), walk(type_, offset)
     if captured := _captured(parts):
         return captured
     kept = len(parts)
     while kept > 1 and (holder := parts[kept - 1].holder) and is_library_record(holder):
         kept -= 1
     is_container = kept == 1 < len(parts) and root.is_telling
-    return root.variable.removeprefix("*") if is_container else spell(root, parts[:kept])
+    return variable.removeprefix("*") if is_container else spell(root, parts[:kept])
 
 
 def _captured(parts: Sequence[Part]) -> str | None:

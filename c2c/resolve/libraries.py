@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from structprof.c2c.remembering import remembered
 from structprof.layout.model import MAX_DEPTH, Kind, Member, Type, underlying
 from structprof.layout.records import known_name
 
@@ -41,30 +42,30 @@ _LOCKING_FUNCTION = re.compile(
 # In the vectors of libstdc++ and libc++, and in Rust's slices.
 _ARRAY_POINTERS = {"_M_start", "_M_finish", "__begin_", "__end_", "data_ptr"}
 
-_remembered = lru_cache(1 << 14)
+_by_name = lru_cache(1 << 14)
 
 
-@_remembered
+@_by_name
 def is_system_file(path: str) -> bool:
     return bool(_SYSTEM_FILE.search(os.path.normpath(path)))
 
 
-@_remembered
+@_by_name
 def is_system_binary(path: str) -> bool:
     return bool(_SYSTEM_BINARY.match(os.path.basename(path)))
 
 
-@_remembered
+@_by_name
 def is_library_name(name: str) -> bool:
     return bool(_LIBRARY_NAME.match(name))
 
 
-@_remembered
+@_by_name
 def is_kernel_locking(name: str) -> bool:
     return bool(_KERNEL_LOCKING.fullmatch(name))
 
 
-@_remembered
+@_by_name
 def is_locking_function(name: str) -> bool:
     return bool(_LOCKING_FUNCTION.search(name))
 
@@ -80,7 +81,7 @@ def implements(symbol: str, function: str) -> bool:
     )
 
 
-@_remembered
+@remembered
 def is_library_record(record: Type) -> bool:
     name = known_name(record)
     if is_library_name(name) or _KERNEL_WRAPPER.match(name) or _LOCK.match(name):
@@ -88,7 +89,7 @@ def is_library_record(record: Type) -> bool:
     return record.declared is not None and is_system_file(record.declared.file)
 
 
-@_remembered
+@remembered
 def is_lock(type_: Type) -> bool:
     """By the type's own name, or that of any typedef on the way to it."""
     plain = underlying(type_)

@@ -1,10 +1,10 @@
 """The way from an object down to the byte at an offset."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
+from structprof.c2c.remembering import remembered
 from structprof.layout.model import (
     MAX_DEPTH,
     POINTERS,
@@ -19,7 +19,6 @@ from structprof.layout.records import BASES
 
 # The room given to a flexible array.
 UNBOUNDED = 1 << 40
-_WALKS_KEPT = 1 << 14
 _MOST_PLACES = 256
 
 
@@ -45,7 +44,7 @@ class Part(NamedTuple):
         return self.offset + self.size
 
 
-@lru_cache(_WALKS_KEPT)
+@remembered
 def walk(type_: Type, offset: int) -> Sequence[Part]:
     """Each part that holds the byte, outermost first; nothing if it lies outside the type."""
     size = room(type_)
@@ -57,7 +56,7 @@ def walk(type_: Type, offset: int) -> Sequence[Part]:
     return parts
 
 
-@lru_cache(_WALKS_KEPT)
+@remembered
 def pointee(type_: Type, offset: int) -> Type | None:
     """What the pointer at an offset points to. In a union, all the pointers there must agree."""
     leaves = (underlying(leaf) for leaf in _leaves(type_, offset))
@@ -79,7 +78,7 @@ def _leaves(type_: Type, offset: int) -> Iterator[Type]:
                 yield leaf.type
 
 
-@lru_cache(_WALKS_KEPT)
+@remembered
 def room(type_: Type) -> int:
     """A type's size, or UNBOUNDED if it ends in a flexible array."""
     last = underlying(type_)

@@ -178,8 +178,9 @@ class Pointers:
         found: list[Fact | None] = [*self._facts.through(move)]
         with suppress(AmbiguousError):
             if holder := self.locate(move.address, move.pc):
-                name = holder_name(holder.root, holder.offset)
-                found.append(pointed_to(holder.root.type, holder.offset, move.value, name))
+                root, offset = holder.root, holder.offset
+                name = holder_name(root.type, root.variable, offset)
+                found.append(pointed_to(root.type, offset, move.value, name))
         return list(filter(None, found))
 
     def _made(self, atom: Atom) -> list[Fact]:

@@ -2,18 +2,16 @@
 
 import re
 from enum import Enum, auto
-from functools import lru_cache
 from typing import NamedTuple
 
-from structprof.c2c.profile.keys import record_key
+from structprof.c2c.profile.keys import element_type, record_key
+from structprof.c2c.remembering import remembered
 from structprof.c2c.resolve.libraries import is_library_record, is_lock
 from structprof.c2c.resolve.paths import holds_raw_bytes, walk
-from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, SourceLine, Type, underlying
+from structprof.layout.model import RECORDS, Kind, SourceLine, Type, underlying
 from structprof.layout.records import known_name
 
 _VAGUE_NAME = re.compile(r"[*(]*((this|self)\b|__|(std|core|alloc)::)")
-
-_remembered = lru_cache(1 << 14)
 
 
 class Root(NamedTuple):
@@ -28,11 +26,11 @@ class Root(NamedTuple):
     @property
     def is_record(self) -> bool:
         """Whether it is more than a number, which could be a member of anything."""
-        return _element(self.type).kind in RECORDS
+        return _is_record(self.type)
 
     @property
     def is_users(self) -> bool:
-        return self.is_record and not is_library_record(_element(self.type))
+        return _is_users(self.type)
 
     @property
     def is_telling(self) -> bool:
@@ -50,7 +48,7 @@ class Fit(Enum):
     CLASH = auto()
 
 
-@_remembered
+@remembered
 def fit(outer: Type, inner: Type, offset: int) -> Fit:
     """How an object of type `inner`, at `offset` in one of type `outer`, agrees with it."""
     inner = underlying(inner)
@@ -87,19 +85,19 @@ def is_same(first: Root, second: Root) -> bool:
     return is_named or first.variable == second.variable
 
 
-@_remembered
 def _same(first: Type, second: Type) -> bool:
+    """Not remembered: the first may be VOID, which would keep the second for ever."""
     first, second = underlying(first), underlying(second)
     if first.size != second.size or (first.kind in RECORDS) != (second.kind in RECORDS):
         return False
     return first.kind not in RECORDS or record_key(first) == record_key(second)
 
 
-@_remembered
-def _element(type_: Type) -> Type:
-    type_ = underlying(type_)
-    for _ in range(MAX_DEPTH):
-        if type_.kind is not Kind.ARRAY:
-            break
-        type_ = underlying(type_.target)
-    return type_
+@remembered
+def _is_record(type_: Type) -> bool:
+    return element_type(type_)[0].kind in RECORDS
+
+
+@remembered
+def _is_users(type_: Type) -> bool:
+    return _is_record(type_) and not is_library_record(element_type(type_)[0])

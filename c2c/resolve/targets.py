@@ -1,10 +1,10 @@
 """From what is known of a pointer to the object and offset of one address."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from structprof.c2c.remembering import remembered
 from structprof.c2c.resolve.facts import Fact
 from structprof.c2c.resolve.paths import Part, is_empty, walk
 from structprof.c2c.resolve.roots import Fit, Root, fit
@@ -17,7 +17,6 @@ class Target(NamedTuple):
     offset: int  # where an index is unknown, it is taken to be 0
     start: Linear | None  # of the object, if that can be said
     is_exact: bool = True  # False if `offset` lacks the index of an array inside the object
-    is_indexed: bool = False  # the object is one of an array
 
 
 class View(NamedTuple):
@@ -58,7 +57,7 @@ def target_of(view: View) -> Target | None:
         walk(root.type, offset), strides - outer
     ):
         return None
-    return Target(root.as_element(), offset, None, is_exact=strides == outer, is_indexed=True)
+    return Target(root.as_element(), offset, None, is_exact=strides == outer)
 
 
 def outermost(targets: list[Target]) -> Target | None:
@@ -78,7 +77,7 @@ def outermost(targets: list[Target]) -> Target | None:
     return best
 
 
-@lru_cache(1 << 14)
+@remembered
 def _inside(
     type_: Type, offset: int, strides: frozenset[int], extent: range | None, is_pointed_to: bool
 ) -> int | None:
