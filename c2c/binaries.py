@@ -28,6 +28,7 @@ UNVERIFIABLE = "binary has no recorded build id to check it by"
 _DELETED = " (deleted)"
 _NOT_FILES = ("//anon", "/dev/zero", "/memfd:", "/anon_hugepage", "/SYSV")
 _SECOND = 10**9
+_MOST_LENT = 256
 _FS_IOC_GETVERSION = 0x80087601
 
 
@@ -65,7 +66,8 @@ class Binaries:
                 self._code[mapping.path].append(mapping)
         self._identities: dict[Mapping, _Identity | None] = {}
         self._found: dict[_Identity, Program | str] = {}
-        self._lent: dict[_Identity, Program | str] = earlier._found if earlier else {}
+        # Shared by the whole series, the least lately used first: a program may idle for a while.
+        self._lent: dict[_Identity, Program] = earlier._lent if earlier else {}
         self.kernel = RecordedKernel(recording, self.search, self._named)
         if earlier:
             self.kernel.take_over(earlier.kernel)
@@ -108,12 +110,19 @@ class Binaries:
         identity = self._identify(mapping)
         if identity is None:
             return NOT_A_BINARY
-        if isinstance(self._lent.get(identity), Program):
-            self._found[identity] = self._lent[identity]
-        elif identity not in self._found:
-            elf = self._find(identity)
-            self._found[identity] = Program(elf, self.search) if elf else self._explain(identity)
+        if identity not in self._found:
+            self._found[identity] = self._open(identity) or self._explain(identity)
         return self._found[identity]
+
+    def _open(self, identity: _Identity) -> Program | None:
+        program = self._lent.pop(identity, None)
+        if program is None and (elf := self._find(identity)):
+            program = Program(elf, self.search)
+        if program is not None:
+            self._lent[identity] = program
+        if len(self._lent) > _MOST_LENT:
+            del self._lent[next(iter(self._lent))]
+        return program
 
     def _identify(self, mapping: Mapping) -> _Identity | None:
         if mapping not in self._identities:

@@ -92,6 +92,23 @@ def test_data_files_are_not_opened_and_a_binary_needs_something_to_check_it_by(t
     assert found == [reasons.UNVERIFIABLE, reasons.NOT_A_BINARY, reasons.NOT_A_BINARY]
 
 
+def test_a_series_reads_a_program_once_though_it_idles_for_a_while(tmp_path, monkeypatch):
+    monkeypatch.setattr(reasons, "_MOST_LENT", 2)
+    made = Handmade()
+    for number in range(3):
+        path = build(tmp_path / f"app{number}")
+        made.mmap(1, 10, number + 1 << 16, 0x1000, str(path), inode=path.stat().st_ino)
+
+    programs, binaries = [], None
+    with Recording.open(made.sample(2).write(tmp_path)) as recording:
+        for number in (0, 1, 0, 2, 0, 1):
+            binaries = Binaries(recording, earlier=binaries)
+            programs.append(binaries.program(recording.spaces.mappings[number]))
+
+    assert programs[0] is programs[2] is programs[4] is not None
+    assert programs[1] is not programs[5]
+
+
 def test_a_moved_kernel_and_a_module(tmp_path):
     source = '__asm__(".globl _text; _text: nop"); int work(void) { return VARIANT; }'
     placing = ("-nostdlib", "-static", "-Wl,-Ttext=0xffffffff81000000,-e,work")
