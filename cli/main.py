@@ -71,7 +71,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _drop_output()
         return 128 + signal.SIGPIPE
     except OSError as error:
-        note(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        cause = error.strerror or str(error)
+        note(f"{error.filename}: {cause}" if error.filename else cause)
         return COULD_NOT_RUN
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
@@ -112,7 +113,8 @@ def _run(name: str, summary: str, words: list[str]) -> int:
     if rest:  # pahole takes files on both sides of a flag
         args = (parser.parse_intermixed_args if name == "layout" else parser.parse_args)(words)
     with contextlib.ExitStack() as stack:
-        if name not in _OWN_TERMINAL and sys.stderr.isatty() and os.getenv("TERM") != "dumb":
+        is_terminal = sys.stderr and sys.stderr.isatty() and os.getenv("TERM") != "dumb"
+        if is_terminal and name not in _OWN_TERMINAL:
             from structprof.cli import progress
 
             stack.enter_context(progress.shown(f"structprof {name}"))

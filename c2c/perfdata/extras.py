@@ -50,15 +50,15 @@ class Extras:
         return _HEADER.pack(_MAGIC, VERSION, len(text)) + text
 
 
-def read_extras(after_attrs: bytes, feature: bytes | None) -> Extras | None:
+def read_extras(after_attrs: bytes, feature: bytes | None, name: str) -> Extras | None:
     """Our additions, or None if another tool wrote the file.
 
     `after_attrs` holds the bytes from the end of the attribute section to the start of the data;
     `feature` is the section numbered FEATURE, if the file has it.
     """
-    found = _unpack(after_attrs)
+    found = _unpack(after_attrs, name)
     if found and feature is not None:
-        found = _unpack(feature) or found
+        found = _unpack(feature, name) or found
     if found and found.missed_threads:
         warn(f"threads that were not sampled, for lack of descriptors: {found.missed_threads:,}")
     if found and found.missed_cpus:
@@ -66,13 +66,13 @@ def read_extras(after_attrs: bytes, feature: bytes | None) -> Extras | None:
     return found
 
 
-def _unpack(data: bytes) -> Extras | None:
+def _unpack(data: bytes, name: str) -> Extras | None:
     if len(data) < _HEADER.size or data[: len(_MAGIC)] != _MAGIC:
         return None
     _, version, length = _HEADER.unpack_from(data)
     if version > VERSION:
         raise StructprofError(
-            f"this recording has format version {version}, and this structprof reads up to "
+            f"{name} has format version {version}, and this structprof reads up to "
             f"version {VERSION}; upgrade structprof"
         )
     try:
@@ -84,5 +84,5 @@ def _unpack(data: bytes) -> Extras | None:
         missed = int(stored.get("missed_threads", 0)), int(stored.get("missed_cpus", 0))
         return Extras(str(stored["backend"]), bool(stored["finished"]), binaries, *log, *missed)
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
-        warn("structprof's own section of the recording is damaged, and is ignored")
+        warn(f"structprof's own section of {name} is damaged, and is ignored")
         return None

@@ -44,7 +44,8 @@ class Recording:
         first, *others = open_files(path, stack)
         self.mtime_ns = os.fstat(first.fileno()).st_mtime_ns
         header = read_header(first, self.name)
-        self.extras = extras.read_extras(header.after_attrs, header.features.get(extras.FEATURE))
+        own_section = header.features.get(extras.FEATURE)
+        self.extras = extras.read_extras(header.after_attrs, own_section, self.name)
         self.blobs = blobs.unpack(header.features.get(blobs.FEATURE, b"") if self.extras else b"")
         scan = Scan(header, self.name, stack)
         scan.read(first, header.data_start, header.data_end)

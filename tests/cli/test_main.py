@@ -51,3 +51,14 @@ def test_closed_pipe_is_silent():
 def test_closed_output():
     done = run("sh", "-c", '"$@" >&-', "sh", *STRUCTPROF, "--version", status=2)
     assert done.stderr == "structprof: standard output is closed; send it to /dev/null instead\n"
+
+
+def test_closed_standard_error_costs_no_result():
+    recording = shared("recordings/memory/intel-cfl-c2c.data")
+    command = [*STRUCTPROF, "c2c", "report", "-i", recording]
+    assert run("sh", "-c", '"$@" 2>&-', "sh", *command).stdout == run(*command).stdout
+
+
+def test_full_output():
+    done = run("sh", "-c", '"$@" >/dev/full', "sh", *STRUCTPROF, "--version", status=2)
+    assert done.stderr == "structprof: No space left on device\n"

@@ -94,5 +94,6 @@ def test_the_snapshot_and_the_profile_hold_todays_build(cli, tmp_path):
 def test_a_newer_version_is_refused_by_name(cli, tmp_path, name, command, old, new):
     (tmp_path / name).write_bytes((FILES / name).read_bytes().replace(old, new))
     [said] = cli(*command, name, status=2).errors
+    assert name in said
     assert "version 99" in said
     assert "upgrade structprof" in said

@@ -15,21 +15,21 @@ def section(text, version=1):
 def test_version_1_reads_as_it_is_documented():
     text = b'{"backend": "spe", "finished": true, "binaries": {"/a": [5, 7], "/b": [-1, -1]}}'
     expected = Extras("spe", True, {"/a": Stamp(5, 7), "/b": MATCHES_NOTHING})
-    assert read_extras(FIRST, section(text)) == expected
+    assert read_extras(FIRST, section(text), "a.data") == expected
 
 
 def test_a_path_need_not_be_utf_8():
     extras = Extras("timer", True, {"/caf\udce9\n": Stamp(1, 2**62)})
-    assert read_extras(FIRST, extras.pack()) == extras
+    assert read_extras(FIRST, extras.pack(), "a.data") == extras
 
 
 def test_a_feature_of_that_number_from_another_tool_is_not_ours():
-    assert read_extras(b"", b"something else entirely") is None
+    assert read_extras(b"", b"something else entirely", "a.data") is None
 
 
 def test_a_newer_version_is_refused_by_name():
     with pytest.raises(StructprofError, match=r"format version 2.*upgrade"):
-        read_extras(section(b"", version=2), None)
+        read_extras(section(b"", version=2), None, "a.data")
 
 
 @pytest.mark.parametrize(
@@ -39,4 +39,4 @@ def test_a_newer_version_is_refused_by_name():
 )
 def test_damage_falls_back_on_the_first_copy(text):
     with pytest.warns(StructprofWarning, match="damaged"):
-        assert read_extras(FIRST, section(text)) == Extras("timer")
+        assert read_extras(FIRST, section(text), "a.data") == Extras("timer")
