@@ -11,13 +11,14 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from structprof import limits
 from structprof.c2c.perfdata import spaces
 from structprof.c2c.perfdata._records import frame
 from structprof.c2c.perfdata.abi import AUXTRACE_ARM_SPE, AuxFlag, Feature, Misc, Record
 from structprof.c2c.perfdata.attr import FIRST_SIZE, stated_size
 from structprof.c2c.perfdata.data_source import DataSources, Level
 from structprof.c2c.perfdata.decoder import Encoded, RecordDecoder, Survey, needs_swap
-from structprof.c2c.perfdata.header import MAX_EVENTS, Header, read_at, size_of
+from structprof.c2c.perfdata.header import Header, read_at, size_of
 from structprof.c2c.perfdata.inputs import Inflater
 from structprof.c2c.perfdata.ordering import CHUNK_SIZE, Chunk
 from structprof.c2c.perfdata.timeline import Timeline
@@ -213,7 +214,7 @@ class Scan:
 
     def _attr(self, record: bytes) -> None:
         size = stated_size(record[8:], self._header.order)
-        if not FIRST_SIZE <= size <= len(record) - 8 or len(self._header.attrs) >= MAX_EVENTS:
+        if not FIRST_SIZE <= size <= len(record) - 8 or len(self._header.attrs) >= limits.EVENTS:
             raise struct.error("impossible attribute")
         # perf sends its events together, and `perf inject` a few more. Each later one costs a
         # new decoder.

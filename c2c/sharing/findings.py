@@ -24,12 +24,6 @@ from structprof.c2c.sharing.verdicts import Case
 
 _MOST_ACCESSORS = 8
 _LEAST_SIGHTINGS = 3  # of a conflict that no sample blames
-_PATTERNS = {
-    Relation.FIELDS: Pattern.FIELDS,
-    Relation.ELEMENTS: Pattern.ELEMENTS,
-    Relation.GLOBALS: Pattern.GLOBALS,
-    Relation.ALLOCATIONS: Pattern.ALLOCATIONS,
-}
 
 
 def part(some: float, whole: float) -> float:
@@ -104,7 +98,7 @@ class Describer:
                     written[hand.site].add(hand.field)
             if any(len(some) > 1 and sites[site].user for site, some in written.items()):
                 return Pattern.ELEMENTS
-        return _PATTERNS.get(case.relation)
+        return Pattern[case.relation.name] if case.relation else None
 
     def _conflicts(self, case: Case, all_contention: float) -> list[Conflict]:
         if case.verdict is not Verdict.FALSE_SHARING:

@@ -18,14 +18,13 @@ from structprof.c2c.sharing.verdicts import keeps_changing_hands
 
 # What malloc promises, and so the smallest step by which a heap object's place varies.
 _HEAP_ALIGNMENT = 16
-_CAUSES = list(LatentCause)
 
 
 class _Near(NamedTuple):
     field: int
     other: int
     relation: int
-    cause: int
+    lucky: int  # 1 if another base address would do it; otherwise it takes wider lines
     tid: int
     samples: float
     handovers: float
@@ -69,7 +68,7 @@ class NearMisses:
             field=np.minimum(accesses.field[one], accesses.field[other]),
             other=np.maximum(accesses.field[one], accesses.field[other]),
             relation=relation,
-            cause=np.where(lucky, *map(_CAUSES.index, LatentCause)),
+            lucky=lucky,
             tid=batch.tid[one],
             samples=pairs.count[rows],
             handovers=(pairs.count * pairs.has(Seen.OTHER_HANDOVER))[rows],
@@ -83,15 +82,15 @@ class NearMisses:
         for near in self._near:
             one, other = sorted((fields[near.field].name, fields[near.other].name))
             if (one, other) not in found:
-                groups[one, other, near.relation, near.cause].append(near)
+                groups[one, other, near.relation, near.lucky].append(near)
         latent = [
             Latent(
                 (one, other),
                 Pattern[Relation(relation).name],
-                _CAUSES[cause],
+                LatentCause.BASE_ADDRESS if lucky else LatentCause.WIDER_LINES,
                 int(sum(near.samples for near in group)),
             )
-            for (one, other, relation, cause), group in groups.items()
+            for (one, other, relation, lucky), group in groups.items()
             if keeps_changing_hands((near.tid, near.handovers, near.samples) for near in group)
         ]
         return sorted(latent, key=lambda one: (-one.samples, one.fields))

@@ -20,7 +20,7 @@ class Tally(Generic[Row]):
     def __init__(self, row: type[Row]) -> None:
         self._row = row
         self._keys = [name for name, kind in row.__annotations__.items() if kind is not float]
-        self._by_field: dict[int, NDArray[np.intp]] | None = None
+        self._by_field: dict[int, NDArray[np.intp]] | None
         self._clear()
 
     def __len__(self) -> int:

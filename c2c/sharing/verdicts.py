@@ -64,7 +64,7 @@ def judge(contention: Contention) -> list[Case]:
     edges = list(contention.edges)
     locks = lock_words(contention)
     untyped = {field for field in locks if contention.resolver.fields[field].size is None}
-    uses = _uses(contention, edges)
+    uses = _uses(edges)
     _join_lock_words(uses, untyped, edges)
     _join_guarded_data(uses, locks, edges)
     by_verdict: dict[Verdict, list[Edge]] = defaultdict(list)
@@ -94,7 +94,7 @@ def judge(contention: Contention) -> list[Case]:
     return sorted(cases, key=lambda case: (-case.cost, min(case.fields)))
 
 
-def _uses(contention: Contention, edges: list[Edge]) -> dict[int, _Use]:
+def _uses(edges: list[Edge]) -> dict[int, _Use]:
     uses = {}
     for case in _by_field(Verdict.UNKNOWN, edges):
         field = case.edges[0].field

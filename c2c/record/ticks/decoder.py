@@ -11,6 +11,7 @@ from structprof.c2c.perfdata.abi import Misc, Record, Sample
 from structprof.c2c.perfdata.spaces import RECORDS, AddressSpaces
 from structprof.c2c.perfdata.ticks import MOST_CALLERS
 from structprof.c2c.record.buffers import Buffers
+from structprof.c2c.record.events import COMMON_FIELDS
 from structprof.c2c.record.ticks._cache import Cache
 from structprof.c2c.record.ticks._rewrite import ROOM_A_TICK, Rewriter
 from structprof.c2c.record.ticks._split import split
@@ -22,7 +23,7 @@ from structprof.errors import StructprofError
 from structprof.layout.machine.graph import Graph
 from structprof.layout.machine.machines import machine_for
 
-_COMMON = Sample.IDENTIFIER | Sample.IP | Sample.TID | Sample.TIME | Sample.CPU | Sample.PERIOD
+_COMMON = COMMON_FIELDS | Sample.PERIOD
 LIVE_SAMPLE_TYPE = _COMMON | Sample.CALLCHAIN | Sample.STACK_USER | Sample.REGS_INTR
 STORED_SAMPLE_TYPE = _COMMON | Sample.ADDR | Sample.CALLCHAIN | Sample.RAW | Sample.DATA_SRC
 
