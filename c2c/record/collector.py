@@ -60,7 +60,7 @@ class Collector:
         self._unwatched: dict[int, list[_Open]] = {}
         self.room = self._count_room()  # for how many scopes there are descriptors
         self.missed_cpus: set[int] = set()
-        self._covered_cpus = machine.online_cpus
+        self._covered_cpus = {cpu: machine.online_mark(cpu) for cpu in machine.online_cpus}
         self._follows_cpus = False
         self._next_cpu_check = 0.0
         # To decode our own samples would make more of them, without end.
@@ -140,8 +140,12 @@ class Collector:
         self._next_cpu_check = time.monotonic() + _CPU_CHECK_SECONDS
         online = self._machine.read_online_cpus()
         if online and self._follows_cpus:  # such events end for good when their CPU goes offline
-            self._covered_cpus &= online
-        self.missed_cpus |= online - self._covered_cpus
+            self._covered_cpus = {
+                cpu: mark
+                for cpu, mark in self._covered_cpus.items()
+                if cpu in online and mark == self._machine.online_mark(cpu)
+            }
+        self.missed_cpus.update(online.difference(self._covered_cpus))
 
     def _count_room(self) -> int:
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]

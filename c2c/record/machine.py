@@ -47,6 +47,13 @@ class Machine:
     def is_online(self, cpu: int) -> bool:
         return read_text(self.cpu_folder / f"cpu{cpu}/online") != "0"
 
+    def online_mark(self, cpu: int) -> int:
+        """Differs once the CPU has been offline, however briefly: this folder is then made anew."""
+        try:
+            return (self.cpu_folder / f"cpu{cpu}/topology").stat().st_ino
+        except OSError:
+            return 0
+
     @cached_property
     def pmus(self) -> dict[str, Pmu]:
         folders = sorted(self.sysfs.glob("bus/event_source/devices/*"))
