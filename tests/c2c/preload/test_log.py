@@ -99,9 +99,10 @@ def test_a_full_log_makes_room_by_forgetting_brief_lives(built, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*is unfinished")
 def test_the_journal_serves_a_recording_whose_recorder_was_killed(built, tmp_path):
-    # The shell waits until a round has been written that tells of the program.
-    script = f"""{built("storm.c")} 0 & wait; echo $!
-        until [ $(grep -ac storm perf.data) -gt 0 ]; do sleep 0.1; done; kill -KILL $PPID"""
+    # The round that tells of the program is whole once a later one has begun.
+    script = f"""await() {{ until grep -q $1 perf.data; do sleep 0.1; done; }}
+        {built("storm.c")} 0 & wait; echo $!; await storm
+        printf later-round >/proc/$$/comm; await later-round; kill -KILL $PPID"""
     path, done = record(tmp_path, "sh", "-c", script, cwd=tmp_path, status=-signal.SIGKILL)
     (time, address, size), (pid,) = rows(done.stdout)
     assert holders(path, [pid], [time], [address])[0][0] == size

@@ -27,10 +27,11 @@ def static(tmp_path_factory):
 
 def test_every_thread_is_sampled_and_none_is_disturbed(denied, tmp_path):
     program, path = build("undisturbed.c", tmp_path), tmp_path / "perf.data"
-    said = denied("c2c", "record", "-o", path, program, status=42).stderr
+    environment = {**os.environ, "RECORDING": str(path)}
+    said = denied("c2c", "record", "-o", path, program, status=42, env=environment).stderr
     assert "sampling by signal" in said
     assert "(signal)" in said
-    samples = Counter(perf(path, "script", "-G", "-F", "ip,sym").split()[1::2])
+    samples = Counter(perf(path, "script", "-G", "-F", "ip,sym").split())
     places = "in_first in_blocking in_c11 in_coroutine in_clone after_cancel after_fork after_exec"
     assert [place for place in places.split() if samples[place] < 3] == []
     events = perf(path, "evlist", "-v")
@@ -41,7 +42,6 @@ def test_every_thread_is_sampled_and_none_is_disturbed(denied, tmp_path):
 def test_false_sharing_is_named(denied, tmp_path):
     programs.need_two_cpus()
     program, path = programs.build("reader_writer.c", tmp_path), tmp_path / "perf.data"
-    _, expected = programs.record(program)
     for millions in (40, 160, 640):
         denied("c2c", "record", "-o", path, program, millions)
         found = programs.report(path)
@@ -49,7 +49,7 @@ def test_false_sharing_is_named(denied, tmp_path):
             break
     assert found["source"] == "timer"
     assert found["findings"][0]["verdict"] == "false-sharing"
-    assert programs.names(found["findings"][0]) == programs.names(expected["findings"][0])
+    assert programs.names(found["findings"][0]) == {"conn.limit", "conn.sent"}
 
 
 def test_the_environment_gains_only_our_variables(tmp_path):

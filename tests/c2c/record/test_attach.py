@@ -6,10 +6,20 @@ import re
 import resource
 import signal
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from structprof.c2c.perfdata.abi import Record
+from structprof.c2c.perfdata.header import read_header
+from structprof.c2c.record._ring import survey
+from structprof.c2c.record.attaching import attach_tasks
+from structprof.c2c.record.choice import settled_plan
+from structprof.c2c.record.collector import Collector
+from structprof.c2c.record.machine import Machine
+from structprof.c2c.record.options import Sampling, Target
+from structprof.c2c.record.records import Mapping
 from structprof.errors import StructprofWarning
 from tests.c2c.record.harness import A_BURN, ask, burns, extras, finish, perf, wait_until
 from tests.support import lacking
@@ -86,16 +96,29 @@ def test_earlier_and_later_shared_memory_has_its_device_and_inode(processes, wor
 
 
 def test_threads_born_while_we_attach_are_each_held_once(processes, workload):
-    target = ready(processes, workload, 100)
-    ask(target, "<")
-    recorder = processes.record("-p", target.pid)
-    born = ask(target, ">")
-    interrupt(recorder)
-    shown = perf(processes.output, "script", "--show-mmap-events", "-F", "pid")
-    reports = Counter(re.findall(r"MMAP2 \d+/(\d+): .* r--s /dev/zero", shown))
-    # One born within the microseconds between the opening of its parent's CPUs may lack some.
-    assert born - 1 <= len(reports) <= born
-    assert set(reports.values()) == {1}
+    target = ready(processes, workload)
+
+    class Interrupted(Collector):
+        def add(self, scope):
+            """The first thread is missed by the scan, and the second inherits events."""
+            if scope.pid != target.pid:
+                return super().add(scope)
+            ask(target, "<")
+            is_added = super().add(scope)
+            ask(target, "<")
+            return is_added
+
+    machine, wanted = Machine(), Target(pids=(target.pid,))
+    plan = settled_plan(wanted, Sampling(backend="timer"), machine)
+    with closing(Interrupted(machine, plan)) as collector:
+        attach_tasks(collector, wanted, machine.proc)
+        born = set(map(int, os.listdir(f"/proc/{target.pid}/task"))) - {target.pid}
+        for _ in born:
+            ask(target, ">")
+        records = survey(collector.drain(), 1 << Record.MMAP2)[2]
+    mappings = (Mapping.unpack(body) for _, _, body in records)
+    assert len(born) == 2
+    assert sorted(one.tid for one in mappings if "/dev/zero" in one.path) == sorted(born)
 
 
 def test_thousands_of_threads_outgrow_the_soft_limit(processes, workload):
@@ -151,7 +174,11 @@ def test_a_cgroup_with_its_descendants_and_late_comers(processes, workload, cgro
 
     found = burns(processes.output)
     assert found.keys() == {early.pid, late.pid}
-    assert all(A_BURN < count < 600 for count in found.values())
+    assert min(found.values()) > A_BURN
+    # The inner cgroup has no events of its own, which would sample its processes twice.
+    with processes.output.open("rb") as file:
+        events = list(read_header(file, "perf.data").ids.values())
+    assert events.count(0) == os.cpu_count()
     shown = perf(processes.output, "script", "--show-mmap-events", "-F", "pid")
     assert set(map(int, re.findall(r"MMAP2 (\d+)/", shown))) == {early.pid, late.pid}
 
@@ -164,7 +191,9 @@ def test_the_recorder_leaves_itself_out(processes, workload, cgroup):
     command = ask(recorder, "m")
     ask(recorder, "m")
     finish(recorder)
-    assert set(perf(processes.output, "script", "-G", "-F", "pid").split()) == {str(command)}
+    # A process that is sampled on its way out has the pid -1.
+    pids = set(map(int, perf(processes.output, "script", "-G", "-F", "pid").split()))
+    assert pids & {command, recorder.pid} == {command}
 
 
 def test_chosen_cpus(processes, workload, cgroup):

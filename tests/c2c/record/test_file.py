@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import struct
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,10 @@ import pytest
 from structprof.c2c.perfdata import heap
 from structprof.c2c.perfdata.extras import MATCHES_NOTHING, Stamp
 from structprof.c2c.perfdata.recording import Recording
+from structprof.c2c.record.choice import settled_plan
+from structprof.c2c.record.collector import Collector, Scope
 from structprof.c2c.record.machine import Machine
+from structprof.c2c.record.options import Sampling, Target
 from structprof.errors import StructprofWarning
 from tests.c2c.preload.harness import build
 from tests.c2c.record.harness import (
@@ -29,7 +33,7 @@ from tests.c2c.record.harness import (
     perf,
     wait_until,
 )
-from tests.c2c.record.machines import write_tree
+from tests.c2c.record.machines import make_machine, write_tree
 from tests.support import STRUCTPROF, lacking, refusal, run, structprof, tool
 
 
@@ -42,6 +46,13 @@ def recorded(tmp_path_factory, workload):
 
 def number(pattern, text):
     return int(re.search(pattern, text)[1].replace(",", ""))
+
+
+def without_features(path):
+    """As the file is while their table is overwritten."""
+    contents = bytearray(path.read_bytes())
+    contents[72:104] = bytes(32)
+    return contents
 
 
 def wait_for_stamp(path, program):
@@ -123,23 +134,25 @@ def test_privilege_levels(tmp_path, flag, mark):
         )
 
 
-def test_a_killed_recorder_leaves_its_rounds_and_the_command(processes, workload):
+def test_a_killed_recorder_leaves_its_rounds_and_the_command(processes, workload, tmp_path):
+    def written():
+        (tmp_path / "copy").write_bytes(without_features(processes.output))
+        return burns(tmp_path / "copy")[thread]
+
     recorder = processes.record(workload)
     thread = ask(recorder, "m")
-    wait_until(lambda: processes.output.stat().st_size > 40_000)
-    ask(recorder, "m")
+    wait_until(lambda: written() > A_BURN)
     ask(recorder, "m")
     recorder.kill()
     recorder.wait()
     assert ask(recorder, "p") == thread
     with pytest.warns(StructprofWarning, match="unfinished"):
         assert extras(processes.output).backend == "timer"
-    assert burns(processes.output)[thread] > 0
+    assert burns(processes.output)[thread] > A_BURN
 
 
 def test_a_recorder_killed_in_mid_write_leaves_a_file_too(recorded, tmp_path):
-    torn = bytearray(recorded[0].read_bytes())
-    torn[72:104] = bytes(32)  # the features are disowned while their table is overwritten
+    torn = without_features(recorded[0])
     data_end = sum(struct.unpack_from("<QQ", torn, 40))
     torn[data_end:] = b"\x09\0\0\0\x02\0\xf0\0half a sample"
     (tmp_path / "torn").write_bytes(torn)
@@ -192,6 +205,20 @@ def test_an_offline_cpu_is_left_out_and_missed_once_it_is_back(processes, worklo
     assert burns(processes.output)[thread] > A_BURN
     with pytest.warns(StructprofWarning, match="came online meanwhile, and were not sampled: 1$"):
         extras(processes.output)
+
+
+def test_a_cpu_that_is_offline_between_two_looks_is_missed(tmp_path):
+    machine, wanted = make_machine(tmp_path, "skylake"), Target(all_cpus=True)
+    write_tree(machine.cpu_folder, {f"cpu{cpu}/topology/core_id": cpu for cpu in (0, 1)})
+    with closing(Collector(machine, settled_plan(wanted, Sampling(), machine))) as collector:
+        collector.add(Scope(-1, cpu_wide=True))
+        collector.drain()
+        # As the kernel does, for a CPU that leaves and returns.
+        (machine.cpu_folder / "cpu1/topology").rename(tmp_path / "gone")
+        (machine.cpu_folder / "cpu1/topology").mkdir()
+        collector.stop()
+        collector.drain()
+    assert collector.missed_cpus == {1}
 
 
 def test_a_disk_that_is_full_from_the_start_is_refused(tmp_path):

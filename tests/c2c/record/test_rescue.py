@@ -61,7 +61,8 @@ def test_deleted_before_the_recording(program, tmp_path):
 
 def test_replaced_during_the_recording(program, tmp_path):
     contents = program.read_bytes()
-    record(tmp_path, "sh", "-c", f"{program} briefly; rm {program}; cp /bin/sh {program}")
+    seen = f"""until grep -qF '"{program}":[' {tmp_path}/perf.data; do sleep 0.1; done"""
+    record(tmp_path, "sh", "-c", f"{program} briefly; {seen}; rm {program}; cp /bin/sh {program}")
     assert_rescued(tmp_path, contents)
 
 

@@ -2,6 +2,7 @@
  * Its argument is a number of threads to start first, which only sleep. */
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,19 +14,27 @@
 static volatile long counter;
 static volatile sig_atomic_t interrupts;
 
-static long cpu_milliseconds(void)
+static long cpu_microseconds(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
+
+/* For 100 ms. A long step counts as 1 ms: no timer ticks while a host holds up its guest. */
+#define BURN(variable)                                                         \
+	for (long spent = 0, before = cpu_microseconds(); spent < 100000;) {   \
+		for (int i = 0; i < 200000; i++)                               \
+			variable++;                                            \
+		long step = cpu_microseconds() - before;                       \
+		before += step;                                                \
+		spent += step < 1000 ? step : 1000;                            \
+	}
 
 __attribute__((noinline)) static void *burn(void *unused)
 {
-	for (long end = cpu_milliseconds() + 100; cpu_milliseconds() < end;)
-		for (int i = 0; i < 200000; i++)
-			counter++;
+	BURN(counter);
 	return (void *)(long)gettid();
 }
 
@@ -33,9 +42,7 @@ static _Thread_local volatile long own_counter;
 
 static void *burn_own(void *unused)
 {
-	for (long end = cpu_milliseconds() + 100; cpu_milliseconds() < end;)
-		for (int i = 0; i < 200000; i++)
-			own_counter++;
+	BURN(own_counter);
 	return (void *)&own_counter;
 }
 
@@ -65,24 +72,14 @@ static void start(void *(*work)(void *))
 		abort();
 }
 
-static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
-static volatile int spawning = 1;
-static int spawned, released;
+static sem_t gate, mapped;
 
 /* Once let through, maps one page: the kernel reports that once for each event on the thread. */
 static void *map_when_released(void *unused)
 {
-	pthread_mutex_lock(&gate);
+	sem_wait(&gate);
 	mmap(NULL, 4096, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	released++;
-	pthread_mutex_unlock(&gate);
-	return NULL;
-}
-
-static void *keep_spawning(void *unused)
-{
-	for (; spawning; usleep(2000), spawned++)
-		start(map_when_released);
+	sem_post(&mapped);
 	return NULL;
 }
 
@@ -93,7 +90,6 @@ static void count_interrupt(int number)
 
 static long obey(int letter)
 {
-	static pthread_t spawner;
 	struct sigaction action = { .sa_handler = count_interrupt, .sa_flags = SA_RESTART };
 	pthread_t thread;
 	void *result;
@@ -124,15 +120,11 @@ static long obey(int letter)
 	case 's':
 		return (long)mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	case '<':
-		pthread_mutex_lock(&gate);
-		return pthread_create(&spawner, NULL, keep_spawning, NULL);
+		start(map_when_released);
+		break;
 	case '>':
-		spawning = 0;
-		pthread_join(spawner, NULL);
-		pthread_mutex_unlock(&gate);
-		while (__atomic_load_n(&released, __ATOMIC_ACQUIRE) < spawned)
-			usleep(1000);
-		return spawned;
+		sem_post(&gate);
+		return sem_wait(&mapped);
 	case 'i':
 		sigaction(SIGINT, &action, NULL);
 		return interrupts;
@@ -142,6 +134,8 @@ static long obey(int letter)
 
 int main(int argc, char **argv)
 {
+	sem_init(&gate, 0, 0);
+	sem_init(&mapped, 0, 0);
 	for (int sleepers = argc > 1 ? atoi(argv[1]) : 0; sleepers; sleepers--)
 		start(sleep_for_ever);
 	for (int letter; (letter = getchar()) != EOF; fflush(stdout))

@@ -1,6 +1,7 @@
 /*
  * Computes in threads made in every way, each in a function of its own, while it checks that its
  * signals, sleeps and errno are as they would be unobserved. It exits with 42 if so.
+ * The variable RECORDING names the file that it is being recorded to.
  */
 #define _GNU_SOURCE
 #include <assert.h>
@@ -14,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <threads.h>
@@ -95,15 +97,29 @@ static void *nothing(void *unused)
 	return unused;
 }
 
-static int timers(void)
+static int lines_with(const char *text, const char *path)
 {
-	FILE *list = fopen("/proc/self/timers", "r");
-	char line[100];
+	FILE *file = fopen(path, "r");
+	char *line = NULL;
+	size_t room;
 	int found = 0;
 
-	while (list && fgets(line, sizeof(line), list))
-		found += !strncmp(line, "ID:", 3);
+	assert(file);
+	for (ssize_t length; (length = getline(&line, &room, file)) > 0;)
+		found += memmem(line, length, text, strlen(text)) != NULL;
+	free(line);
+	fclose(file);
 	return found;
+}
+
+/* Only a living process can be described, so this one stays until the recording has its name. */
+static int until_recorded(int (*burn)(void *), const char *name)
+{
+	prctl(PR_SET_NAME, name);
+	for (int round = 0; round < 500; round++)
+		if (burn(NULL) && lines_with(name, getenv("RECORDING")))
+			return 7;
+	abort();
 }
 
 /* Its stack ends where nothing can be read. */
@@ -124,9 +140,15 @@ static void run_clone(void)
 {
 	static _Alignas(16) char stack[1 << 16];
 	int flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD;
-	double end = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) + 0.7;
+	int thread = clone(in_clone, stack + sizeof(stack), flags, NULL);
+	char timer[30];
 
-	assert(clone(in_clone, stack + sizeof(stack), flags, NULL) > 0);
+	assert(thread > 0);
+	snprintf(timer, sizeof(timer), "/tid.%d\n", thread);
+	for (int round = 0; !lines_with(timer, "/proc/self/timers"); round++)
+		assert(round < 2000 && poll(NULL, 0, 50) == 0);
+	double end = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) + 0.15;
+
 	while (cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) < end)
 		assert(poll(NULL, 0, 50) == 0);
 	done = 1;
@@ -141,7 +163,7 @@ int main(int argc, char **argv)
 	int status;
 
 	if (argc > 1)
-		return after_exec(NULL) * 6;
+		return until_recorded(after_exec, "executed") * 6;
 	for (int number = 1; number < NSIG; number++) {
 		struct sigaction old, new = {.sa_handler = count};
 
@@ -173,10 +195,10 @@ int main(int argc, char **argv)
 
 	for (int i = 0; i < 300; i++)
 		assert(!pthread_create(&thread, NULL, nothing, NULL) && !pthread_join(thread, NULL));
-	assert(timers() < 30);
+	assert(lines_with("ID:", "/proc/self/timers") < 30);
 
 	if (!fork())
-		_exit(after_fork(NULL));
+		_exit(until_recorded(after_fork, "forked"));
 	assert(wait(&status) > 0 && WEXITSTATUS(status) == 7);
 	for (int number = 1; number < NSIG; number++)
 		assert(handled[number] == (number == SIGPROF));
