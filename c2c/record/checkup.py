@@ -103,10 +103,12 @@ def _kernel_addresses(machine: Machine) -> Check:
 
 def _kernel_code(machine: Machine) -> Check:
     is_readable = RunningKernel(machine.proc, machine.sysfs).has_code
-    remedy = (
-        "the timer cannot decode it; run as root for /proc/kcore, or install the kernel's image"
-    )
-    return Check("kernel code", is_readable, "readable" if is_readable else remedy)
+    if (machine.proc / "kcore").exists() and os.geteuid():
+        remedy = "run as root for /proc/kcore, or install the kernel's image"
+    else:
+        remedy = "/proc/kcore is missing or locked down, so install the kernel's image"
+    detail = "readable" if is_readable else f"the timer cannot decode it; {remedy}"
+    return Check("kernel code", is_readable, detail)
 
 
 def _kernel_types(machine: Machine) -> Check:

@@ -235,6 +235,14 @@ def test_doctor_gives_the_remedy_for_each_lack(tmp_path):
     assert examine(make_machine(tmp_path, "zen4", paranoid=3), []).backend == "signal"
 
 
+@pytest.mark.parametrize(("user", "kcore", "helps"), [(9, 1, True), (9, 0, False), (0, 1, False)])
+def test_doctor_advises_root_only_where_it_would_help(tmp_path, monkeypatch, user, kcore, helps):
+    machine = make_machine(tmp_path, "bare-guest")
+    write_tree(machine.proc, {"kcore": ""} if kcore else {})
+    monkeypatch.setattr(os, "geteuid", lambda: user)
+    assert ("as root" in failures(examine(machine, []))["kernel code"]) == helps
+
+
 def test_doctor_on_this_machine(workload, tmp_path):
     stripped = tmp_path / "stripped"
     run(tool("strip"), "-o", stripped, workload)
