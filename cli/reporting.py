@@ -72,7 +72,7 @@ def check_profile_output(path: str) -> None:
 def selection(args: argparse.Namespace) -> AbstractContextManager["Selection"]:
     """Open the recording, and the samples in it that the options choose."""
     from structprof.c2c.load import open_selection
-    from structprof.cli.tuning import prepare_for_samples
+    from structprof.c2c.tuning import prepare_for_samples
     from structprof.layout.binaries.search import DebugSearch
 
     prepare_for_samples()

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from structprof.c2c.profile.model import Profile
 
 _WORKER = "structprof.c2c.fleet.worker"
 _START = 1 << 16
+_SPARE_DESCRIPTORS = 16
 
 
 class Job(NamedTuple):
@@ -28,6 +30,7 @@ class Job(NamedTuple):
     binaries: Sequence[str]
     roots: Sequence[str]
     version: str = __version__
+    is_alone: bool = False  # so it may fork, to use the other CPUs
 
 
 class Answer(msgspec.Struct):
@@ -65,9 +68,12 @@ def run_locally(jobs: Sequence[Job], workers: int) -> Generator[tuple[Job, Answe
     running: set[subprocess.Popen[bytes]] = set()
     lock = threading.Lock()
     is_closed = False
+    descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _SPARE_DESCRIPTORS
+    workers = max(min(workers, len(jobs), descriptors // 2), 1)  # each has two pipes
 
     def run(job: Job) -> Answer:
-        command, pipe = [sys.executable, *python_arguments(job)], subprocess.PIPE
+        arguments = python_arguments(job._replace(is_alone=workers == 1))
+        command, pipe = [sys.executable, *arguments], subprocess.PIPE
         with lock:
             if is_closed:
                 return Answer("it was interrupted")

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
@@ -12,6 +13,7 @@ from structprof import __version__
 from structprof.c2c.fleet.jobs import Answer, Job, mark_of
 from structprof.c2c.load import load_profile
 from structprof.c2c.profile.model import Profile
+from structprof.c2c.tuning import prepare_for_samples
 from structprof.errors import StructprofError, StructprofWarning
 from structprof.layout.binaries.search import DebugSearch
 
@@ -37,9 +39,12 @@ def _profile(job: Job) -> Profile | str:
 
 
 def main() -> None:
-    with warnings.catch_warnings(record=True) as caught:
+    prepare_for_samples()
+    job = Job(*json.loads(sys.argv[1]))
+    with warnings.catch_warnings(record=True) as caught, ThreadPoolExecutor(1) as pool:
         warnings.simplefilter("default", StructprofWarning)
-        result = _profile(Job(*json.loads(sys.argv[1])))
+        # Only the main thread forks. If every job did, their copies would multiply the memory.
+        result = _profile(job) if job.is_alone else pool.submit(_profile, job).result()
     print(json.dumps(msgspec.to_builtins(Answer(result, [str(one.message) for one in caught]))))
 
 

@@ -9,7 +9,7 @@ from tests.support import run
 
 SCRIPT = """
 import os, subprocess
-from structprof.cli.tuning import prepare_for_samples
+from structprof.c2c.tuning import prepare_for_samples
 prepare_for_samples()
 print(len(os.listdir("/proc/self/task")), flush=True)
 subprocess.run(["sh", "-c", "echo ${OPENBLAS_NUM_THREADS-unset}"])

@@ -1,4 +1,4 @@
-"""Process-wide settings for going through millions of samples. A library must not make them."""
+"""Process-wide settings for millions of samples: for our own programs, never the Python API."""
 
 import atexit
 import gc
