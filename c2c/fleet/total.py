@@ -64,7 +64,8 @@ def total(profiles: Iterable[Profile]) -> Profile:
 
 
 def _common(values: Iterable[str]) -> str:
-    first, *others = set(values)
+    """A recording that is cut short may not know its architecture."""
+    first, *others = set(values) - {""} or {""}
     return MIXED if others else first
 
 

@@ -3,21 +3,21 @@
 import argparse
 import contextlib
 import functools
-import math
 import os
+import sys
+from typing import TextIO
 
 from structprof.c2c.fleet.gathering import Gathering, Runner
 from structprof.c2c.fleet.inputs import find_inputs
 from structprof.c2c.fleet.jobs import run_locally
 from structprof.c2c.fleet.merging import Choice, add_up, choose
-from structprof.c2c.profile.files import is_profile, write_profile
-from structprof.cli import reporting
+from structprof.c2c.profile.files import write_profile
+from structprof.cli import options, reporting
 from structprof.cli.terminal import note, plain
 from structprof.cli.views.report.wording import counted
 from structprof.errors import StructprofError
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.binaries.search import DebugSearch
-from structprof.saving import check_place
 
 EXAMPLES = """\
 examples:
@@ -30,6 +30,7 @@ exit status: 0 if it wrote a profile; 1 if --strict and a file was left out; 2 i
 """
 
 FAILED = 1
+_LONGEST_WAIT = 1_000_000  # seconds
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,11 +40,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--strict", action="store_true", help="write nothing if a file has to be left out")
     reporting.add_binary_arguments(parser)
     add = parser.add_mutually_exclusive_group().add_argument
-    add("-j", "--jobs", type=_jobs, metavar="N", help="local processes (default: one for each CPU)")
+    add(
+        "-j",
+        "--jobs",
+        type=options.whole(1),
+        metavar="N",
+        help="local processes (default: one for each CPU)",
+    )
     add("--scheduler", metavar="ADDRESS", help="analyse on this Dask cluster, which sees the files")
     parser.add_argument(
         "--timeout",
-        type=_seconds,
+        type=options.between(0.1, _LONGEST_WAIT),
         default=10,
         metavar="SECONDS",
         help="how long to wait for the scheduler, or for it to have a worker (default: 10)",
@@ -51,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    _check_output(args.output)
+    reporting.check_profile_output(args.output)
     roots = DebugSearch.under(args.symfs).roots
     for path in args.binary:
         ElfFile.open(path)  # a mistake here is no fault of each recording
@@ -75,19 +82,12 @@ def run(args: argparse.Namespace) -> int:
         note(f"{left_out} left out, so --strict writes nothing")
         return FAILED
     profile = add_up(choice.used)
+    listing = sys.stderr if _is_standard_output(args.output) else sys.stdout
     write_profile(profile, args.output)
-    _list(choice)
+    _list(choice, listing)
     but = f"; {left_out} left out" if gathering.left_out else ""
     note(f"wrote {args.output}, of {counted(len(profile.merged), 'recording')}{but}")
     return 0
-
-
-def _check_output(path: str) -> None:
-    check_place(path)
-    if os.path.isfile(path) and os.path.getsize(path) and not is_profile(path):
-        raise StructprofError(
-            f"{path} exists and is no profile, so it is not replaced; choose another -o"
-        )
 
 
 def _runner(args: argparse.Namespace, stack: contextlib.ExitStack) -> tuple[Runner, str | None]:
@@ -101,7 +101,11 @@ def _runner(args: argparse.Namespace, stack: contextlib.ExitStack) -> tuple[Runn
     return cluster.run, os.path.dirname(os.path.abspath(args.output))
 
 
-def _list(choice: Choice) -> None:
+def _is_standard_output(path: str) -> bool:
+    return os.path.exists(path) and os.path.samestat(os.stat(path), os.fstat(1))
+
+
+def _list(choice: Choice, file: TextIO) -> None:
     """A profile holds no file names, so this is where to look up a recording's id."""
     rows = {}
     for path, recordings, *_ in choice.used:
@@ -111,19 +115,6 @@ def _list(choice: Choice) -> None:
         rows[path] = f"{id_:<12}  {source:<6}  {samples:>11,}  {path}"
     for path, other in choice.repeated.items():
         rows[path] = f"{'(repeated)':<33}  {path}, as in {other}"
-    print(f"{'Recording':<12}  Source  {'Samples':>11}  File")
+    print(f"{'Recording':<12}  Source  {'Samples':>11}  File", file=file)
     for path in sorted(rows):
-        print(plain(rows[path]))
-
-
-def _jobs(text: str) -> int:
-    if text.isdecimal() and int(text):
-        return int(text)
-    raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
-
-
-def _seconds(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0 < float(text) < math.inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds above 0")
+        print(plain(rows[path]), file=file)

@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import re
+import resource
 import shutil
 import tarfile
 from pathlib import Path
@@ -11,6 +13,7 @@ import pytest
 
 from structprof.c2c.fleet.archives import Cache
 from tests.c2c.fleet.conftest import GAPS, sabotage
+from tests.programs import need_two_cpus
 from tests.support import structprof
 
 
@@ -72,6 +75,46 @@ def test_a_terminated_merge_leaves_no_worker_and_no_file(builds, tmp_path):
     assert not (tmp_path / "merged.json").exists()
 
 
+def test_there_are_no_more_workers_than_descriptors_allow(builds, tmp_path):
+    for number in range(12):
+        shutil.copy(builds / "old/run.data", tmp_path / f"{number}.data")
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys, time\n"
+        "if 'fleet.worker' in str(sys.orig_argv): time.sleep(0.1); os._exit(7)\n"
+    )
+    done = structprof(
+        *("merge", ".", builds / "new/run.json", "-j", 12),
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": str(tmp_path)},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (24, 24)),
+    )
+    assert done.stderr.count("exit status 7") == 12
+
+
+@pytest.mark.parametrize(("jobs", "may_fork"), [(1, True), (2, False)])
+def test_only_an_analysis_that_runs_alone_uses_more_processes(builds, tmp_path, jobs, may_fork):
+    need_two_cpus()
+    action = (
+        "from structprof.c2c import load; from structprof.c2c.resolve import forks; "
+        "load.load_profile = lambda *_: f'processes: {forks.processes()}.'"
+    )
+    files = builds / "new/run.data", builds / "old/run.data"
+    done = structprof("merge", *files, "-j", jobs, cwd=tmp_path, env=sabotage(tmp_path, action))
+    assert (int(re.search(r"processes: (\d+)", done.stderr)[1]) > 1) == may_fork
+
+
+def test_an_unknown_architecture_is_not_another_one(cli, builds):
+    unknown = {**result(builds / "old/run.json"), "architecture": ""}
+    Path("torn.json").write_text(json.dumps(unknown))
+    cli("merge", "torn.json", builds / "new/run.json")
+    assert result()["architecture"] == result(builds / "new/run.json")["architecture"] != ""
+
+
+def test_a_profile_on_standard_output_has_it_to_itself(builds):
+    done = structprof("merge", builds / "old/run.json", "-o", "/dev/stdout")
+    assert json.loads(done.stdout)["merged"][0]["id"] in done.stderr
+
+
 def test_no_recording_counts_twice(cli, builds):
     old, new, fixed = (builds / name / "run.json" for name in GAPS)
     shutil.copy(old, "copy.json")
@@ -92,6 +135,7 @@ def test_no_recording_counts_twice(cli, builds):
         ("torn.json", "is left out, so it is not replaced"),
         ("no/such.json", "its folder does not exist"),
         (".", "it is a folder"),
+        ("-", "-o takes a file"),
     ],
 )
 def test_nothing_is_lost_to_the_output(cli, builds, output, said):
