@@ -13,7 +13,7 @@ from structprof.c2c.record._ring import survey
 from structprof.c2c.record.collector import Collector, Scope
 from structprof.c2c.record.kernel import PID_CGROUP
 from structprof.c2c.record.options import Target
-from structprof.c2c.record.sysfs import numbered, read_fields, read_text
+from structprof.c2c.record.sysfs import numbered, read_cpu_times, read_fields
 from structprof.errors import StructprofError, warn
 
 _MOST_RESCANS = 20
@@ -65,7 +65,7 @@ def attach_tasks(collector: Collector, target: Target, proc: Path) -> Attached:
             break
         covered.update(new)
         if len(new) > room:
-            new.sort(key=lambda tid: _cpu_time(proc, found[tid], tid), reverse=True)
+            new.sort(key=lambda tid: -sum(read_cpu_times(proc / f"{found[tid]}/task/{tid}")))
         new.sort(key=lambda tid: tid not in target.tids)
         for tid in new:
             in_whole = found[tid] in whole
@@ -92,11 +92,6 @@ def _process_of(task: int, proc: Path) -> int:
     if pid is None:
         raise StructprofError(f"there is no process or thread {task}")
     return int(pid)
-
-
-def _cpu_time(proc: Path, pid: int, tid: int) -> int:
-    fields = read_text(proc / f"{pid}/task/{tid}/stat").rpartition(")")[2].split()
-    return sum(map(int, fields[11:13]))
 
 
 def _forked(records: bytes) -> Iterable[int]:

@@ -17,7 +17,6 @@ from structprof.c2c.record.options import Sampling, Target
 from structprof.c2c.record.sysfs import read_text
 from structprof.layout.binaries import debuginfod
 from structprof.layout.binaries.elf import ElfFile
-from structprof.layout.binaries.notes import running_build_id
 from structprof.layout.binaries.search import DebugSearch
 
 # By distribution: how to get debug info for the kernel, and for the C library.
@@ -83,7 +82,7 @@ def _hardware(plan: Plan, machine: Machine) -> Iterator[Check]:
     if plan.backend != timer.NAME:
         yield Check(subject, True, _hardware_events(plan))
     for note in plan.notes:
-        yield Check(subject, False, note.removeprefix(f"using the timer in place of {subject}: "))
+        yield Check(subject, False, note.removeprefix(choice.FALLBACK.format(subject)))
 
 
 def _cores(machine: Machine) -> Check:
@@ -115,7 +114,7 @@ def _kernel_types(machine: Machine) -> Check:
     subject = "kernel debug info"
     if debuginfod.servers():  # not asked, since the answer is a download of hundreds of megabytes
         return Check(subject, True, "will be sought at DEBUGINFOD_URLS, if it is not installed")
-    build_id = running_build_id(str(machine.sysfs / "kernel/notes"))
+    build_id = RunningKernel(machine.proc, machine.sysfs).build_id()
     vmlinux = DebugSearch().vmlinux(build_id) if build_id else None
     if vmlinux and vmlinux.has_dwarf:
         return Check(subject, True, vmlinux.path)

@@ -21,6 +21,7 @@ from structprof.c2c.record.options import DEFAULT_FREQUENCY, Sampling, Target
 from structprof.c2c.record.sysfs import format_ranges
 from structprof.errors import StructprofError
 
+FALLBACK = "using the timer in place of {}: "
 _IGNORED_COUNT = "-c counts hardware events, so it is ignored; use -F for the timer"
 
 
@@ -98,7 +99,7 @@ def _choose(
         if sampling.backend or sampling.events:
             raise StructprofError(f"cannot use {sampling.backend or title}: {error}") from None
         planning = Planning(replace(sampling, period=None), machine)
-        planning.notes.append(f"using the timer in place of {title}: {error}")
+        planning.notes.append(FALLBACK.format(title) + str(error))
 
     if sampling.period:
         planning.notes.append(_IGNORED_COUNT)

@@ -5,14 +5,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from structprof.c2c.perfdata.attr import Attr
-from structprof.c2c.record.events import Event
+from structprof.c2c.record.events import MOST_PRECISE, Event
 from structprof.c2c.record.pmu import Pmu
 from structprof.c2c.record.syntax import Spec
 from structprof.errors import StructprofError
 
 _RAW = re.compile(r"r(?:0x)?([0-9a-fA-F]{1,16})")
 _MODIFIERS = "ukhGHIpPDe"
-_MOST_PRECISE = 3
 _LONGEST_PERIOD = 2**63 - 1
 
 
@@ -70,7 +69,7 @@ def _modified(attr: Attr, spec: Spec) -> Attr:
             f"the modifier '{unknown[0]}' in {spec} is not supported; "
             f"choose from {', '.join(_MODIFIERS)}"
         )
-    if letters.count("p") > _MOST_PRECISE:
+    if letters.count("p") > MOST_PRECISE:
         raise StructprofError(f"{spec} asks for too much precision; the most is ppp")
     if set(letters) & set("ukh"):
         attr = replace(

@@ -11,6 +11,7 @@ from structprof.errors import StructprofError
 
 # Every event has these, so that its samples start alike and its other records end alike.
 COMMON_FIELDS = Sample.IDENTIFIER | Sample.IP | Sample.TID | Sample.TIME | Sample.CPU
+MOST_PRECISE = 3  # the highest `precise_ip`
 
 
 class UnavailableError(StructprofError):

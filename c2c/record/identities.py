@@ -6,15 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from structprof.c2c.kernel.kallsyms import VMLINUX
+from structprof.c2c.kernel.running import RunningKernel
 from structprof.c2c.perfdata.abi import Misc
 from structprof.c2c.perfdata.extras import MATCHES_NOTHING, Stamp
+from structprof.c2c.perfdata.spaces import KERNEL_IMAGE
 from structprof.c2c.perfdata.writer import pack_name, pack_record
 from structprof.c2c.record import running
 from structprof.c2c.record.machine import Machine
 from structprof.c2c.record.mapped import find_mapped
 from structprof.c2c.record.records import Mapping
 from structprof.c2c.record.rescue import Build, build_id_of, read_build, rescue
-from structprof.layout.binaries.notes import running_build_id
 
 _LONGEST_BUILD_ID = 20  # perf keeps no more
 
@@ -47,11 +49,10 @@ class Identities:
             self._has_news = True
 
     def note_kernel(self) -> None:
-        notes = {running.KERNEL_NAME: "kernel/notes"}
-        for name in running.modules(self._machine.proc):
-            notes[f"[{name}]"] = f"module/{name}/notes/.note.gnu.build-id"
-        for name, path in notes.items():
-            if build_id := running_build_id(str(self._machine.sysfs / path)):
+        kernel = RunningKernel(self._machine.proc, self._machine.sysfs)
+        modules = {f"[{name}]": name for name in running.modules(self._machine.proc)}
+        for name, module in {KERNEL_IMAGE: VMLINUX, **modules}.items():
+            if build_id := kernel.build_id(module):
                 self._kernel_build_ids[name] = build_id
                 self._has_news = True
 

@@ -44,3 +44,8 @@ class Sampling:
     callers: bool = False
     allocations: bool = True  # log those of a command that we start
     watch: bool = True  # check suspect lines with hardware watchpoints
+
+    @property
+    def latency(self) -> int:
+        """The threshold, for hardware that has one by default."""
+        return DEFAULT_LATENCY if self.min_latency is None else self.min_latency

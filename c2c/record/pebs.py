@@ -2,9 +2,14 @@
 
 from dataclasses import replace
 
-from structprof.c2c.record.events import Event, Planning, UnavailableError, with_memory_fields
+from structprof.c2c.record.events import (
+    MOST_PRECISE,
+    Event,
+    Planning,
+    UnavailableError,
+    with_memory_fields,
+)
 from structprof.c2c.record.machine import Machine
-from structprof.c2c.record.options import DEFAULT_LATENCY
 from structprof.c2c.record.pmu import Pmu
 from structprof.c2c.record.sysfs import format_ranges
 
@@ -13,7 +18,6 @@ TITLE = "Intel PEBS"
 SHORTHANDS = {"ldlat-loads": (True, False), "ldlat-stores": (False, True)}
 
 _LEAST_LATENCY = 3  # the hardware's lowest threshold, which even hits in L1 pass
-_MOST_PRECISE = 3
 _E_CORE_LOADS = 0xD0  # their `event`
 
 
@@ -27,8 +31,7 @@ def blind_spot(_pmus: list[Pmu], _machine: Machine) -> str | None:
 
 def default_events(pmus: list[Pmu], planning: Planning) -> list[str]:
     sampling = planning.sampling
-    latency = DEFAULT_LATENCY if sampling.min_latency is None else sampling.min_latency
-    latency = max(latency, _LEAST_LATENCY)
+    latency = max(sampling.latency, _LEAST_LATENCY)
     wanted = {"mem-loads": sampling.loads, "mem-stores": sampling.stores}
     specs = []
     for pmu in pmus:
@@ -66,8 +69,8 @@ def hides_fast_accesses(event: Event, pmu: Pmu) -> bool:
 
 
 def _most_precise(pmu: Pmu, machine: Machine) -> int:
-    most = pmu.capability("max_precise", _MOST_PRECISE)
+    most = pmu.capability("max_precise", MOST_PRECISE)
     if most == 0:
         cause = "this virtual machine" if machine.is_virtual else "the kernel or firmware"
         raise UnavailableError(f"{cause} has turned precise sampling off")
-    return min(most, _MOST_PRECISE)
+    return min(most, MOST_PRECISE)

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from structprof.c2c.perfdata.spaces import KERNEL_IMAGE
 from structprof.c2c.record import records
 from structprof.c2c.record.records import Maker, Mapping
 from structprof.c2c.record.sysfs import numbered, read_fields, read_text
 from structprof.errors import warn
 
-KERNEL_NAME = "[kernel.kallsyms]"
 HIDDEN_KERNEL = (
     "the kernel's addresses are hidden, so its samples cannot be named; "
     "run 'sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1'"
@@ -56,7 +56,7 @@ def describe_kernel(proc: Path, maker: Maker) -> bytes:
         warn(f"{HIDDEN_KERNEL}, or leave the kernel out with -u")
         return b""
     anchor, start, end = extent
-    found = [maker.kernel_mapping(KERNEL_NAME + anchor, start, end - start, start)]
+    found = [maker.kernel_mapping(KERNEL_IMAGE + anchor, start, end - start, start)]
     found += [maker.kernel_mapping(f"[{name}]", *place) for name, place in modules(proc).items()]
     return b"".join(found)
 

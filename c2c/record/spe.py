@@ -6,7 +6,6 @@ from structprof.c2c.perfdata.abi import Sample
 from structprof.c2c.perfdata.spe_sources import source_encoding
 from structprof.c2c.record.events import Event, Planning, with_memory_fields
 from structprof.c2c.record.machine import Machine
-from structprof.c2c.record.options import DEFAULT_LATENCY
 from structprof.c2c.record.pmu import Pmu
 
 NAME = "spe"
@@ -33,8 +32,7 @@ def default_events(pmus: list[Pmu], planning: Planning) -> list[str]:
     terms = "ts_enable=1,pa_enable=1" if planning.machine.may_sample_kernel else "ts_enable=1"
     terms += f",load_filter={sampling.loads:d},store_filter={sampling.stores:d}"
     if sampling.loads:
-        latency = DEFAULT_LATENCY if sampling.min_latency is None else sampling.min_latency
-        terms += f",min_latency={latency}"
+        terms += f",min_latency={sampling.latency}"
     return [f"{pmu.name}/{terms}/" for pmu in pmus]
 
 

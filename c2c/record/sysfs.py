@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 
-_MOST_CPUS = 1 << 16
+from structprof import limits
 
 
 def read_text(path: str | Path) -> str:
@@ -30,6 +30,11 @@ def read_fields(path: str | Path) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 
+def read_cpu_times(task: Path) -> tuple[int, ...]:
+    """The user and system time of a thread, given its folder in /proc. Empty if it has ended."""
+    return tuple(map(int, read_text(task / "stat").rpartition(")")[2].split()[11:13]))
+
+
 def numbered(folder: str | Path, prefix: str = "") -> list[int]:
     """The numbers of entries named like `node3`, in order."""
     try:
@@ -45,7 +50,7 @@ def parse_ranges(text: str) -> frozenset[int]:
     members: set[int] = set()
     for part in text.split(",") if text else ():
         match = re.fullmatch(r"(\d+)(?:-(\d+))?", part.strip())
-        if not match or not int(match[1]) <= int(match[2] or match[1]) < _MOST_CPUS:
+        if not match or not int(match[1]) <= int(match[2] or match[1]) < limits.CPUS:
             raise ValueError(f"'{text}' is not a list such as 0-3,8")
         members.update(range(int(match[1]), int(match[2] or match[1]) + 1))
     return frozenset(members)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from structprof.c2c.record import running
 from structprof.c2c.record.preload.channel import MARK_STRIDE
 from structprof.c2c.record.records import Maker, Mapping
-from structprof.c2c.record.sysfs import read_fields, read_text
+from structprof.c2c.record.sysfs import read_cpu_times, read_fields
 
 # As in libstructprof/timers.h.
 _TICK_SIGNAL = 32
@@ -90,11 +90,11 @@ class Process:
         """User time, system time and sleeps, of a running thread that would take our signal."""
         folder = self._proc / f"{self._pid}/task/{tid}"
         status = read_fields(folder / "status")
-        times = read_text(folder / "stat").rpartition(")")[2].split()[11:13]
+        times = read_cpu_times(folder)
         takes = int(status.get("SigCgt", "0"), 16) & ~int(status.get("SigBlk", "0"), 16)
         if not (times and status.get("State", "")[:1] == "R" and takes >> _TICK_SIGNAL - 1 & 1):
             return None
-        return int(times[0]), int(times[1]), int(status.get("voluntary_ctxt_switches", 0))
+        return times[0], times[1], int(status.get("voluntary_ctxt_switches", 0))
 
 
 def _name(comm: bytes) -> str:
