@@ -40,6 +40,15 @@ def test_the_command_gets_our_input_output_and_later_options(tmp_path):
     assert done.stderr.splitlines()[0] == "complaint"
 
 
+@pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-"])
+def test_an_unusable_standard_error_costs_nothing(tmp_path, workload, redirection):
+    recorder = [*STRUCTPROF, *RECORD, "--ldlat", 9, workload]  # which gets a warning
+    environment = {**os.environ, "PYTHONUNBUFFERED": ""}
+    script = f'exec "$@" {redirection}'
+    done = run("sh", "-c", script, "sh", *recorder, input="m", cwd=tmp_path, env=environment)
+    assert burns(tmp_path / "perf.data")[int(done.stdout)] > A_BURN
+
+
 def test_the_command_inherits_what_it_would_have_without_us(tmp_path):
     def prepare():
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
