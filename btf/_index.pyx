@@ -5,7 +5,13 @@ from array import array
 
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t, uint32_t
-from libc.string cimport strlen
+
+from structprof import limits
+
+cdef extern from "<string.h>":
+    size_t strnlen(const char *text, size_t most)
+
+cdef size_t NAME_LENGTH = limits.NAME_LENGTH
 
 cdef enum:
     HEAD = 3
@@ -87,7 +93,7 @@ cpdef str string_at(bytes strings, Py_ssize_t offset):
         raise IndexError(offset)
     cdef const char *start = <const char *>strings + offset
     # CPython ends every bytes object with a NUL.
-    return PyUnicode_DecodeUTF8(start, strlen(start), "backslashreplace")
+    return PyUnicode_DecodeUTF8(start, strnlen(start, NAME_LENGTH), "backslashreplace")
 
 
 cdef inline int _check_name(const unsigned char[::1] strings, int64_t offset, bint strict,

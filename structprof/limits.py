@@ -15,6 +15,7 @@ OVERLAP = 8
 TYPE_SIZE = 1 << 52  # offsets in bits then fit 64, even added up through every level
 TYPE_DEPTH = 200
 TYPE_MEMBERS = 200_000  # with those of the records nested in it
+NAME_LENGTH = 1 * MIB  # a template's reaches hundreds of kilobytes; a longer name is cut
 
 EVENTS = 1 << 14
 CPUS = 1 << 16

@@ -118,8 +118,8 @@ def _sections(data: memoryview, rows: list[tuple[int, ...]], names_index: int) -
 
 def c_string(table: bytes, offset: int = 0) -> str:
     """The text from `offset` to the next NUL."""
-    end = table.find(0, offset)
-    return table[offset : end if end >= 0 else None].decode(errors="surrogateescape")
+    end = table.find(0, offset, most := offset + limits.NAME_LENGTH)
+    return table[offset : end if end >= 0 else most].decode(errors="surrogateescape")
 
 
 def _table(

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from structprof.layout.binaries.elf import ElfFile
+from structprof.layout.binaries.headers import c_string
 from structprof.layout.machine.symbolic import IMAGE_BASE, THREAD_BASE, Linear
 
 _RELOCATION = struct.Struct("<QIIq")
@@ -71,7 +72,7 @@ class Linkage:
         """Those in `elf`, which is this file or its debug file."""
         names = bytes(elf.section(".strtab") or b"")
         return [
-            ThreadSymbol(_text(names, name), self._block + offset, size)
+            ThreadSymbol(c_string(names, name), self._block + offset, size)
             for name, info, section, offset, size in _rows(elf, ".symtab", _SYMBOL)
             if info & 0xF == _STT_TLS and section and size
         ]
@@ -105,14 +106,10 @@ class Linkage:
                     slots[slot] = _Slot(kind, addend)
                 elif number < len(symbols):
                     name, _, section, value, _ = symbols[number]
-                    slots[slot] = _Slot(kind, value + addend if section else _text(names, name))
+                    slots[slot] = _Slot(kind, value + addend if section else c_string(names, name))
         return slots
 
 
 def _rows(elf: ElfFile, section: str, row: struct.Struct) -> list[tuple[int, ...]]:
     data = elf.section(section) or b""
     return list(row.iter_unpack(data[: len(data) - len(data) % row.size]))
-
-
-def _text(names: bytes, start: int) -> str:
-    return names[start : names.find(b"\0", start)].decode(errors="replace")

@@ -4,12 +4,18 @@ cimport cython
 from cpython.mem cimport PyMem_Free
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t
-from libc.string cimport strlen
 
 from structprof.layout.readers.dwarf._abbrevs cimport has_attribute
 from structprof.layout.readers.dwarf._cursor cimport Cursor, remaining, with_room
 from structprof.layout.readers.dwarf._forms cimport *
 from structprof.layout.readers.dwarf._unit cimport find, read_entry
+
+from structprof import limits
+
+cdef extern from "<string.h>":
+    size_t strnlen(const char *text, size_t most)
+
+cdef Py_ssize_t NAME_LENGTH = limits.NAME_LENGTH
 
 cdef enum:
     AT_GNU_DWO_ID = 0x2131
@@ -227,7 +233,7 @@ cdef class Die:
                 die = die.reference(AT_SIGNATURE) or die
             scope = die.holder(AT_NAME).text(AT_NAME)
             if scope:
-                name = f"{scope}::{name}"
+                name = f"{scope}::{name}"[-NAME_LENGTH:]  # its own name matters most
         return name
 
     cdef Die origin(self):
@@ -245,4 +251,4 @@ cdef class Die:
 
 
 cdef str decoded(const char *text):
-    return PyUnicode_DecodeUTF8(text, strlen(text), "surrogateescape")
+    return PyUnicode_DecodeUTF8(text, strnlen(text, NAME_LENGTH), "surrogateescape")
