@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
+from structprof.limits import TYPE_DEPTH
+
 
 class Kind(StrEnum):
     VOID = "void"
@@ -34,7 +36,7 @@ POINTERS = frozenset({Kind.POINTER, Kind.REFERENCE, Kind.RVALUE_REFERENCE})
 QUALIFIERS = frozenset({Kind.CONST, Kind.VOLATILE, Kind.RESTRICT, Kind.ATOMIC})
 
 # Corrupt debug info can hold cycles, so every walk through types stops at this depth.
-MAX_DEPTH = 200
+MAX_DEPTH = TYPE_DEPTH
 
 
 class Role(StrEnum):

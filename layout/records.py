@@ -57,6 +57,17 @@ def known_name(type_: Type) -> str:
     return type_.name or type_.typedef_name
 
 
+def element_of(type_: Type) -> tuple[Type, int | None]:
+    """What an array holds and how many in all, 0 if it is flexible; else the type and None."""
+    type_, count = underlying(type_), None
+    for _ in range(MAX_DEPTH):
+        if type_.kind is not Kind.ARRAY:
+            break
+        count = (1 if count is None else count) * (type_.count or 0)
+        type_ = underlying(type_.target)
+    return type_, count
+
+
 def outline(type_: Type) -> tuple[object, ...]:
     """What copies of one type have in common. Of the named types in it, only the names count."""
     found: list[object] = [type_.kind, known_name(type_), type_.size, type_.target.name]

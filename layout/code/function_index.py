@@ -13,10 +13,8 @@ from structprof.layout.code.naming import linkage_name, source_name
 from structprof.layout.model import SourceLine
 from structprof.layout.readers.dwarf._die import Die, Unit
 from structprof.layout.readers.dwarf._walk import functions
-from structprof.layout.readers.dwarf.constants import At, Tag
+from structprof.layout.readers.dwarf.constants import LANGUAGE_ASSEMBLER, At, Tag
 from structprof.layout.readers.dwarf.reader import Dwarf
-
-_ASSEMBLY = 0x8001  # DW_LANG_Mips_Assembler, which stands for any
 
 
 class FunctionIndex:
@@ -85,7 +83,7 @@ class FunctionIndex:
     def _is_folded(self, die: Die, entry: int) -> bool:
         """Folded functions are symbols at one address, but so are mere aliases of a function."""
         names = {_stem(name) for name in self._symbols.function_names(entry)}
-        if len(names) < 2 or die.unit.language == _ASSEMBLY:
+        if len(names) < 2 or die.unit.language == LANGUAGE_ASSEMBLER:
             return False
         if any(name.startswith(("_Z", "_R")) for name in names):
             # A constructor's two symbols demangle alike.

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from structprof.errors import warn
 from structprof.layout.diffing.changes import Change, Comparer, Edit, How
-from structprof.layout.diffing.fields import Field, element_of, read_spelling
+from structprof.layout.diffing.fields import Field, read_spelling
 from structprof.layout.diffing.matching import match
 from structprof.layout.limits import CorruptTypeError
 from structprof.layout.model import SourceLine, Type
-from structprof.layout.records import known_name
+from structprof.layout.records import element_of, known_name
 from structprof.layout.spelling import Speller, type_name
 
 

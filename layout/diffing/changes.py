@@ -6,9 +6,9 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from structprof.layout.diffing.fields import Field, canonical, display_name, element_of, fields_of
+from structprof.layout.diffing.fields import Field, canonical, display_name, fields_of
 from structprof.layout.model import Role, SourceLine, Type
-from structprof.layout.records import known_name
+from structprof.layout.records import element_of, known_name
 from structprof.layout.spelling import Speller, tidy
 
 

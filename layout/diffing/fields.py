@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from structprof.layout.limits import Budget
-from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, Member, Role, Type, underlying
+from structprof.layout.model import RECORDS, Member, Role, Type
 from structprof.layout.records import BASES, Path, known_name
+from structprof.layout.records import element_of as element_of
 
 _PLACED_BY_ABI = {Role.TAG: "<tag>", Role.VTABLE: "<vtable>"}
 _INTEGER_WORD = r"\b(?:unsigned|long|short|int)\b"
@@ -50,17 +51,6 @@ def fields_of(record: Type) -> dict[str, Field]:
             field = field._replace(name=f"{field.name}#{len(found)}")
         found[canonical(field.name) if field.member.role in BASES else field.name] = field
     return found
-
-
-def element_of(type_: Type) -> tuple[Type, int | None]:
-    """What an array holds and how many in all, 0 if it is flexible; else the type and None."""
-    type_, count = underlying(type_), None
-    for _ in range(MAX_DEPTH):
-        if type_.kind is not Kind.ARRAY:
-            break
-        count = (1 if count is None else count) * (type_.count or 0)
-        type_ = underlying(type_.target)
-    return type_, count
 
 
 def read_spelling(text: str) -> tuple[str, int | None] | None:

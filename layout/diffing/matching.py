@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from structprof.layout.diffing.fields import canonical, element_of, fields_of
+from structprof.layout.diffing.fields import canonical, fields_of
 from structprof.layout.model import RECORDS, Type, Types
-from structprof.layout.records import known_name, outline
+from structprof.layout.records import element_of, known_name, outline
 from structprof.layout.selection import outermost
 
 

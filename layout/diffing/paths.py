@@ -16,14 +16,14 @@ class Repository:
     def __init__(self, folder: str = ".") -> None:
         if not os.path.isdir(folder):
             raise StructprofError(f"{folder} is not a folder; name the one that holds the source")
-        self._folder = Path(folder).resolve()
-        self.top = _work_tree(self._folder) or self._folder
+        self.folder = Path(folder).resolve()
+        self.top = _work_tree(self.folder) or self.folder
         self._known: dict[str, str] = {}
 
     def nearest(self, name: str) -> str | None:
         """The file of this name in the folder, or else above it, up to the repository's top."""
         folders = (
-            one for one in (self._folder, *self._folder.parents) if one.is_relative_to(self.top)
+            one for one in (self.folder, *self.folder.parents) if one.is_relative_to(self.top)
         )
         return next((os.path.relpath(one / name) for one in folders if (one / name).exists()), None)
 
@@ -52,7 +52,7 @@ class Repository:
                 return path
         parts = [part for part in PurePosixPath(path).parts if part not in ("/", "..")]
         for start in range(len(parts)):
-            for base in (self._folder, self.top):
+            for base in (self.folder, self.top):
                 if os.path.isfile(file := base.joinpath(*parts[start:])):
                     return str(file.relative_to(self.top))
         other = _work_tree(Path(path).parent) if os.path.isabs(path) else None

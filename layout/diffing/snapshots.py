@@ -15,13 +15,13 @@ import msgspec
 
 from structprof.errors import StructprofError
 from structprof.layout.binaries.files import read_file
-from structprof.layout.diffing.fields import element_of, is_written_inline, read_spelling
+from structprof.layout.diffing.fields import is_written_inline, read_spelling
 from structprof.layout.diffing.paths import Repository
 from structprof.layout.json_input import load_json
 from structprof.layout.limits import Budget
 from structprof.layout.model import RECORDS, VOID, Kind, Member, Role, SourceLine, Type, Types
 from structprof.layout.readers import open_types
-from structprof.layout.records import BASES, known_name
+from structprof.layout.records import BASES, element_of, known_name
 from structprof.layout.spelling import Speller, tidy
 from structprof.limits import TYPE_SIZE
 

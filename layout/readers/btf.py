@@ -12,6 +12,7 @@ from structprof.btf.table import Btf, MissingBaseError
 from structprof.errors import warn
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.binaries.files import BadFileError, allowance_of, read_file
+from structprof.layout.binaries.headers import MAGIC
 from structprof.layout.model import Type
 from structprof.layout.readers.alignment import abi_of
 from structprof.layout.readers.btf_types import Decoder
@@ -124,7 +125,7 @@ def _is_loaded_module(path: str) -> bool:
 
 def _read_base(path: str) -> Btf:
     data = read_file(path)
-    if bytes(data[:4]) == b"\x7fELF":
+    if bytes(data[:4]) == MAGIC:
         data = _section(ElfFile(data, path, allowance_of(path)))
     return _parse(path, data)
 

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from io import FileIO
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
-from structprof.errors import StructprofError
+from structprof.layout.diffing.paths import Repository
 from structprof.layout.source._words import WordIndex
 from structprof.layout.source.requests import SourceError
 from structprof.layout.source.text import ENCODING, Source
@@ -34,11 +34,8 @@ class SourceTree:
     """
 
     def __init__(self, folder: str, architecture: str | None = None) -> None:
-        if not os.path.isdir(folder):
-            raise StructprofError(f"{folder} is not a folder; name the one that holds the source")
-        self.folder = Path(folder).resolve()
-        folders = self.folder, *self.folder.parents
-        self.top = next((one for one in folders if os.path.exists(one / ".git")), self.folder)
+        repository = Repository(folder)
+        self.folder, self.top = repository.folder, repository.top
         self._architecture = _LINUX_ARCHITECTURES.get(architecture or "")
         self._sources: dict[str, Source] = {}
         self._mentions: dict[tuple[str, tuple[str, ...]], set[str]] = {}

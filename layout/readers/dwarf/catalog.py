@@ -16,6 +16,7 @@ from structprof.layout.readers.dwarf.lazy import UNKNOWN, DieType
 from structprof.layout.readers.dwarf.records import Declaration, Record, is_variant
 from structprof.layout.readers.dwarf.survey import Survey
 from structprof.layout.readers.dwarf.typedefs import Typedefs, anonymous_target, pairs_in
+from structprof.layout.records import known_name
 
 if TYPE_CHECKING:
     from structprof.layout.readers.dwarf.reader import Dwarf
@@ -167,10 +168,10 @@ class DwarfTypes:
     def _different(self, types: Iterable[Type]) -> list[Type]:
         """Leave out those that are corrupt, and all but the first of those that are the same."""
         sound = [t for t in types if not isinstance(t, Record) or t.is_sound]
-        namesakes = Counter(type_.name or type_.typedef_name for type_ in sound)
+        namesakes = Counter(map(known_name, sound))
         first: dict[object, Type] = {}
         for type_ in sound:
-            is_alone = namesakes[type_.name or type_.typedef_name] == 1
+            is_alone = namesakes[known_name(type_)] == 1
             first.setdefault(type_ if is_alone else self._identities.of(type_), type_)
         return list(first.values())
 

@@ -42,8 +42,6 @@ class At:
     BIT_OFFSET = 0x0C
     BIT_SIZE = 0x0D
     STMT_LIST = 0x10
-    LOW_PC = 0x11
-    HIGH_PC = 0x12
     COMP_DIR = 0x1B
     CONST_VALUE = 0x1C
     CONTAINING_TYPE = 0x1D
@@ -63,7 +61,6 @@ class At:
     FRAME_BASE = 0x40
     TYPE = 0x49
     VIRTUALITY = 0x4C
-    RANGES = 0x55
     CALL_FILE = 0x58
     CALL_LINE = 0x59
     SIGNATURE = 0x69

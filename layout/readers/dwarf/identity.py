@@ -9,6 +9,7 @@ from collections.abc import Hashable
 from structprof.layout.model import POINTERS, RECORDS, Kind, Role, Type, underlying
 from structprof.layout.readers.dwarf.kinds import Base
 from structprof.layout.readers.dwarf.records import Declaration
+from structprof.layout.records import known_name
 
 _MAX_NESTING = 100
 
@@ -21,13 +22,8 @@ class Identities:
         self._known: dict[Type, int] = {}
 
     def of(self, type_: Type) -> Hashable:
-        line = None if type_.name or type_.typedef_name else type_.declared
-        return (
-            type_.kind is Kind.TYPEDEF,
-            type_.name or type_.typedef_name,
-            line,
-            self._of(type_, 0),
-        )
+        name = known_name(type_)
+        return type_.kind is Kind.TYPEDEF, name or type_.declared, self._of(type_, 0)
 
     def _of(self, type_: Type, depth: int) -> int:
         type_ = underlying(type_)

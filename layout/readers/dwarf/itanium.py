@@ -8,9 +8,9 @@ from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING
 
-from structprof.layout.model import MAX_DEPTH, Kind, Member, Role, Type, underlying
+from structprof.layout.model import Kind, Member, Role, Type
 from structprof.layout.readers.alignment import member_align
-from structprof.layout.records import BASES
+from structprof.layout.records import BASES, element_of, known_name
 
 if TYPE_CHECKING:
     from structprof.layout.readers.dwarf.records import Record
@@ -36,7 +36,7 @@ class ClassLayout:
         layout_of: Callable[[Type], "ClassLayout | None"],
     ) -> None:
         self.record = record
-        self.name = record.name or record.typedef_name
+        self.name = known_name(record)
         self.size = record.size or 0
         self._pointer_size = pointer_size
         self._layout_of = layout_of
@@ -209,7 +209,7 @@ class ClassLayout:
     def _is_pod(self) -> bool:
         if self._bases or self._is_dynamic or self.record.declares_itself_non_pod():
             return False
-        elements = [_element(field.type) for field in self._fields]
+        elements = [element_of(field.type)[0] for field in self._fields]
         if any(element.kind in _REFERENCES for element in elements):
             return False
         return all(inner._is_pod for inner in map(self._layout_of, elements) if inner)
@@ -225,18 +225,9 @@ class ClassLayout:
         if self._virtual_primary:
             found |= self._virtual_primary._near_empties
         for field in self._fields:
-            if inner := self._layout_of(_element(field.type)):
+            if inner := self._layout_of(element_of(field.type)[0]):
                 found |= _moved(inner._near_empties, field.offset)
         return found
-
-
-def _element(type_: Type) -> Type:
-    for _ in range(MAX_DEPTH):
-        type_ = underlying(type_)
-        if type_.kind is not Kind.ARRAY:
-            break
-        type_ = type_.target
-    return type_
 
 
 def _moved(empties: _Empties, by: int) -> _Empties:

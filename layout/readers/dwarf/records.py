@@ -19,6 +19,7 @@ from structprof.layout.readers.dwarf.lazy import (
     stated_align,
     stated_size,
 )
+from structprof.layout.records import BASES
 from structprof.limits import TYPE_SIZE
 
 if TYPE_CHECKING:
@@ -107,7 +108,7 @@ class Record(DieType):
     @lazy(None)
     def _virtual_bases(self) -> list[Member] | None:
         """Direct or not, where they lie in a complete object; None if that is unknown."""
-        has_bases = any(m.role in (Role.BASE, Role.VIRTUAL_BASE) for m in self.listed or ())
+        has_bases = any(m.role in BASES for m in self.listed or ())
         if not has_bases or not self.class_layout or not self.class_layout.virtual_bases:
             return []
         placed = self.class_layout.place_virtual_bases()
