@@ -113,9 +113,8 @@ class Patch:
         return self._records[built]
 
     def _variable(self, symbol: str, used_in: Sequence[str]) -> Variable | Static:
-        name = last_name(re.sub(r"\.\d+$", "", symbol)).rpartition(".")[
-            2
-        ]  # `count.0`, `main.count`
+        # A function's static may be `count.0` or `main.count`.
+        name = last_name(re.sub(r"\.\d+$", "", symbol)).rpartition(".")[2]
         found: list[tuple[str, Variable | Static]] = [
             (unit.source.path, Variable(self._units, unit, declared, self._line_size))
             for unit, declared in find_variables(self._units, name)

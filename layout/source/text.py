@@ -61,8 +61,15 @@ class Source:
     def insert(self, offset: int, text: str) -> "Edit":
         return self.replace(offset, offset, text)
 
+    def extend(self, end: int, text: str) -> "Edit":
+        """Add to an expression. That goes inside whatever another edit puts around it."""
+        return self.replace(end - 1, end, self.text[end - 1] + text)
+
     def insert_above(self, offset: int, line: str) -> "Edit":
-        return self.insert(self.line_start(offset), f"{self.indent_at(offset)}{line}\n")
+        start, indent = self.line_start(offset), self.indent_at(offset)
+        if "*/" in self.text[start:offset].partition("/*")[0]:  # the line starts within a comment
+            return self.insert(offset, f"{line}\n{indent}")
+        return self.insert(start, f"{indent}{line}\n")
 
 
 class Edit(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from structprof.layout.source.c.declarations import callee
+from structprof.layout.source.c.declarations import arguments, callee
 from structprof.layout.source.c.units import Unit
 from structprof.layout.source.syntax import kind, part
 
@@ -42,6 +42,12 @@ ALLOCATORS = {
     },
 }
 ALLOCATES = re.compile(r"alloc|memalign|mmap|sbrk|(^|_)new(_|\d|$)", re.IGNORECASE)
+
+
+def sizes_given(call: Node) -> list[Node]:
+    """To one of `ALLOCATORS`."""
+    given = arguments(call)
+    return [given[number] for number in ALLOCATORS[callee(call)].sizes if number < len(given)]
 
 
 def is_direct(unit: Unit, call: Node) -> bool:

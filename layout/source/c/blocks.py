@@ -9,9 +9,12 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from structprof.layout.source.c.allocators import is_direct
+from structprof.layout.source.c.body import slots_of
+from structprof.layout.source.c.classes import compares_in_order
 from structprof.layout.source.c.constants import constant
 from structprof.layout.source.c.declarations import (
     POINTER,
+    RECORDS,
     Declared,
     arguments,
     bare,
@@ -21,19 +24,24 @@ from structprof.layout.source.c.declarations import (
     operator,
     outside,
 )
+from structprof.layout.source.c.dialect import Dialect
 from structprof.layout.source.c.elements import VALUE, element_edits
+from structprof.layout.source.c.gathering import gather
+from structprof.layout.source.c.initialisers import positional_use
 from structprof.layout.source.c.lengths import plain_size
+from structprof.layout.source.c.matching import Definition
 from structprof.layout.source.c.names import Names
 from structprof.layout.source.c.style import Style
 from structprof.layout.source.c.units import Unit, Units, Use
 from structprof.layout.source.c.users import uses_everywhere
 from structprof.layout.source.requests import RefusedError, SourceError, SpreadBlock
-from structprof.layout.source.syntax import children, enclosing, kind, part, text, within
+from structprof.layout.source.syntax import children, enclosing, holds, kind, part, text, within
 from structprof.layout.source.text import Edit, fresh_name
 from structprof.layout.source.tree import C_FAMILY
 
 _ALLOCATORS = ("malloc", "calloc", "aligned_alloc")
 _ZERO = re.compile(r"0(\.0?)?[uUlLfF]*|false")
+_COUNTS = re.compile(r"size|count|num|len|thread|concurrency|cpu|max|min|[as]to[ilu]", re.I)
 _QUALIFIERS = re.compile(r"\b(const|volatile|_Atomic)\b")
 
 
@@ -119,18 +127,24 @@ class _Block:
             or "parameter" in declared.declaration.type
         ):
             raise RefusedError(f"no type can be declared before {declared.name}")
+        is_member = declared.declaration.type == "field_declaration"
+        self._owner = enclosing(declared.declaration, *RECORDS) if is_member else None
         stem = declared.name.strip("_")
         stem = f"{stem.title().replace('_', '')}Slot" if unit.is_cpp else f"{stem}_slot"
         self._slot = fresh_name(stem, unit.words())
 
     def edits(self) -> Iterator[Edit]:
         unit, declared = self._unit, self._declared
+        if self._owner:
+            self._check_owner(self._owner)
         yield from self._redeclared()
         if declared.value:
             yield from self._filled(unit, declared.value, declared.name)
-        elif len(children(part(declared.declarator, "parameters"))) > 1:
+        elif given := children(part(declared.declarator, "parameters")):
             # `vector<long> sums(count, start)` parses as a function.
-            raise RefusedError(f"{declared.name} does not start as zeros")
+            first = self._names.lookup(unit, given[0])
+            if len(given) > 1 or (first and self._names.resolved(first.shape).name == "vector"):
+                raise RefusedError(f"{declared.name} does not start as zeros")
         others = []
         for use in uses_everywhere(self._names, unit, declared):
             edits = self._managed(use)
@@ -138,6 +152,16 @@ class _Block:
             yield from edits or ()
         array = declared.shape._replace(steps="" if self._is_vector else POINTER)
         yield from element_edits(self._names, array, others)
+
+    def _check_owner(self, record: Node) -> None:
+        """Code can set or compare a member without naming it."""
+        unit, name = self._unit, self._declared.name
+        family = gather(self._names.files, unit, record)
+        definition = Definition(unit, record, slots_of(unit, record), [])
+        if place := positional_use(family, definition, Dialect(family, None)):
+            raise RefusedError(f"{place} may set {name} by its position")
+        if self._is_vector and compares_in_order(definition):
+            raise RefusedError(f"a defaulted operator compares the elements of {name}")
 
     def _redeclared(self) -> Iterator[Edit]:
         unit, declaration, source = self._unit, self._declared.declaration, self._unit.source
@@ -214,8 +238,7 @@ class _Block:
             return
         if self._is_vector:
             given = children(value) if value.type == "argument_list" else []
-            count = self._names.shape_of(unit, given[0]) if given else None
-            is_count = bool(given) and (count is None or plain_size(count) is not None)
+            is_count = bool(given) and self._is_count(unit, given[0])
             if not is_count or not all(_ZERO.fullmatch(text(one)) for one in given[1:]):
                 raise RefusedError(f"{unit.place(value)} does not fill it with zeros")
             if given[1:]:
@@ -225,13 +248,27 @@ class _Block:
         elif inner.type == "new_expression" and (written := part(inner, "type")):
             if children(part(inner, "arguments")) or inner != value:
                 raise RefusedError(f"{unit.place(value)} does not fill it with zeros")
-            yield source.replace(*written.byte_range, self._slot)
+            yield source.replace(*written.byte_range, self._slot_at(unit, value, pointer))
         else:
             yield self._resized(unit, inner, pointer)
             if written := cast_type(value):
                 yield source.replace(
-                    *written.byte_range, "struct " * (not unit.is_cpp) + f"{self._slot} *"
+                    *written.byte_range, f"{self._slot_at(unit, value, pointer)} *"
                 )
+
+    def _is_count(self, unit: Unit, value: Node) -> bool:
+        """Rather than another vector to copy."""
+        if shape := self._names.shape_of(unit, value):
+            return plain_size(shape) is not None
+        return value.type != "call_expression" or bool(_COUNTS.search(callee(value)))
+
+    def _slot_at(self, unit: Unit, place: Node, pointer: str) -> str:
+        if not unit.is_cpp:
+            return f"struct {self._slot}"
+        is_inside = unit is self._unit and holds(self._owner, place)
+        if not is_inside and re.search(r"\.|->", pointer.removeprefix("this->")):
+            raise RefusedError(f"{unit.place(place)} allocates {pointer} from outside its class")
+        return self._slot
 
     def _resized(self, unit: Unit, call: Node, pointer: str) -> Edit:
         sizes = [

@@ -58,13 +58,17 @@ def reorder_construction(
         for entry in entries:
             values.setdefault(_target(entry), []).extend(children(entry)[1:])
     inert -= {name for name in values if any(any(within(it, *_EFFECTS)) for it in values[name])}
+    units = {definition.unit, *(unit for unit, _ in lists)}
+    reads = {
+        name: words_in(" ".join(unit.expanded(text(it)) for unit in units for it in values[name]))
+        for name in old
+    }
     rank = {name: number for number, name in enumerate(order)}
     for first, second in combinations(old, 2):
         if rank[first] < rank[second]:
             continue
         for one, other in (first, second), (second, first):
-            reads = words_in(" ".join(map(text, values[one])))
-            if other in reads or (one not in inert and _may_read_members(values[one])):
+            if other in reads[one] or (one not in inert and _may_read_members(values[one])):
                 raise RefusedError(f"the initialiser of {one} may depend on {other}")
             if one not in inert and _uses_parameters(values[one], values[other]):
                 raise RefusedError(f"the initialisers of {one} and {other} share an argument")

@@ -22,6 +22,7 @@ from structprof.layout.source.c.declarations import (
 )
 from structprof.layout.source.c.escapes import Escapes
 from structprof.layout.source.c.flow import steps_from
+from structprof.layout.source.c.macros import check_respelling
 from structprof.layout.source.c.matching import Definition
 from structprof.layout.source.c.names import Names
 from structprof.layout.source.c.pieces import Respell
@@ -107,10 +108,15 @@ def element_edits(
             yield _to_value(names, unit, _element(unit, use, depth), element)
 
 
+def value_of(unit: Unit, wrapped: Node) -> Edit:
+    check_respelling(unit, wrapped)
+    return unit.source.extend(wrapped.end_byte, f".{VALUE}")
+
+
 def _to_value(names: Names, unit: Unit, node: Node, element: Shape) -> Edit:
     if _is_taken_as_array(names, unit, node, element):
         raise RefusedError(f"{unit.place(node)} may go from {text(node)} to the next element")
-    return unit.source.insert(node.end_byte, f".{VALUE}")
+    return value_of(unit, node)
 
 
 def _needs_no_edit(use: Node, depth: int) -> bool:
@@ -148,7 +154,8 @@ def _in_loop(names: Names, unit: Unit, loop: Node, element: Shape) -> Iterator[E
             raise RefusedError(f"{unit.place(loop)} converts the elements to another type")
         yield unit.source.replace(*written.byte_range, "auto")
     for node in within(part(loop, "body"), "identifier"):
-        if text(node) == each.name and names.lookup(unit, node) == each:
+        is_use = text(node) == each.name and kind(node.parent) != "lambda_capture_specifier"
+        if is_use and names.lookup(unit, node) == each:
             yield _to_value(names, unit, node, element)
 
 

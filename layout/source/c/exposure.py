@@ -22,7 +22,7 @@ from structprof.layout.source.c.declarations import (
 from structprof.layout.source.c.family import Family
 from structprof.layout.source.c.flow import Flow, View
 from structprof.layout.source.c.lengths import Length, covering, measure
-from structprof.layout.source.c.library import BLIND, BYTE_FUNCTIONS, BYTES, INPUT_OUTPUT
+from structprof.layout.source.c.library import BLIND, BYTE_FUNCTIONS, BYTES, INPUT_OUTPUT, RANGES
 from structprof.layout.source.c.units import Unit
 from structprof.layout.source.syntax import children, part, text
 
@@ -214,5 +214,16 @@ def _walked_by_address(family: Family) -> Iterator[str]:
         shape = family.names.shape_of(unit, node) if name else None
         if shape and ARRAY not in shape.steps:
             views = [View(unit, outside(node), shape), *flow.views(unit, node)]
-            if view := next((view for view in views if view.steps_on), None):
+            if view := next((it for it in views if it.steps_on or _is_range(family, it)), None):
                 yield f"{view.place} steps from the address of {name} to its neighbours"
+
+
+def _is_range(family: Family, view: View) -> bool:
+    """Whether a library takes it for the start or end of an array."""
+    call = view.call
+    if call is None or len(children(view.node.parent)) < 2:
+        return False
+    name = callee(call) or base_shape(view.unit, part(call.parent, "type")).name
+    is_standard = view.unit.is_cpp or name.startswith(("qsort", "bsearch"))
+    is_known = is_standard and RANGES.fullmatch(name) and not part(part(call, "function"), "field")
+    return bool(is_known) and not definitions(family.names, view.unit, name)

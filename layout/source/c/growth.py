@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from tree_sitter import Node
 
-from structprof.layout.source.c.allocators import ALLOCATORS
+from structprof.layout.source.c.allocators import sizes_given
 from structprof.layout.source.c.constants import constant, constant_text
 from structprof.layout.source.c.declarations import (
     ARRAY,
@@ -175,8 +175,7 @@ def _is_pointer(shape: Shape | None) -> bool:
 
 
 def _has_fixed_size(unit: Unit, call: Node) -> bool:
-    given = arguments(call)
-    sizes = [given[number] for number in ALLOCATORS[callee(call)].sizes if number < len(given)]
+    sizes = sizes_given(call)
     return bool(sizes) and all(constant(unit, one) for one in sizes)
 
 

@@ -13,6 +13,11 @@ INPUT_OUTPUT = re.compile(
     r"|mq_(send|receive)|_*copy_(to|from)_user|MPI_\w+|(read|write|send|recv)_?(all|full\w*|n)"
     r"|(x|safe_|full_)(read|write)|\w*(crc\d*c?|checksum|csum)\w*"
 )
+# From the address of one number, these go on to those that follow it.
+RANGES = re.compile(
+    r"qsort(_r)?|bsearch|span|(copy|fill|generate|for_each)_n|(copy|move)_backward|copy|fill|accumulate|reduce|iota|equal"
+    r"|(stable_)?sort|reverse|transform|for_each|(find|count)(_if)?|(min|max|minmax)_element"
+)
 # These may get an object's address and its size, and yet see nothing of its layout.
 BLIND = re.compile(
     r"\w*(free|alloc|release|destroy|unmap|poison|prefetch|printf|printk|assert)\w*|pr_\w+"

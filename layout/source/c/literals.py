@@ -7,12 +7,11 @@ from math import prod
 
 from tree_sitter import Node
 
-from structprof.layout.source.c.allocators import ALLOCATORS
+from structprof.layout.source.c.allocators import sizes_given
 from structprof.layout.source.c.constants import constant, highest
 from structprof.layout.source.c.declarations import (
     ARRAY,
     address_of,
-    arguments,
     bare,
     callee,
     declared_by,
@@ -59,8 +58,7 @@ class Literals:
     def in_allocation(self, origin: Origin, size: int | None) -> list[Edit]:
         """For an allocation whose size has no `sizeof`. `size` is that of its type, afterwards."""
         family, unit, call = self._family, origin.unit, origin.node
-        given, allocator = arguments(call), ALLOCATORS[callee(call)]
-        sizes = [given[number] for number in allocator.sizes if number < len(given)]
+        sizes = sizes_given(call)
         factors = [factor for one in sizes for factor in _factors(one)]
         values = [constant(unit, one) or 0 for one in factors]
         room, count = prod(values), self._count(origin.tag)

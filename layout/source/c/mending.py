@@ -109,7 +109,7 @@ class Mender:
             target, indent = statement[1], unit.source.indent_at(statement[0].start_byte)
             cast = "(void *)" if unit.is_cpp else ""
             clear = f"{indent}{unit.source.indent_step}memset({cast}{target}, 0, {size});\n"
-            after = unit.source.next_line(statement[0].end_byte)
+            after = unit.bare.find("\n", statement[0].end_byte) + 1  # past a comment of any length
             yield from _includes(unit, call)
             yield unit.source.insert(after, f"{indent}if ({target})\n{clear}")
         elif callee(call) == "calloc" or not (is_whole or is_fixed):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from structprof.layout.source.c.classes import compares_in_order
+from structprof.layout.source.c.family import Family
 from structprof.layout.source.c.matching import Definition
 from structprof.layout.source.requests import END, Rearrange, RefusedError
 from structprof.layout.source.syntax import kind, part, text
@@ -15,7 +16,7 @@ _PER_LINE = 12
 
 
 class Padder:
-    def __init__(self, definition: Definition, align: int, counted: bool) -> None:
+    def __init__(self, family: Family, definition: Definition, align: int, counted: bool) -> None:
         """`counted` says that some code counts the members, so that no named one may be added."""
         self._definition = definition
         self._align = align
@@ -23,6 +24,8 @@ class Padder:
         # A constexpr constructor must initialise every named member.
         self._is_unnamed = counted or compares_in_order(definition) or "constexpr" in words_in(code)
         self._taken = unit.words() | unit.macros.keys()
+        # In a method, wherever that is defined, a member hides all else of its name.
+        self._taken.update(*(one.words() for one in family.units if one.is_cpp))
 
     def declarations(self, request: Rearrange, order: Sequence[str]) -> dict[str, str]:
         """By the member that each precedes."""

@@ -114,7 +114,7 @@ class BodyWriter:
         specifiers = unit.source.text[slot.start : slot.declared[0].declarator.start_byte]
         for one in slot.declared:
             declarator, rest = unit.original(one.declarator), self._rest(slot, one)
-            if specifiers[-1:].isalnum() and declarator[0].isalpha():
+            if re.fullmatch(r"\w\w", specifiers[-1:] + declarator[0]):
                 declarator = f" {declarator}"
             respell = self._respelled.get(one.name, lambda *parts: "".join(parts) + ";")
             yield _Piece(

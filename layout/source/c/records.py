@@ -103,14 +103,16 @@ class Record:
             respelled[name] = partial(_aligned, self._alignment(align))
         for name, size in request.resized.items():
             respelled[name] = partial(resized, self._member_bytes(name), size)
-        if request.spread and self._positional:
+        if request.spread and (self._positional or classes.compares_in_order(self._definition)):
             raise RefusedError(self.constraints.keeps_order)
         for name, (align, depth) in request.spread.items():
             respelled[name], uses = spread_member(
                 self._family.names, self._definition, name, self._alignment(align), depth
             )
             edits += uses
-        padder = Padder(self._definition, self._built.align, counted=self._positional is not None)
+        padder = Padder(
+            self._family, self._definition, self._built.align, counted=self._positional is not None
+        )
         writer = BodyWriter(
             self._unit,
             order,

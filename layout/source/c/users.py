@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from structprof.layout.source.c.declarations import RECORDS, Declared, has_specifier, tag_of
+from structprof.layout.source.c.macros import check_never_pasted
 from structprof.layout.source.c.names import Names
 from structprof.layout.source.c.units import Unit, Use
 from structprof.layout.source.requests import RefusedError
@@ -17,11 +18,13 @@ def uses_everywhere(names: Names, home: Unit, declared: Declared) -> list[Use]:
     """Raises RefusedError where a mention of the name may or may not be one."""
     files, path = names.files, home.source.path
     if declared.declaration.type != "field_declaration":
+        check_never_pasted(home, declared.name)
         return [Use(home, node) for node in _of_variable(names, home, declared)]
     paths = files.tree.mentioning([declared.name], C_FAMILY)
     users = [files[one] for one in paths if files.includes.sees(one, path)]
     for unit in users:
         names.learn(unit)
+        check_never_pasted(unit, declared.name)
     owner = tag_of(home, enclosing(declared.declaration, *RECORDS) or home.root)
     return [Use(unit, node) for unit in users for node in _of_member(names, unit, owner, declared)]
 

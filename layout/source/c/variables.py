@@ -12,7 +12,14 @@ from structprof.layout.source.c.declarations import (
     declared_by,
     has_specifier,
 )
-from structprof.layout.source.c.elements import VALUE, ZEROS, Wrapping, check_array, element_edits
+from structprof.layout.source.c.elements import (
+    VALUE,
+    ZEROS,
+    Wrapping,
+    check_array,
+    element_edits,
+    value_of,
+)
 from structprof.layout.source.c.names import Names
 from structprof.layout.source.c.style import Alignment, Style
 from structprof.layout.source.c.units import Unit, Units
@@ -74,9 +81,13 @@ class Variable:
             raise RefusedError(f"{declared.name} has an attribute before its type")
         edits.append(self._redeclared(code))
         if declared.value and not ZEROS.fullmatch(text(declared.value)):
-            for element in declared.value.named_children:
-                if element.type == "initializer_pair" or declared.shape.steps.count(ARRAY) != 1:
-                    raise RefusedError(f"the initialiser of {declared.name} is too intricate")
+            elements = declared.value.named_children
+            is_flat = (
+                declared.value.type == "initializer_list" and declared.shape.steps.count(ARRAY) == 1
+            )
+            if not is_flat or any(one.type == "initializer_pair" for one in elements):
+                raise RefusedError(f"the initialiser of {declared.name} is too intricate")
+            for element in elements:
                 edits += [
                     source.insert(element.start_byte, "{ "),
                     source.insert(element.end_byte, " }"),
@@ -124,7 +135,7 @@ class Variable:
             raise RefusedError(f"the declaration of {declared.name} is too intricate to rewrite")
         member = re.sub(rf"\b{declared.name}\b", VALUE, unit.original(self._declarator), count=1)
         code = Wrapping(alignment, source.indent_step).variable(specifiers, member, declared.name)
-        edits = [self._redeclared(code), *(source.insert(it.end_byte, f".{VALUE}") for it in uses)]
+        edits = [self._redeclared(code), *(value_of(unit, use) for use in uses)]
         if value and unit.is_cpp and not self._is_plain(value):
             raise RefusedError(f"{declared.name} has a constructor's arguments")
         if value:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
+from structprof.layout.source.requests import RefusedError
 from structprof.layout.source.syntax import Parsed, ancestors, part, text
 from structprof.layout.source.text import BOM
 from structprof.layout.source.tree import RUST, SourceTree
@@ -29,6 +30,32 @@ class Crate:
         """The files that hold any of the words, and can see a struct's field or an item."""
         has_submodules = any(not part(one, "body") for one in home.all("mod_item"))
         return self.mentioning(*words) if is_public(item) or has_submodules else [home]
+
+    def names_of(self, item: Node) -> set[str]:
+        """A struct's own, and its aliases."""
+        name = text(part(item, "name"))
+        alias = re.compile(
+            rf"\btype\s+(\w+)[^=;]*=\s*(?:\w+::)*{name}\s*[<;]|\b{name}\s+as\s+([A-Z]\w*)"
+        )
+        found = (one for parsed in self.mentioning(name) for one in alias.findall(parsed.code))
+        return {name, *map("".join, found)}
+
+    def check_macros(self, parsed: Parsed, token: Node, danger: re.Pattern[str]) -> None:
+        """Refuse a token that is given to a macro of the crate's whose rules have the `danger`."""
+        for name in _macros_around(token):
+            for home in self.mentioning(name):
+                for rules in home.all("macro_definition"):
+                    if text(part(rules, "name")) == name and danger.search(text(rules)):
+                        place = parsed.place(token)
+                        raise RefusedError(f"{name}! at {place} may take {text(token)} as a name")
+
+
+def _macros_around(token: Node) -> Iterator[str]:
+    """Those invoked among another's tokens too."""
+    for group in ancestors(token):
+        mark = group.prev_sibling
+        if group.type == "token_tree" and mark and text(mark) == "!":
+            yield text(mark.prev_sibling).rpartition("::")[2]
 
 
 def preamble(item: Node) -> list[Node]:
@@ -75,10 +102,14 @@ def mentions(parsed: Parsed, word: str) -> Iterator[Node]:
 
 
 def type_named(node: Node) -> str:
-    """The struct that a literal or a pattern names."""
+    """The struct that a literal or a pattern names; for a variant, `Enum::Variant`."""
     written = part(node, "name") or part(node, "type")
     if text(written) == "Self":
         written = part(
             next((one for one in ancestors(node) if one.type == "impl_item"), None), "type"
         )
-    return re.sub(r"(::)?<.*", "", text(written), flags=re.DOTALL).rpartition("::")[2]
+    return without_modules(re.sub(r"(::)?<.*", "", text(written), flags=re.DOTALL))
+
+
+def without_modules(path: str) -> str:
+    return re.sub(r"^(\$?[a-z_]\w*::|::)*", "", path)

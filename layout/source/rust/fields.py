@@ -7,7 +7,7 @@ from itertools import takewhile
 from tree_sitter import Node
 
 from structprof.layout.source.requests import RefusedError
-from structprof.layout.source.rust.crate import mentions, type_named
+from structprof.layout.source.rust.crate import Crate, mentions, type_named, without_modules
 from structprof.layout.source.rust.wrapper import Wrapper
 from structprof.layout.source.syntax import Parsed, enclosing, holds, kind, part, text
 from structprof.layout.source.text import Edit
@@ -16,59 +16,74 @@ from structprof.layout.source.text import Edit
 _SHARED_METHOD = re.compile(
     r"\s*\.(load|store|swap|fetch_\w+|compare_exchange\w*|(try_)?(lock|read|write))\("
 )
+_SHARED_TYPE = re.compile(r"Atomic|Mutex|Lock")  # a Vec has a `swap` too, which takes `&mut self`
 _STANDARD_FIELDS = "start", "end", "status", "stdin", "stdout", "stderr"
+_TAKES_FIELDS = re.compile(r"\.\s*\$\w|\$\w+: ")  # in a macro's rules
+_PATH_BEFORE = re.compile(r"((?:\w+::)*\w+)(::<[^{}]*>)?\s*$")
 _ENTRIES = "field_initializer", "shorthand_field_initializer", "field_pattern"
 
 
 class FieldUses:
     """Only rustc knows the type of `x` in `x.name`, so a name that other fields bear takes care."""
 
-    def __init__(self, home: Parsed, struct: Node, name: str, wrapper: Wrapper, depth: int) -> None:
+    def __init__(
+        self, crate: Crate, home: Parsed, field: Node, name: str, wrapper: Wrapper, depth: int
+    ) -> None:
         """`depth` subscripts lead from the field to what is wrapped."""
+        self._crate = crate
         self._home = home
-        self._struct = struct
-        self._owner = text(part(struct, "name"))
+        self._field = field
+        self._owners = crate.names_of(enclosing(field, "struct_item") or field)
         self._name = name
         self._wrapper = wrapper
         self._depth = depth
 
-    def edits(self, files: list[Parsed]) -> Iterator[Edit]:
-        uses = [(parsed, node) for parsed in files for node in mentions(parsed, self._name)]
-        declarations = sum(kind(node.parent) == "field_declaration" for _, node in uses)
-        is_unique = declarations == 1 and self._name not in _STANDARD_FIELDS
-        for parsed, node in uses:
+    def edits(self) -> Iterator[Edit]:
+        files = self._crate.users(self._home, self._field, self._name)
+        rivals = set(self._rivals(files))
+        for parsed, node in ((it, node) for it in files for node in mentions(it, self._name)):
             if _is_access(node):
-                yield from self._accessed(parsed, node, is_unique)
+                yield from self._accessed(parsed, node, rivals)
             elif node.parent and node.parent.type == "token_tree":
                 yield from self._in_macro(parsed, node, node.parent)
             elif node.parent and node.parent.type in _ENTRIES:
                 yield from self._in_literal_or_pattern(parsed, node, node.parent)
 
-    def _accessed(self, parsed: Parsed, field: Node, is_unique: bool) -> Iterator[Edit]:
-        base, block = (
-            field.prev_sibling and field.prev_sibling.prev_sibling,
-            enclosing(field, "impl_item"),
-        )
+    def _rivals(self, files: list[Parsed]) -> Iterator[str]:
+        """The other structs with a field of this name that any of the files can see."""
+        for parsed in self._crate.mentioning(self._name):
+            for other in parsed.all("field_declaration"):
+                if other == self._field or text(part(other, "name")) != self._name:
+                    continue
+                is_seen = any(it in files for it in self._crate.users(parsed, other, self._name))
+                if is_seen and not enclosing(other, "enum_variant"):
+                    yield text(part(enclosing(other, "struct_item", "union_item"), "name"))
+
+    def _accessed(self, parsed: Parsed, field: Node, rivals: set[str]) -> Iterator[Edit]:
+        base = field.prev_sibling and field.prev_sibling.prev_sibling
+        block = enclosing(field, "impl_item")
         owner = type_named(block) if block and text(base) == "self" else None
-        if owner == self._owner or is_unique:
+        if owner in self._owners or not (rivals or self._name in _STANDARD_FIELDS):
             if not self._depth:
-                yield parsed.source.insert(field.end_byte, ".0")
+                yield parsed.source.extend(field.end_byte, ".0")
             else:
                 whole = field.parent if field.parent and field.type == "field_identifier" else field
                 yield from element_access(parsed, whole, self._depth)
-        elif owner is None:
+        elif owner not in rivals:
             is_shared = _SHARED_METHOD.match(parsed.code, field.end_byte) and not self._depth
-            if not is_shared or not self._wrapper.deref:
+            if not (is_shared and _SHARED_TYPE.search(text(self._field)) and self._wrapper.deref):
                 place = parsed.place(field)
                 raise RefusedError(f"which struct's {self._name} {place} uses is not certain")
             yield self._wrapper.deref
 
     def _in_macro(self, parsed: Parsed, node: Node, group: Node) -> Iterator[Edit]:
         """A macro's arguments are only tokens."""
-        head, block = text(group.prev_sibling), enclosing(node, "impl_item")
+        self._crate.check_macros(parsed, node, _TAKES_FIELDS)
+        path = _PATH_BEFORE.search(parsed.code, max(group.start_byte - 200, 0), group.start_byte)
+        head, block = without_modules(path[1] if path else ""), enclosing(node, "impl_item")
         head = type_named(block) if head == "Self" and block else head
-        is_label = text(node.prev_sibling) in ("{", ",")
-        if not (text(group).startswith("{") and head == self._owner and is_label):
+        is_label = text(node.prev_sibling) in ("{", ",", "ref", "mut")
+        if not (text(group).startswith("{") and head in self._owners and is_label):
             return
         following = group.children[group.children.index(node) + 1 :]
         value = list(takewhile(lambda token: text(token) not in (",", "}"), following))[1:]
@@ -82,7 +97,7 @@ class FieldUses:
         source, wrapper = parsed.source, self._wrapper
         whole = enclosing(node, "struct_expression", "struct_pattern")
         inner = part(entry, "value") or part(entry, "pattern")
-        if holds(inner, node) or whole is None or type_named(whole) != self._owner:
+        if holds(inner, node) or whole is None or type_named(whole) not in self._owners:
             return
         self._check_scope(parsed, node)
         if self._depth:
@@ -95,7 +110,7 @@ class FieldUses:
 
     def _check_scope(self, parsed: Parsed, node: Node) -> None:
         module = enclosing(node, "mod_item")
-        sees_wrapper = module == enclosing(self._struct, "mod_item") or "super::*" in text(module)
+        sees_wrapper = module == enclosing(self._field, "mod_item") or "super::*" in text(module)
         if parsed is not self._home or not sees_wrapper:
             raise RefusedError(f"it is built or matched in another module, at {parsed.place(node)}")
 
@@ -110,7 +125,7 @@ def element_access(parsed: Parsed, array: Node, depth: int) -> Iterator[Edit]:
     if index and ".." not in text(index) and depth > 1:
         yield from element_access(parsed, index, depth - 1)
     elif index and ".." not in text(index):
-        yield parsed.source.insert(index.end_byte, ".0")
+        yield parsed.source.extend(index.end_byte, ".0")
     elif not re.compile(r"\s*\.len\(\)").match(parsed.code, array.end_byte):
         raise RefusedError(f"{parsed.place(array)} uses {text(array)} as a whole")
 

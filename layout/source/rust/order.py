@@ -22,7 +22,7 @@ _NO_DROP = re.compile(
 def why_ordered(item: Node) -> str | None:
     if "C" not in listed(item, "repr"):
         return "the compiler chooses its order"
-    if part(item, "body") and text(part(item, "body")).startswith("("):
+    if text(part(item, "body")).startswith("("):
         return "its fields go by their positions"
     seen = listed(item, "derive") - _UNORDERED_DERIVES
     return f"the derived {min(seen)} shows the order of its fields" if seen else None

@@ -53,7 +53,7 @@ def _pad(crate: Crate, home: Parsed, item: Node, name: str, field: Node) -> Pad 
                 continue
             if kind(node.parent) != "field_initializer" or literal is None:
                 return None
-            if type_named(literal) != text(part(item, "name")):
+            if type_named(literal) not in crate.names_of(item):
                 continue
             if repeats := part(value, "length"):
                 lengths.append((parsed, repeats))

@@ -12,6 +12,8 @@ from structprof.layout.source.rust.wrapper import Wrapper, element_type, wrapper
 from structprof.layout.source.syntax import Parsed, enclosing, kind, part, text
 from structprof.layout.source.text import Edit, comment_text
 
+_TAKES_NAMES = re.compile(r":\s*(ident|path)\b|\bstringify!")
+
 
 def find_statics(crate: Crate, name: str) -> Iterator["Static"]:
     for parsed in crate.mentioning(name):
@@ -34,7 +36,7 @@ class Static:
         home, value = self._home, self._value
         wrapper, edits = self._wrapped(self._type, request.align, request.why)
         edits += wrapper.around(home, value.start_byte, value.end_byte)
-        return edits + [parsed.source.insert(use.end_byte, ".0") for parsed, use in self._uses()]
+        return edits + [parsed.source.extend(use.end_byte, ".0") for parsed, use in self._uses()]
 
     def spread(self, request: SpreadElements) -> list[Edit]:
         element = element_type(self._type, request.depth)
@@ -64,10 +66,7 @@ class Static:
                 is_other = node.parent and node.parent.type.endswith(("_item", "use_as_clause"))
                 if node.type != "identifier" or (is_other and part(node.parent, "value") != node):
                     raise RefusedError(f"what {name} means at {parsed.place(node)} is not certain")
+                self._crate.check_macros(parsed, node, _TAKES_NAMES)
+                path = node.parent if kind(node.parent) == "scoped_identifier" else None
                 if not is_imported:
-                    yield (
-                        parsed,
-                        node.parent
-                        if node.parent and kind(node.parent) == "scoped_identifier"
-                        else node,
-                    )
+                    yield parsed, path or node

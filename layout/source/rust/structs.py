@@ -98,8 +98,7 @@ class Struct:
         wrapper = wrapper_for(home, item, align)
         yield from wrapper.definition
         yield from wrapper.around_type(home, written)
-        uses = FieldUses(home, item, name, wrapper, depth)
-        yield from uses.edits(self._crate.users(home, field, name))
+        yield from FieldUses(self._crate, home, field, name, wrapper, depth).edits()
 
 
 def _fields_of(item: Node) -> dict[str, Node]:

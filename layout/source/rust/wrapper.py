@@ -7,8 +7,8 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from structprof.layout.source.requests import RefusedError
-from structprof.layout.source.rust.crate import is_public, listed, start_of
-from structprof.layout.source.syntax import Parsed, children, enclosing, kind, part, text
+from structprof.layout.source.rust.crate import is_public, listed, start_of, type_named
+from structprof.layout.source.syntax import Parsed, children, enclosing, kind, part, text, within
 from structprof.layout.source.text import Edit
 
 # On a tuple struct of one field, these do just what they do on that field.
@@ -57,6 +57,8 @@ class Wrapper(NamedTuple):
             values.remove(length)
             if kind(values[0]) == "const_block":
                 values = children(part(values[0], "body"))[-1:]
+            elif not _is_constant(values[0]):
+                raise RefusedError(f"what {parsed.place(array)} repeats may not be a constant")
             else:
                 yield parsed.source.insert(values[0].start_byte, "const { ")
                 yield from self.around_elements(parsed, values[0], depth - 1)
@@ -64,6 +66,17 @@ class Wrapper(NamedTuple):
                 return
         for value in values:
             yield from self.around_elements(parsed, value, depth - 1)
+
+
+def _is_constant(value: Node) -> bool:
+    if enclosing(value, "static_item", "const_item", "const_block"):
+        return True
+    parts = within(value, "call_expression", "macro_invocation", "self", "identifier")
+    return all(
+        one.type == "identifier"
+        and (text(one)[0].isupper() or kind(one.parent) == "scoped_identifier")
+        for one in parts
+    )
 
 
 def element_type(written: Node | None, depth: int) -> Node | None:
@@ -77,6 +90,9 @@ def wrapper_for(parsed: Parsed, item: Node, align: int) -> Wrapper:
     derives = listed(item, "derive")
     if unknown := derives - {*_TRANSPARENT, "Debug"}:
         raise RefusedError(f"a wrapper would not pass {min(unknown)} on")
+    impls = (one for one in parsed.all("impl_item") if text(part(one, "trait")) == "Copy")
+    if text(part(item, "name")) in map(type_named, impls):
+        derives |= {"Clone", "Copy"}
     siblings = children(enclosing(item, "source_file", "declaration_list", "block"))
     if item.type == "struct_item":
         name, users = f"{text(part(item, 'name'))}Aligned", [item]
