@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from structprof.c2c.advice.describing import listed
 from structprof.c2c.advice.model import Outcome, Suggestion
 from structprof.c2c.advice.ways import Ways
 from structprof.c2c.profile.model import Finding, Party, Pattern, Verdict
+from structprof.c2c.wording import listed
 
 # With more reads than this for each write, it is the readers that suffer.
 _READ_MOSTLY = 20

@@ -6,7 +6,7 @@ from itertools import product
 
 from structprof.c2c.advice.layouts import Layouts
 from structprof.c2c.advice.targets import RecordTarget
-from structprof.c2c.advice.ways import Visit, Way, Ways
+from structprof.c2c.advice.ways import LEAST_SAMPLES, Visit, Way, Ways, significant
 from structprof.c2c.profile.fields import FieldProfile, ObjectProfile
 from structprof.c2c.profile.model import Profile
 from structprof.layout.arranging.bases import Bases
@@ -14,8 +14,6 @@ from structprof.layout.arranging.demands import AFTER, BEFORE, Demands, Pair, Sp
 
 # With this many timer samples in a record, a member that has none is taken to be cold.
 _SAMPLES_TO_SHOW_COLD = 100
-# A rival this frequent is parted too, though chance kept it off the line in the recording.
-_LEAST_TURNS, _LEAST_TURN_PART = 5, 0.02
 # Beside the conflicts that were seen, whose weights are parts of 1.
 _SLIGHT = 0.01
 
@@ -75,11 +73,10 @@ class Demander:
         for one, other, share in self._target.conflicts:
             yield from self._pairs(one, other, max(share, _SLIGHT))
         for visit in dict.fromkeys(v for *pair, _ in self._target.conflicts for v in pair):
-            rivals = visit.way.field.rivals
-            least = max(_LEAST_TURNS, _LEAST_TURN_PART * max(rivals.values(), default=0))
-            for other, turns in self._partners(visit, rivals):
+            # A frequent rival is parted too, though chance kept it off the line in the recording.
+            for other, _ in self._partners(visit, significant(visit.way.field.rivals)):
                 # Fields that all threads write, such as a lock and its data, are best together.
-                if turns >= least and not (_is_shared(visit.way) and _is_shared(other.way)):
+                if not (_is_shared(visit.way) and _is_shared(other.way)):
                     yield from self._pairs(visit, other, _SLIGHT)
 
     def _across(self) -> Iterator[Pair]:
@@ -198,13 +195,11 @@ class Demander:
 
 
 def _is_busy(way: Way) -> bool:
-    field = way.field
-    timed = (field.timer_reads or 0) + (field.timer_writes or 0)
-    return field.reads + field.writes + timed >= _LEAST_TURNS
+    return way.field.samples >= LEAST_SAMPLES
 
 
 def _is_shared(way: Way) -> bool:
-    return way.field.rivals.get(way.field.name, 0) >= _LEAST_TURNS
+    return way.field.rivals.get(way.field.name, 0) >= LEAST_SAMPLES
 
 
 def _merged(pairs: list[Pair]) -> list[Pair]:

@@ -1,30 +1,31 @@
 """A fix in words, and its layouts before and after."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 from structprof.c2c.advice.editor import Fix
 from structprof.c2c.advice.model import Layout, Outcome, Placed, Rejected, Suggestion
 from structprof.c2c.profile.fields import TypeLayout
+from structprof.c2c.profile.keys import is_anonymous, names_in_key
+from structprof.c2c.wording import MOST_LISTED
 from structprof.layout.arranging.plans import END, NEW_PAD, Plan
 from structprof.layout.arranging.shapes import Shape
 
-_MOST_LISTED = 3
+# Comments that a patch puts in the source, whether `suggest` or `check` made it.
+EACH_ELEMENT = "Give each element its own cacheline."
+FEW_HOLES = "Ordered to leave few holes."
 
 
-def listed(names: Sequence[str]) -> str:
-    if len(names) > _MOST_LISTED + 1:
-        names = [*names[:_MOST_LISTED], f"{len(names) - _MOST_LISTED} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+def keep_apart(one: str, other: str) -> str:
+    return f"Keep {one} and {other} on separate cachelines."
 
 
 def label(record: TypeLayout) -> str:
     """An anonymous record goes by its members, of which a few are enough."""
-    if not record.name.startswith("{"):
+    if not is_anonymous(record.name):
         return f"{record.kind} {record.name}"
-    names = re.findall(r"[^{},]+", record.name)
-    more = ", ..." if len(names) > _MOST_LISTED else ""
-    return f"{record.kind} {{{', '.join(names[:_MOST_LISTED])}{more}}}"
+    names = names_in_key(record.name)
+    more = ", ..." if len(names) > MOST_LISTED else ""
+    return f"{record.kind} {{{', '.join(names[:MOST_LISTED])}{more}}}"
 
 
 def steps(plan: Plan, line_size: int) -> list[str]:

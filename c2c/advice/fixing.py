@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from math import prod
 
 from structprof.c2c.advice.demanding import Demander
-from structprof.c2c.advice.describing import label, listed, suggestion_of
+from structprof.c2c.advice.describing import EACH_ELEMENT, keep_apart, label, suggestion_of
 from structprof.c2c.advice.editor import Editor, Fix
 from structprof.c2c.advice.layouts import Layouts, built
 from structprof.c2c.advice.model import Cost, Outcome, Suggestion
@@ -12,6 +12,7 @@ from structprof.c2c.advice.targets import ArrayTarget, BlockTarget, RecordTarget
 from structprof.c2c.advice.ways import Visit, Way, Ways
 from structprof.c2c.profile.fields import TypeLayout
 from structprof.c2c.profile.model import Profile
+from structprof.c2c.wording import listed
 from structprof.layout.arranging.plans import Plan, Spread
 from structprof.layout.arranging.slots import round_up
 from structprof.layout.source.requests import (
@@ -27,7 +28,6 @@ from structprof.layout.source.requests import (
 _MOST_SPREAD = 1024
 _VARIABLES = "The linker put these variables on one cacheline."
 _ELEMENTS = "Cores use neighbouring elements on one cacheline."
-_EACH_ELEMENT = "Give each element its own cacheline."
 
 
 class Fixer:
@@ -60,7 +60,7 @@ class Fixer:
             fix = Fix(layouts.shape(visit.record), because=because)
         else:
             plan = Plan(spread={member.name: Spread(count, self._line_size, depth)})
-            fix = self._editor.change(visit.record, lambda *_: [plan], _EACH_ELEMENT)
+            fix = self._editor.change(visit.record, lambda *_: [plan], EACH_ELEMENT)
         return self._described(visit.record, fix, layouts, [visit], _ELEMENTS)
 
     def block(self, target: BlockTarget) -> Suggestion:
@@ -74,7 +74,7 @@ class Fixer:
             because=_why_not_spread("it", count),
         )
         spread = SpreadBlock(
-            file=code.file or "", line=code.line or 0, why=_EACH_ELEMENT, align=self._line_size
+            file=code.file or "", line=code.line or 0, why=EACH_ELEMENT, align=self._line_size
         )
         if not suggestion.because and self._requested(suggestion, spread):
             growth, count = -target.element_size % self._line_size, count * target.site.objects
@@ -162,7 +162,7 @@ class Fixer:
         suggestion.steps = [f"Align each element of {name} to {self._line_size} bytes."]
         spread = SpreadElements(
             name=name,
-            why=_EACH_ELEMENT,
+            why=EACH_ELEMENT,
             align=self._line_size,
             depth=depth,
             used_in=self._files_of(name),
@@ -253,11 +253,10 @@ def _wording(target: RecordTarget) -> tuple[str, str]:
     """What is wrong, and the comment for the source."""
     if not target.conflicts:
         if target.elements:
-            return _ELEMENTS, _EACH_ELEMENT
+            return _ELEMENTS, EACH_ELEMENT
         return "It shares a cacheline with other objects.", "Keep other objects off its cacheline."
     one, other, _ = max(target.conflicts, key=lambda conflict: conflict[2])
     names = listed(_members(visit for *pair, _ in target.conflicts for visit in pair))
     problem = f"Different cores use {names} on one cacheline."
     pair = sorted((one, other), key=lambda visit: visit.way.field.offset or 0)
-    first, second = (_members([visit])[0] for visit in pair)
-    return problem, f"Keep {first} and {second} on separate cachelines."
+    return problem, keep_apart(*(_members([visit])[0] for visit in pair))

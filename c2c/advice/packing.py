@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from structprof.c2c.advice.describing import suggestion_of
+from structprof.c2c.advice.describing import FEW_HOLES, suggestion_of
 from structprof.c2c.advice.editor import Editor
 from structprof.c2c.advice.layouts import Layouts
 from structprof.c2c.advice.model import Cost, Suggestion
@@ -53,7 +53,7 @@ def pack(chosen: Iterable[Saving], allocator: str, patch: Patch, line_size: int)
         declared = saving.record.declared
         record = layout_of(saving.record, declared.file if declared else None, is_library=False)
         editor = Editor(Layouts([record]), advice.patch)
-        fix = editor.change(record, partial(_offer, saving.plan), "Ordered to leave few holes.")
+        fix = editor.change(record, partial(_offer, saving.plan), FEW_HOLES)
         suggestion = suggestion_of(record, fix._replace(plan=saving.plan), line_size)
         advice.add(_with_saving(suggestion, saving, allocator), editor.patch, editor.granted)
     return advice

@@ -1,7 +1,6 @@
 """From a profile to suggestions, and the patch that holds them."""
 
 from structprof.c2c.advice.counsel import BY_HAND, counsel
-from structprof.c2c.advice.describing import listed
 from structprof.c2c.advice.editor import Editor
 from structprof.c2c.advice.fixing import Fixer
 from structprof.c2c.advice.layouts import Layouts
@@ -18,6 +17,7 @@ from structprof.c2c.advice.targets import (
 )
 from structprof.c2c.advice.ways import Ways
 from structprof.c2c.profile.model import Profile, Verdict
+from structprof.c2c.wording import listed
 from structprof.layout.source.patch import Patch
 
 # Contention that takes less of the run than this is not worth a change.

@@ -1,7 +1,7 @@
 """The way down to each sampled field, through the records that hold it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
@@ -13,6 +13,10 @@ from structprof.layout.arranging.demands import Spot
 
 # How far a flexible array is taken to reach.
 _OPEN_END = 1 << 20
+# Fewer samples than this may be chance, or an object's being set up.
+LEAST_SAMPLES = 5
+# A partner must also have this part of the samples of the field's commonest one.
+_LEAST_PARTNER_PART = 0.02
 
 
 class Step(NamedTuple):
@@ -28,7 +32,7 @@ class Way:
 
     @property
     def is_written(self) -> bool:
-        return bool(self.field.writes or self.field.timer_writes)
+        return self.field.all_writes > 0
 
     @property
     def root(self) -> tuple[str | None, str | None]:
@@ -105,6 +109,11 @@ class Ways:
 
     def through(self, record: TypeLayout) -> list[Visit]:
         return self._visits.get(record.id, [])
+
+
+def significant(partners: Mapping[str, int]) -> dict[str, int]:
+    least = max(LEAST_SAMPLES, _LEAST_PARTNER_PART * max(partners.values(), default=0))
+    return {name: count for name, count in partners.items() if count >= least}
 
 
 def _steps(field: FieldProfile, records: dict[str, TypeLayout]) -> list[Step] | None:

@@ -1,18 +1,17 @@
 """Finding a profile's types and fields again in another build, by their names."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
 from structprof.c2c.profile.fields import MemberLayout, TypeLayout
-from structprof.c2c.profile.keys import layout_id
+from structprof.c2c.profile.keys import element_type, is_anonymous, layout_id, names_in_key
 from structprof.c2c.profile.layouts import layout_of
 from structprof.c2c.resolve.libraries import is_library_record
 from structprof.layout import selection
-from structprof.layout.diffing.fields import canonical, element_of
+from structprof.layout.diffing.fields import canonical
 from structprof.layout.diffing.matching import Identity, standalone
 from structprof.layout.diffing.paths import Repository
 from structprof.layout.model import RECORDS, Role, Type, Types, underlying
@@ -48,18 +47,10 @@ class Step(NamedTuple):
 Way = tuple[Step, ...]
 
 
-def is_anonymous(key: str) -> bool:
-    return key.startswith("{")
-
-
 def names_in(record: TypeLayout) -> list[str]:
     """Its members' names, with those inside anonymous members."""
     keys = (member.name for member in record.members)
     return [name for key in keys for name in (names_in_key(key) if is_anonymous(key) else [key])]
-
-
-def names_in_key(key: str) -> list[str]:
-    return re.findall(r"[^{},]+", key)
 
 
 class Build:
@@ -158,7 +149,7 @@ class Compiled(Build):
                 file = self._repository.relative(one.declared.file) if one.declared else None
                 self.records[id_] = layout_of(one, file, is_library=is_library_record(one))
                 self.type_of[id_] = one
-                pending += [element_of(member.type)[0] for member in one.members]
+                pending += [element_type(member.type)[0] for member in one.members]
         return self.records[layout_id(record)]
 
     def _namesakes(self, other: TypeLayout) -> Iterable[TypeLayout]:

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from structprof.c2c.check.builds import Build, Compiled, Step, is_anonymous, names_in
+from structprof.c2c.check.builds import Build, Compiled, Step, names_in
 from structprof.c2c.check.duties import Duty, Named, Rule, standing
 from structprof.c2c.check.judging import Judge
 from structprof.c2c.check.learning import Sampled
 from structprof.c2c.check.violations import Culprit, Violation
 from structprof.c2c.profile.fields import TypeLayout
+from structprof.c2c.profile.keys import is_anonymous
 from structprof.layout.cachelines import is_group_marker
 from structprof.layout.limits import Budget
 from structprof.layout.source.text import PAD_NAME

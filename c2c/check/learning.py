@@ -1,19 +1,16 @@
 """The duties that follow from a profile, whether or not its build was healthy."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import permutations
 from typing import NamedTuple
 
-from structprof.c2c.advice.ways import Way, Ways
-from structprof.c2c.check.builds import Build, Step, is_anonymous, names_in_key
+from structprof.c2c.advice.ways import LEAST_SAMPLES, Way, Ways, significant
+from structprof.c2c.check.builds import Build, Step
 from structprof.c2c.check.duties import Duty, Named, Rule
-from structprof.c2c.profile.fields import FieldProfile, TypeLayout
+from structprof.c2c.profile.fields import TypeLayout
+from structprof.c2c.profile.keys import is_anonymous, names_in_key
 from structprof.c2c.profile.model import Pattern, Profile, Verdict
 
-# Fewer samples than this may be chance, or an object's being set up.
-_LEAST_SAMPLES = 5
-# A partner must also have this part of the samples of the field's commonest one.
-_LEAST_PARTNER_PART = 0.02
 # A field is hot with this part of the samples of all fields.
 _HOT_PART = 0.005
 # No scalar needs this much, so a type that has it asked for it, and may cease to.
@@ -44,7 +41,7 @@ class Lessons:
         self.variables = sorted({one.variable for one in profile.objects if one.variable})
         self._ways = Ways(profile)
         self._named = {way: named for way in self._ways.all if (named := _named(way))}
-        self._least_hot = max(_LEAST_SAMPLES, _HOT_PART * sum(map(_samples, profile.fields)))
+        self._least_hot = max(LEAST_SAMPLES, _HOT_PART * sum(one.samples for one in profile.fields))
         self._measured = {
             (frozenset(conflict.fields), finding.pattern)
             for finding in profile.findings
@@ -70,10 +67,10 @@ class Lessons:
             way: InVariable(
                 name, self._named.get(way) or Named(way.field.name, (), _is_written(way))
             )
-            for way in sorted(self._ways.all, key=lambda way: -_writes(way.field))
+            for way in sorted(self._ways.all, key=lambda way: -way.field.all_writes)
             if (name := way.field.variable) and way.objects and self._is_hot(way)
         }
-        rivals = {way: _significant(way.field.variable_rivals) for way in hot}
+        rivals = {way: significant(way.field.variable_rivals) for way in hot}
         return [
             Contest((hot[way], hot[other]), (names, Pattern.GLOBALS) in self._measured)
             for way, other in permutations(hot, 2)
@@ -89,11 +86,11 @@ class Lessons:
         return seen if (root.align or 1) < min(seen, _CHOSEN_ALIGN) else 1
 
     def _is_hot(self, way: Way) -> bool:
-        return _samples(way.field) >= self._least_hot
+        return way.field.samples >= self._least_hot
 
     def _apart(self, *, across: bool) -> Iterator[Duty]:
         seen = set()
-        for way in sorted(self._named, key=lambda way: (-_writes(way.field), way.field.name)):
+        for way in sorted(self._named, key=lambda way: (-way.field.all_writes, way.field.name)):
             counts = way.field.neighbours if across else way.field.rivals
             measured = {
                 name
@@ -102,7 +99,7 @@ class Lessons:
                 and way.field.name in pair
                 for name in pair - {way.field.name} or pair
             }
-            for other in self._partners(way, _significant(counts) | measured):
+            for other in self._partners(way, {*significant(counts), *measured}):
                 pair = self._named[way], self._named[other]
                 key = way.root, frozenset(one.names for one in pair)
                 is_measured = other.field.name in measured
@@ -126,7 +123,7 @@ class Lessons:
         links = [
             (way.field.used_with[other.field.name], way, other)
             for way in filter(self._is_hot, self._named)
-            for other in self._partners(way, _significant(way.field.used_with))
+            for other in self._partners(way, significant(way.field.used_with))
             if self._is_hot(other) and _in_one_element(way, other)
         ]
         group_of = {way: frozenset([way]) for way in self._named}
@@ -141,7 +138,7 @@ class Lessons:
                 root = next(iter(group)).steps[0].record
                 yield Duty(Rule.SPREAD, root, tuple(fields), self.align_of(root))
 
-    def _partners(self, way: Way, names: set[str]) -> Iterator[Way]:
+    def _partners(self, way: Way, names: Iterable[str]) -> Iterator[Way]:
         for name in sorted(names):
             others = self._ways.named(name)
             yield from (one for one in others if one.root == way.root and one in self._named)
@@ -166,23 +163,10 @@ def _in_one_element(way: Way, other: Way) -> bool:
     return fork is not None and not any(step.members[0].dimensions for step in own)
 
 
-def _significant(counts: Mapping[str, int]) -> set[str]:
-    least = max(_LEAST_SAMPLES, _LEAST_PARTNER_PART * max(counts.values(), default=0))
-    return {name for name, count in counts.items() if count >= least}
-
-
 def _are_joint(*ways: Way) -> bool:
     """Fields that all threads write, such as a lock and its data, are best together."""
-    return all(way.field.name in _significant(way.field.rivals) for way in ways)
+    return all(way.field.name in significant(way.field.rivals) for way in ways)
 
 
 def _is_written(way: Way) -> bool:
-    return _writes(way.field) >= _LEAST_SAMPLES
-
-
-def _writes(field: FieldProfile) -> int:
-    return field.writes + (field.timer_writes or 0)
-
-
-def _samples(field: FieldProfile) -> int:
-    return field.reads + (field.timer_reads or 0) + _writes(field)
+    return way.field.all_writes >= LEAST_SAMPLES

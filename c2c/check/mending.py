@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 import msgspec
 
+from structprof.c2c.advice.describing import EACH_ELEMENT, FEW_HOLES, keep_apart
 from structprof.c2c.advice.editor import Editor, Fix
 from structprof.c2c.advice.layouts import Layouts
 from structprof.c2c.check import plans
 from structprof.c2c.check.checking import Check
-from structprof.c2c.check.duties import PARTING, Duty, Rule, standing
+from structprof.c2c.check.duties import PARTING, Rule, standing
 from structprof.c2c.check.variables import Collision
 from structprof.c2c.check.violations import Violation
 from structprof.c2c.profile.fields import TypeLayout
+from structprof.c2c.wording import listed
 from structprof.layout.arranging.demands import Freedom
 from structprof.layout.arranging.plans import Plan
 from structprof.layout.arranging.shapes import Shape
@@ -63,7 +65,7 @@ class Mender:
         requests = [
             AlignVariable(
                 name=name,
-                why=f"Keep {one} and {other} on separate cachelines.",
+                why=keep_apart(one, other),
                 align=self._check.judge.line_size,
                 round_up=False,
                 used_in=(declared.file,) if declared else (),
@@ -144,16 +146,16 @@ def _record_at_fault(violation: Violation) -> TypeLayout | None:
 
 def _why(violation: Violation) -> str:
     if not violation.breaches:
-        return "Ordered to leave few holes."
-    duty: Duty = violation.breaches[0].duty
+        return FEW_HOLES
+    duty = violation.breaches[0].duty
     names = [field.names[-1] for field in duty.fields]
     if duty.across:
-        return "Give each element its own cacheline."
+        return EACH_ELEMENT
     if duty.rule in PARTING:
-        return f"Keep {names[0]} and {names[1]} on separate cachelines."
+        return keep_apart(*names)
     if duty.rule is Rule.CACHELINE_GROUP:
         return "Keep the group on as few cachelines as it needs."
-    return f"Keep {', '.join(names[:-1][:3])} and {names[-1]} together."
+    return f"Keep {listed(names)} together."
 
 
 def _why_none(violation: Violation) -> str:

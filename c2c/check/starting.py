@@ -5,11 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from structprof.c2c.check.builds import is_anonymous
 from structprof.c2c.check.duties import Duty, Named, Rule, standing
 from structprof.c2c.check.judging import Judge
 from structprof.c2c.check.learning import Lessons
 from structprof.c2c.profile.fields import TypeLayout
+from structprof.c2c.profile.keys import is_anonymous
 
 _HEAD = """\
 # Rules for `structprof check`. Fields are checked against the profile with or without a rule;

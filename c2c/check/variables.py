@@ -7,12 +7,12 @@ from typing import NamedTuple
 from structprof.c2c.check.builds import Compiled
 from structprof.c2c.check.duties import Extent, extent_of
 from structprof.c2c.check.learning import Contest, InVariable
+from structprof.c2c.profile.keys import element_type
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.binaries.files import read_file
 from structprof.layout.binaries.search import DebugSearch
 from structprof.layout.code.globals import Global
 from structprof.layout.code.program import Program
-from structprof.layout.diffing.fields import element_of
 from structprof.layout.model import RECORDS, SourceLine
 
 
@@ -70,7 +70,7 @@ class Variables:
             return None
         size = variable.type.size or 1
         start, end = 0, size
-        record, _ = element_of(variable.type)
+        record, _ = element_type(variable.type)
         if party.field.names and record.kind in RECORDS and record.size:
             way = self._build.locate(self._build.add(record), party.field.names)
             if way is None:

@@ -44,6 +44,18 @@ class FieldProfile(Struct):
     variable_rivals: dict[str, int] = {}  # likewise, but the names of other globals
     update: str | None = None  # what most of its writes do, where that shows: "add" or "bits"
 
+    @property
+    def all_reads(self) -> int:
+        return self.reads + (self.timer_reads or 0)
+
+    @property
+    def all_writes(self) -> int:
+        return self.writes + (self.timer_writes or 0)
+
+    @property
+    def samples(self) -> int:
+        return self.all_reads + self.all_writes
+
 
 class MemberLayout(Struct):
     name: str

@@ -57,8 +57,8 @@ class Heat:
         if not found:
             return None
         return MemberHeat(
-            sum(field.reads + (field.timer_reads or 0) for field in found),
-            sum(field.writes + (field.timer_writes or 0) for field in found),
+            sum(field.all_reads for field in found),
+            sum(field.all_writes for field in found),
             sum(field.contention for field in found),
             next((field.verdict for field in found if field.verdict), None),
         )

@@ -1,6 +1,7 @@
 """How a profile refers to types and members, so that a rebuild keeps the references."""
 
 import os
+import re
 
 from structprof.c2c.profile.model import fingerprint
 from structprof.c2c.remembering import remembered
@@ -21,6 +22,15 @@ def record_key(record: Type, depth: int = 0) -> str:
 
 def member_key(member: Member, depth: int = 0) -> str:
     return member.name or record_key(underlying(member.type), depth)
+
+
+def is_anonymous(key: str) -> bool:
+    return key.startswith("{")
+
+
+def names_in_key(key: str) -> list[str]:
+    """Those of an anonymous record's members."""
+    return re.findall(r"[^{},]+", key)
 
 
 def declaring_file(record: Type) -> str | None:

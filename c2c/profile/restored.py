@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from structprof.c2c.profile.fields import MemberLayout, TypeLayout
-from structprof.c2c.profile.keys import layout_id
+from structprof.c2c.profile.keys import is_anonymous, layout_id
 from structprof.layout.model import RECORDS, Kind, Member, SourceLine, Type
 
 
@@ -35,7 +35,7 @@ class _Record(Type):
         self._layout = layout
         self._types = types
         self.kind = next((kind for kind in RECORDS if kind == layout.kind), Kind.STRUCT)
-        self.name = "" if layout.name.startswith("{") else layout.name
+        self.name = "" if is_anonymous(layout.name) else layout.name
 
     @property
     def size(self) -> int | None:
@@ -56,6 +56,6 @@ class _Record(Type):
 
     def _member(self, member: MemberLayout) -> Member:
         record = None if member.dimensions else self._types.get(member.holds or "")
-        name = "" if record and member.name.startswith("{") else member.name
+        name = "" if record and is_anonymous(member.name) else member.name
         place = member.bit_offset, member.bit_size
         return Member(name, record or _Spelt(member), *place, member.role, member.unit is not None)

@@ -11,7 +11,6 @@ from structprof.c2c.perfdata.spaces import KERNEL_IMAGE, AddressSpaces, Mapping
 from structprof.layout.code.program import Program
 
 _PAGE = 4096
-_EXECUTABLE = 1
 
 
 class Image(NamedTuple):
@@ -68,7 +67,7 @@ class Images:
         program = self._binaries.program(mapping)
         if program is None or mapping.is_shared:
             return None
-        code = next((one for one in program.elf.segments if one.flags & _EXECUTABLE), None)
+        code = next((one for one in program.elf.segments if one.is_executable), None)
         # Several segments can share a page of the file. The right one puts the code where it is.
         for segment in program.elf.segments:
             bias = mapping.start - mapping.offset + segment.offset - segment.address

@@ -129,8 +129,8 @@ def _figures(profile: Profile) -> dict[str, FieldFigures]:
     return {
         name: FieldFigures(
             fields[0].offset if len({one.offset for one in fields}) == 1 else None,
-            sum(one.reads + is_mixed * (one.timer_reads or 0) for one in fields),
-            sum(one.writes + is_mixed * (one.timer_writes or 0) for one in fields),
+            sum(one.all_reads if is_mixed else one.reads for one in fields),
+            sum(one.all_writes if is_mixed else one.writes for one in fields),
             sum(one.run_share for one in fields),
             sum(one.contention for one in fields),
             max(fields, key=lambda one: (one.contention, bool(one.verdict))).verdict,
