@@ -31,6 +31,14 @@ cdef enum:
     USER_MODE = 2
 
 
+cdef inline void prefetch_stored(const void *record, size_t size) noexcept nogil:
+    """Stored ticks differ in size, so any line ahead may hold a header."""
+    cdef size_t at = 0
+    while at < size:
+        prefetch(<const char *>record + 2048 + at)
+        at += 64
+
+
 cdef inline bint read_sample(
     SampleStart *sample, const Header *header, const void *record
 ) noexcept nogil:

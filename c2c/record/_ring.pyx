@@ -35,6 +35,7 @@ def kernel_samples(const unsigned char[::1] records):
     found = bytearray()
     while at < end:
         read_header(&header, records, at)
+        prefetch_stored(&records[at], header.size)
         if header.type == SAMPLE and header.misc & CPUMODE == KERNEL_MODE:
             found += (<const char *>&records[at])[: header.size]
         at += header.size

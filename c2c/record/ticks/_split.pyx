@@ -24,7 +24,8 @@ def split(const uint8_t[::1] records, Cache is_tick not None):
         header = start.header
         if header.size < sizeof(Header) or at + header.size > size:
             raise ValueError("a record runs past the end of its round")
-        prefetch(<const char *>start + 8 * header.size)  # most are of about one size
+        prefetch(<const char *>start + 16 * header.size)  # most are of about one size
+        prefetch(<const char *>&start.time + 16 * header.size)
         if header.type == SAMPLE and header.size >= SMALLEST_TICK and is_tick.get(start.identifier):
             place_of[count], time_of[count] = at, start.time
             count += 1

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from structprof.c2c.record._ring cimport CPUMODE, SAMPLE, USER_MODE, prefetch
+from structprof.c2c.record._ring cimport CPUMODE, SAMPLE, USER_MODE, prefetch_stored
 from structprof.c2c.record.ticks._cache cimport Cache
 from structprof.c2c.record.ticks._plans cimport Access
 
@@ -31,7 +31,7 @@ def find_accesses(
     while at + 8 <= records.shape[0] and most_ticks:
         words = <const uint64_t *>&records[at]
         size = (<const uint16_t *>words)[3]
-        prefetch(<const char *>words + 8 * size)
+        prefetch_stored(words, size)
         if size < 8 or at + size > records.shape[0]:
             raise ValueError("a record runs past the end of its round")
         if (
