@@ -21,16 +21,20 @@ def source_line(file: str | None, line: int | None) -> str | None:
     )
 
 
-@lru_cache(64)
 def _lines(file: str) -> list[str]:
     # A profile's paths count from the top of the repository, which may be above this folder.
     for folder in [Path.cwd(), *(up for up in Path.cwd().parents if (up / ".git").exists())]:
         try:
             path = (folder / file).resolve()
             is_source = _SOURCE.search(path.name) or _HEADER_WITHOUT_SUFFIX.search(str(path))
-            if is_source and path.is_file() and path.stat().st_size <= _LARGEST_FILE:
-                text = path.read_bytes().decode("utf-8-sig", errors="replace")
-                return [line.rstrip() for line in text.split("\n")]
+            if is_source and path.is_file() and (status := path.stat()).st_size <= _LARGEST_FILE:
+                return _read(path, (status.st_mtime_ns, status.st_size))
         except (OSError, ValueError, RuntimeError):
             continue
     return []
+
+
+@lru_cache(64)
+def _read(path: Path, _version: tuple[int, int]) -> list[str]:
+    text = path.read_bytes().decode("utf-8-sig", errors="replace")
+    return [line.rstrip() for line in text.split("\n")]
