@@ -179,7 +179,7 @@ def label_address(elf: ElfFile, name: str) -> int | None:
         match.start() for match in re.finditer(spelling, elf.contents(elf.sections[table.link]))
     ]
     entries = _entries(elf, table)
-    values = entries["value"][np.isin(entries["name"], offsets)]
+    values = entries["value"][_is_among(entries["name"], np.array(offsets, np.uint64))]
     return int(values[0]) if len(values) else None
 
 
@@ -251,7 +251,7 @@ def _decode(elf: ElfFile, table: Section, names_size: int) -> NDArray[np.void]:
         # Assembly often gives no size. A full table shows where the next function starts.
         starts = np.sort(address[usable & (is_function | (size > 0))])
         starts = np.append(starts, np.uint64((1 << 64) - 1))
-        unsized = usable & is_function & (size == 0) & ~np.isin(address, address[size > 0])
+        unsized = usable & is_function & (size == 0) & ~_is_among(address, address[size > 0])
         following = starts[starts[:-1].searchsorted(address[unsized], "right")]
         size[unsized] = np.minimum(following - address[unsized], room[unsized])
 
@@ -259,6 +259,12 @@ def _decode(elf: ElfFile, table: Section, names_size: int) -> NDArray[np.void]:
     rows["address"], rows["size"], rows["name"] = address, size, raw["name"]
     rows["is_code"], rows["is_local"] = is_code, raw["info"] >> 4 == _STB_LOCAL
     return rows.compress(usable & (size > 0))
+
+
+def _is_among(values: NDArray[np.uint64], known: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    """As `np.isin`, which takes 40 ms to import `numpy.ma`."""
+    known = np.sort(known)
+    return np.not_equal(known.searchsorted(values), known.searchsorted(values, "right"))
 
 
 def _entries(elf: ElfFile, table: Section) -> NDArray[np.void]:
