@@ -1,23 +1,23 @@
 """`structprof diff`: what changed in the layouts of two builds."""
 
 import argparse
-import gc
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from structprof.c2c.check.declarations import declaration
 from structprof.c2c.profile.layouts import layout_of
 from structprof.cli import reviewing
+from structprof.cli.garbage import without_collecting
 from structprof.cli.name_lists import names_in
 from structprof.cli.views import review
-from structprof.cli.views.differences import Scale, review_of
+from structprof.cli.views.differences import review_of
 from structprof.errors import StructprofError
 from structprof.layout import selection
 from structprof.layout.cachelines import DEFAULT_SIZE
 from structprof.layout.diffing.causes import Cause, difference
 from structprof.layout.diffing.matching import standalone, with_parts
 from structprof.layout.diffing.paths import Repository
+from structprof.layout.diffing.scale import Scale
 from structprof.layout.diffing.snapshots import is_snapshot, open_layouts, snapshot
 from structprof.layout.model import SourceLine, Type, Types
 from structprof.layout.size_classes import ALLOCATORS, likely_allocator
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         raise StructprofError(f"{args.save} exists and is no snapshot; choose another --save")
     repository = Repository(args.source)
     names = names_in(args.class_name)
-    with _without_collecting():
+    with without_collecting():
         builds = [
             open_layouts(path, args.symfs) for path in (args.old, args.new) if path is not None
         ]
@@ -89,14 +89,3 @@ def _locator(repository: Repository, folder: str) -> Callable[[Cause], SourceLin
         return declaration(source, record, change.first_edited.name if change.first_edited else "")
 
     return locate
-
-
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Types live to the end, so looking for garbage among them is wasted time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()

@@ -1,17 +1,15 @@
 """What `diff` found, in words."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from structprof.cli.views.report.wording import counted, listed
 from structprof.cli.views.review.model import Picture, Remark, Review
 from structprof.cli.views.review.pictures import picture_of
-from structprof.layout.cachelines import lines_of
 from structprof.layout.diffing.causes import Cause, Difference
 from structprof.layout.diffing.changes import Change, Edit, How
 from structprof.layout.diffing.fields import Field
+from structprof.layout.diffing.scale import Scale, sizes_of
 from structprof.layout.model import SourceLine
-from structprof.layout.size_classes import ALLOCATORS
 from structprof.layout.spelling import type_name
 
 _RULES = {
@@ -20,31 +18,6 @@ _RULES = {
     "type-changed": "A type's fields changed, but not its size",
 }
 _MOST_MARKED = 2
-
-
-class Scale(NamedTuple):
-    """What sizes are measured against."""
-
-    line_size: int
-    allocator: str
-
-    def lines(self, size: int) -> int:
-        return len(lines_of(0, size, self.line_size))
-
-    def size_class(self, size: int) -> int:
-        return ALLOCATORS[self.allocator](size)
-
-    def is_worse(self, old: int, new: int) -> bool:
-        return self.lines(new) > self.lines(old) or self.size_class(new) > self.size_class(old)
-
-    def crossings(self, old: int, new: int) -> str:
-        steps = []
-        if self.lines(old) != self.lines(new):
-            steps.append(f"{self.lines(old)} to {counted(self.lines(new), 'cacheline')}")
-        if self.size_class(old) != self.size_class(new):
-            classes = f"{self.size_class(old)} to {self.size_class(new)}"
-            steps.append(f"{self.allocator} size class {classes}")
-        return f" ({', '.join(steps)})" if steps else ""
 
 
 def review_of(
@@ -78,19 +51,26 @@ def _remark(cause: Cause, scale: Scale, place: SourceLine | None) -> Remark:
     old, new, change = cause.old_size, cause.new_size, cause.change
     verb = "grew" if new > old else "shrank" if new < old else "changed"
     sizes = f"from {old} to {new} bytes" if old != new else f"within its {counted(new, 'byte')}"
-    # A typedef is seldom allocated by itself.
-    own = [(old, new)] if change else []
-    is_worse = any(scale.is_worse(*pair) for pair in [*own, *map(_sizes, cause.ripples)])
     return Remark(
         rule=f"type-{verb}",
-        level="warning" if is_worse else "note",
+        level="warning" if scale.costs_more(cause) else "note",
         subjects=[cause.name],
-        message=f"{cause.name} {verb} {sizes}{scale.crossings(old, new) if change else ''}.",
+        message=f"{cause.name} {verb} {sizes}{_crossings(old, new, scale) if change else ''}.",
         place=place,
         details=[*(details(change, scale.line_size) if change else ()), *_ripples(cause, scale)],
         pictures=pictures(change, scale.line_size) if change and change.alters_layout else (),
         data=_sizes_as_json(old, new, scale) | _as_json(cause, scale),
     )
+
+
+def _crossings(old: int, new: int, scale: Scale) -> str:
+    steps = []
+    if scale.lines(old) != scale.lines(new):
+        steps.append(f"{scale.lines(old)} to {counted(scale.lines(new), 'cacheline')}")
+    if scale.size_class(old) != scale.size_class(new):
+        classes = f"{scale.size_class(old)} to {scale.size_class(new)}"
+        steps.append(f"{scale.allocator} size class {classes}")
+    return f" ({', '.join(steps)})" if steps else ""
 
 
 def details(change: Change, line_size: int) -> Iterator[str]:
@@ -125,13 +105,13 @@ def _edit(edit: Edit) -> str:
 
 
 def _ripples(cause: Cause, scale: Scale) -> Iterator[str]:
-    ranked = sorted(cause.ripples, key=lambda one: (not scale.is_worse(*_sizes(one)), one.name))
+    ranked = sorted(cause.ripples, key=lambda one: (not scale.is_worse(one), one.name))
     names = [
-        f"{ripple.name} from {old} to {new} bytes{scale.crossings(old, new)}"
+        f"{ripple.name} from {old} to {new} bytes{_crossings(old, new, scale)}"
         if old != new
         else f"{ripple.name} within its size"
         for ripple in ranked
-        for old, new in [_sizes(ripple)]
+        for old, new in [sizes_of(ripple)]
     ]
     if names:
         yield f"By holding it, these changed too: {listed(names)}."
@@ -161,7 +141,7 @@ def _as_json(cause: Cause, scale: Scale) -> dict[str, object]:
         ],
         "new_holes": [hole._asdict() for hole in (change.new_holes if change else ())],
         "ripples": [
-            {"type": ripple.name, **_sizes_as_json(*_sizes(ripple), scale)}
+            {"type": ripple.name, **_sizes_as_json(*sizes_of(ripple), scale)}
             for ripple in sorted(cause.ripples, key=lambda ripple: ripple.name)
         ],
     }
@@ -180,10 +160,6 @@ def _field(field: Field | None) -> dict[str, object] | None:
         return None
     bits = {"bit_offset": field.bit_offset, "bit_size": field.bit_size}
     return {"name": field.name, "type": _type(field), **bits}
-
-
-def _sizes(change: Change) -> tuple[int, int]:
-    return change.old.size or 0, change.new.size or 0
 
 
 def _type(field: Field) -> str:
