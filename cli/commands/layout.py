@@ -1,13 +1,14 @@
 """`structprof layout`: the layout of types, as pahole shows it."""
 
 import argparse
-import gc
 import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
+from structprof.cli.garbage import without_collecting
 from structprof.cli.name_lists import names_in, split_names
 from structprof.cli.options import add_color, add_format, add_symfs
 from structprof.cli.terminal import need_terminal, wants_color
@@ -92,13 +93,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if not args.profile:
-        gc.disable()  # types live to the end, so looking for garbage among them is wasted time
-    try:
+    # Analysing samples and browsing do make garbage.
+    with nullcontext() if args.profile or args.tui else without_collecting():
         sys.stdout.writelines(_output(args))
-    finally:
-        gc.freeze()  # or the interpreter would look once more as it exits
-        gc.enable()
     return 0
 
 
@@ -152,11 +149,12 @@ def _output(args: argparse.Namespace) -> Iterator[str]:
 
 
 def _options(args: argparse.Namespace, names: list[str]) -> Options:
+    reorganizes = args.reorganize or args.show_reorg_steps
     implied = {
         Report.PLACES: args.at is not None,
         Report.CONTAINERS: args.contains,
         Report.POINTERS: args.find_pointers_to,
-        Report.SAVINGS: args.packable and not (args.reorganize or args.show_reorg_steps),
+        Report.SAVINGS: args.packable and not reorganizes,
         Report.NAMES: args.hole_size_ge,
     }
     report = args.report or next((each for each in implied if implied[each]), Report.DEFINITIONS)
@@ -168,9 +166,7 @@ def _options(args: argparse.Namespace, names: list[str]) -> Options:
         raise StructprofError("--map is only drawn as text; drop it or --format json")
     if args.tui:
         need_terminal(args.format)
-    if (args.tui or args.format == "html") and (
-        report is not Report.DEFINITIONS or args.reorganize
-    ):
+    if (args.tui or args.format == "html") and (report is not Report.DEFINITIONS or reorganizes):
         raise StructprofError(
             "--tui and --format html show layouts as they are; drop the other flag"
         )
@@ -183,7 +179,7 @@ def _options(args: argparse.Namespace, names: list[str]) -> Options:
         color=wants_color(args.color),
         cachelines=args.cachelines,
         origins=args.show_decl_info,
-        reorganize=args.reorganize or args.show_reorg_steps,
+        reorganize=reorganizes,
         steps=args.show_reorg_steps,
         offset=args.at or 0,
     )
@@ -236,7 +232,6 @@ def _picture(
     from structprof.cli.views.tui.page import browse
     from structprof.cli.views.tui.subject import Subject
 
-    gc.enable()
     subject, size = Subject(profile) if profile else None, args.cacheline_size
     is_one = len(records) == 1
     browse(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from structprof.c2c.record.options import Sampling
 from structprof.cli import options, recording
 from structprof.cli.terminal import has_terminal, print_lines
+from structprof.errors import StructprofError
 
 if TYPE_CHECKING:
     from structprof.c2c.profile.model import Profile
@@ -43,6 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from structprof.c2c.live import windows
 
+    if args.backend == "signal":
+        raise StructprofError(
+            "top cannot sample by signal; choose another --backend, or use c2c record"
+        )
     target = recording.target_of(args, command=())
     if not (target.attaches or target.cpu_wide):
         target = replace(target, all_cpus=True)

@@ -97,8 +97,10 @@ def facts_of(one: Suggestion, source: str | None) -> Iterator[tuple[str, str]]:
         if one.because:
             yield "Patch", f"None, because {one.because}."
         for rejected in one.rejected:
-            steps = " ".join(rejected.steps).removesuffix(".")
-            yield "Refused", f"{steps}, because {rejected.because}."
+            yield (
+                "Refused",
+                f"{' '.join(rejected.steps)} That is ruled out, because {rejected.because}.",
+            )
     whole = measure(source)
     if one.share is not None and one.run_share is not None:
         yield (

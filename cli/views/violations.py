@@ -95,7 +95,7 @@ class Reporter:
             said = list(dict.fromkeys(map(_breach, _distinct(violation.breaches))))
             yield from said[:_MOST_BREACHES]
             if len(said) > _MOST_BREACHES:
-                yield f"There are {len(said) - _MOST_BREACHES} more like these."
+                yield f"And {len(said) - _MOST_BREACHES} more like these."
         elif violation.change:
             yield f"The layout of {root.name} is frozen, but {violation.change.name} changed."
             yield from differences.details(violation.change, self._line_size)
@@ -142,9 +142,10 @@ class Reporter:
             first = violation.breaches[0]
             now, before = first.now.record, first.before and first.before.record
         marks = _marks(violation, now, self._check.build)
-        pictures = [_picture("after" if before else "now", now, marks)]
         if before and before.id != now.id:
-            pictures.insert(0, _picture("before", before, marks))
+            pictures = [_picture("before", before, marks), _picture("after", now, marks)]
+        else:
+            pictures = [_picture("now", now, marks)]
         if remedy and remedy.fix.plan and remedy.fix.plan.edits:
             shape = remedy.fix.plan.apply(remedy.fix.before)
             types = {member.name: member.type for member in now.members} | {NEW_PAD: "padding"}
@@ -152,7 +153,11 @@ class Reporter:
                 Row(name, types[name], bit_offset, bit_size, marks.get(name, ""))
                 for name, bit_offset, bit_size, *_ in shape.slots
             ]
-            pictures.append(Picture("with the fix", now.name, shape.size, rows))
+            if (shape.size, rows) != (
+                now.size,
+                pictures[-1].rows,
+            ):  # not if it only aligns the type
+                pictures.append(Picture("with the fix", now.name, shape.size, rows))
         return pictures
 
     def _fix(self, violation: Violation, remedy: Remedy | None) -> Fix | None:

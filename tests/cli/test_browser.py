@@ -1,17 +1,24 @@
 """The terminal browser, by key presses at 80x24."""
 
 import re
+import shutil
+import threading
+from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from structprof.c2c.load import load_profile
 from structprof.c2c.profile.files import read_profile
 from structprof.cli.views.names import brief, shorten
-from structprof.cli.views.tui.findings import FindingsPage
-from structprof.cli.views.tui.layouts import TypesPage
+from structprof.cli.views.tui.code import CodePage
+from structprof.cli.views.tui.findings import FindingPage, FindingsPage
+from structprof.cli.views.tui.layouts import LayoutPage, TypesPage
+from structprof.cli.views.tui.live import LivePage
 from structprof.cli.views.tui.subject import Subject
 from structprof.layout.readers import open_types
 from tests.browsing import press, subject_of
+from tests.btf.writer import Writer
 from tests.cli.hostile import HOSTILE, renamed
 from tests.programs import build_text
 from tests.support import ROOT, refusal, shared
@@ -86,6 +93,74 @@ def test_members_expand_and_pointers_lead_on(tmp_path):
     assert "high" not in closed
     assert re.search(r"4 +2 +high", opened)
     assert "struct owner: 8 bytes" in followed
+
+
+def test_the_way_to_a_field_leads_through_an_array(tmp_path):
+    source = """
+        struct shard { long size, hits; };
+        struct cache { long id; struct shard shards[4]; } cache;
+        int main(void) {}"""
+    types = open_types(build_text(source, tmp_path))
+    [cache], [shard] = types.find("cache"), types.find("shard")
+    way = (cache, cache.members[1]), (shard, shard.members[1])
+    outer, inner = press(LayoutPage(cache, None, way), "enter")
+    assert "struct shard[4] shards" in outer
+    assert "long int hits" in inner
+
+
+def test_all_of_a_finding_and_its_fix_can_be_reached_on_a_small_screen(sample):
+    profile = sample.profile
+    [finding] = profile.findings
+    finding = replace(finding, allocations=finding.allocations * 20, caveat="mind the gap")
+    page = FindingPage(Subject(replace(profile, findings=[finding])), 0)
+    top, end, fix, scrolled = press(page, "end", "f", "down " * 8, size=(40, 8))
+    assert "mind the gap" not in top
+    assert "mind the gap" in end
+    assert "Today:" not in fix
+    assert "Today:" in scrolled
+
+
+def test_fix_leaves_out_other_architectures_as_suggest_does(sample, tmp_path, monkeypatch):
+    (tmp_path / "Kbuild").touch()
+    shutil.copytree(ROOT / "samples", tmp_path / "arch/mips/samples")
+    monkeypatch.chdir(tmp_path)
+    assert [one.outcome for one in sample.suggestions] == ["advice"]
+
+
+def test_operand_with_several_fields_shows_the_commonest(sample, monkeypatch):
+    notes = sample.annotations
+    [function] = notes.named("send_bytes")
+    hottest = max(notes.listing(function), key=lambda one: one.samples)
+    fields = [SimpleNamespace(name=f"a_long_name_for_a_type.{it}") for it in ("common", "rare")]
+    monkeypatch.setattr(notes, "listing", lambda _: [hottest._replace(fields=fields)])
+    [screen] = press(CodePage(sample, function, hottest.address))
+    assert ".common +1" in screen
+
+
+def test_type_that_holds_itself_is_not_expanded_for_ever(tmp_path):
+    btf = Writer()
+    btf.struct("twice", 8, ("a", btf.last + 1, 0), ("b", btf.last + 1, 0))
+    btf.struct("within", 1, ("a", btf.last + 1, 0), ("b", btf.last + 1, 0))
+    records = list(open_types(str(btf.save(tmp_path / "btf"))).records())
+    _, _, expanded, folded, within = press(
+        TypesPage(records, None, 64), "enter", "E", "C", "q down enter"
+    )
+    assert "debug info is corrupt" in expanded
+    assert "debug info is corrupt" not in folded
+    assert "debug info is corrupt" in within
+
+
+def test_live_view_ends_on_any_error(sample):
+    def failing():
+        raise MemoryError
+        yield
+
+    page = LivePage(sample.profile, failing())
+    press(page)
+    for thread in threading.enumerate():
+        if thread.name == "structprof top":
+            thread.join()
+    assert isinstance(page.error, MemoryError)
 
 
 def test_a_kernels_types_are_searched_and_sorted():

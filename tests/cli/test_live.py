@@ -68,6 +68,10 @@ def test_top_on_a_terminal_leaves_on_q(running):
         assert top.wait(60) == 0
 
 
+def test_top_refuses_the_signal_back_end():
+    assert "top cannot sample by signal" in refusal("top", "-p", os.getpid(), "--backend", "signal")
+
+
 def test_top_ends_with_its_target(tmp_path):
     with subprocess.Popen([tool("sleep"), "600"]) as sleeper:
         command = [*STRUCTPROF, "top", "-p", str(sleeper.pid), "-d", "0.2"]

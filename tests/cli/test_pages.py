@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.browsing import chromium, open_page
+from tests.btf.writer import Writer
 from tests.cli.hostile import HOSTILE, renamed
 from tests.programs import build_text
 from tests.support import ROOT, refusal, structprof
@@ -84,6 +85,29 @@ def test_nameless_members_are_opened_and_bit_fields_share_a_cell(visit, tmp_path
 def test_type_with_no_layout_is_refused(tmp_path):
     program = build_text("enum mood { CALM } mood; int main(void) {}", tmp_path)
     assert "mood is no struct" in refusal("layout", program, "-C", "mood", "--format", "html")
+
+
+def test_reordering_steps_are_refused():
+    assert "as they are" in refusal("layout", "-S", "--format", "html", "any.o")
+
+
+def test_corrupt_type_does_not_end_the_page(tmp_path):
+    btf = Writer()
+    btf.struct("bad", 1, ("a", btf.last + 1, 0), ("b", btf.last + 1, 0))
+    btf.struct("good", 1, ("fine", btf.integer("char", 1), 0))
+    done = structprof("layout", btf.save(tmp_path / "btf"), "--format", "html")
+    assert "<code>fine</code>" in done.stdout
+    assert "struct bad: its debug info is corrupt" in done.stderr
+
+
+def test_link_opens_its_type_each_time(visit, recorded):
+    page = visit("c2c", "report", "-i", recorded("reader_writer").recording)
+    link, section = page.locator("#finding-1 a").first, page.locator("details[id^=type-]").first
+    link.click()
+    section.locator("summary").click()
+    assert not section.evaluate("section => section.open")
+    link.click()
+    assert section.evaluate("section => section.open")
 
 
 def test_suggestion_shows_before_after_and_the_patch(visit, recorded):

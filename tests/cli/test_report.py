@@ -89,6 +89,29 @@ def test_output_never_replaces_a_recording(recorded, tmp_path):
     assert report(copy)["findings"]
 
 
+@pytest.mark.parametrize(("path", "said"), [("-", "/dev/stdout"), ("no/hot.json", "not exist")])
+def test_bad_output_is_refused_before_the_input_is_read(tmp_path, path, said):
+    assert said in refusal("c2c", "report", "-i", "absent.data", "-o", path, cwd=tmp_path)
+
+
+def test_check_draws_no_before_and_after_of_an_unchanged_type(recorded, saved):
+    program = recorded("reader_writer").program
+    shown = structprof("check", program, "--profile", saved, cwd=ROOT, status=1).stdout
+    assert re.findall(r"conn ([a-z ]+): \d+ bytes", shown) == ["now", "with the fix"]
+
+
+def test_latent_pair_says_that_it_lies_in_two_objects(saved):
+    pair = {"fields": ["s.a", "s.b"], "pattern": "elements", "cause": "base-address", "samples": 9}
+    saved.write_text(json.dumps(json.loads(saved.read_text()) | {"latent": [pair]}))
+    assert "s.a and s.b of a neighbouring element would share" in text(saved)
+
+
+def test_merged_recording_of_unknown_architecture(saved, tmp_path):
+    saved.write_text(json.dumps(json.loads(saved.read_text()) | {"architecture": ""}))
+    structprof("merge", saved, cwd=tmp_path)
+    assert "1 recording: timer, 64-byte lines." in text(tmp_path / "merged.json")
+
+
 def test_names_stay_text(saved):
     saved.write_text(saved.read_text().replace("conn.sent", r"conn.\u001b[2Jsent\n"))
     shown = text(saved)

@@ -34,4 +34,6 @@ function reveal() {
   }
 }
 addEventListener("hashchange", reveal);
+// A link that is followed a second time changes no hash.
+addEventListener("click", (event) => event.target.closest("a")?.hash === location.hash && reveal());
 reveal();

@@ -19,6 +19,8 @@ from structprof.cli.views.html.grid import WIDTH, grid, leaves
 from structprof.cli.views.members import Piece, Use
 from structprof.cli.views.names import brief
 from structprof.cli.views.report import merged, wording
+from structprof.errors import warn
+from structprof.layout.limits import CorruptTypeError
 from structprof.layout.model import Type
 from structprof.layout.source.excerpts import source_line
 
@@ -104,6 +106,7 @@ def _render(template: str, **values: Any) -> Iterator[str]:
         line_size=values["line_size"],
         grid=grid,
         leaves=leaves,
+        outline_of=_outline,
         whole=lambda text: escape(plain(text)),
         members=members,
         wording=wording,
@@ -112,6 +115,15 @@ def _render(template: str, **values: Any) -> Iterator[str]:
     # As ASCII, the page is whole in whatever encoding it is written or redirected.
     chunks = environment.get_template(template).generate(**values)
     return (chunk.encode("ascii", "xmlcharrefreplace").decode() for chunk in chunks)
+
+
+def _outline(record: Type, heat: Heat | None) -> list[members.Nested] | None:
+    """One bad type does not keep the others from being shown."""
+    try:
+        return members.outline(record, heat)
+    except CorruptTypeError as error:
+        warn(f"{members.title_of(record)}: {error}")
+        return None
 
 
 def _line_pieces(finding: Finding, line_size: int) -> list[Piece]:

@@ -14,7 +14,9 @@ def heading(profile: Profile) -> list[str]:
     if not recordings:
         return []
     kinds = Counter(
-        f"{SOURCES.get(one.source, one.source)} on {one.architecture}, {one.line_size}-byte lines"
+        SOURCES.get(one.source, one.source)
+        + (f" on {one.architecture}" if one.architecture else "")  # unknown if cut short
+        + f", {one.line_size}-byte lines"
         for one in recordings
     )
     each = "; ".join(

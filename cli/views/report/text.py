@@ -1,18 +1,16 @@
 """The report: the costliest findings first, each with its cacheline."""
 
 from collections.abc import Iterator
-from itertools import groupby
-from string import ascii_letters
 
 from structprof.c2c.profile.model import Finding, Party, Profile, Span, Status
 from structprof.cli.terminal import BOLD, DIM, GREEN, RED, VERDICT_COLORS, paint, plain
 from structprof.cli.views.report import merged, wording
+from structprof.cli.views.report.line import Line
 from structprof.cli.views.report.wording import counted, percent
 
-_BYTES_A_ROW = 64
 _MOST_LATENT, _MOST_LAYOUTS = 3, 8
 _WORTH_A_HINT = 0.1
-_MOST_FINDINGS, _MOST_FIELDS, _MOST_ACCESSORS, _MOST_REASONS = 5, 6, 2, 3
+_MOST_FINDINGS, _MOST_FIELDS, _MOST_ACCESSORS = 5, 6, 2
 
 
 class Report:
@@ -62,13 +60,10 @@ class Report:
         naming = profile.naming
         yield plain(wording.sampled(profile))
         yield from map(plain, merged.heading(profile))
-        if profile.source != "timer" and profile.totals.get("shared_lines") is None:
-            yield "This CPU does not report contended loads, so sharing is inferred from addresses."
+        yield from wording.blind_spots(profile)
         if not naming.samples:
             return
-        reasons = [item for item in naming.unnamed.items() if self._show_all or item[1] >= 0.005][
-            : self._most(_MOST_REASONS)
-        ]
+        reasons = list(naming.unnamed.items()) if self._show_all else wording.reasons(profile)
         rest = " The rest:" if reasons else ""
         yield wording.named(profile) + rest
         for reason, part in reasons:
@@ -109,46 +104,24 @@ class Report:
                 yield f"     {verb + ' by':<10} {plain(wording.accessor(accessor))}"
 
     def _line(self, finding: Finding) -> Iterator[str]:
-        spans = _merge_quiet(finding.line)
-        marks = {id(span): letter for span, letter in zip(spans, ascii_letters, strict=False)}
-        size = min(self._profile.line_size_of(finding), 4 * _BYTES_A_ROW)
-        cells = [self._paint(".", DIM)] * size
-        for span in spans:
-            mark = self._paint(marks.get(id(span), "?"), _span_color(span))
-            for at in range(max(span.offset, 0), min(span.offset + span.size, len(cells))):
-                cells[at] = mark
+        line = Line(self._profile, finding)
         among = f"costliest of {finding.lines:,} cachelines" if finding.lines > 1 else "cacheline"
         yield f"   The {among}:"
-        for row in range(0, len(cells), _BYTES_A_ROW):
-            words = ("".join(cells[at : at + 8]) for at in range(row, row + _BYTES_A_ROW, 8))
+        for row in line.rows():
+            cells = [
+                self._paint(line.mark(it), _span_color(it)) if it else self._paint(".", DIM)
+                for it in row
+            ]
+            words = ("".join(cells[at : at + 8]) for at in range(0, len(cells), 8))
             yield f"     |{'|'.join(words)}|"
-        several = len({span.object for span in spans} - {None}) > 1
-        names = [
-            plain(span.name) + (f" (object {span.object})" if several and span.object else "")
-            for span in spans
-        ]
+        names = [plain(line.name(span)) for span in line.spans]
         width = min(max(map(len, names)), 48)
-        for span, name in zip(spans, names, strict=True):
+        for span, name in zip(line.spans, names, strict=True):
             extent = (
                 f"{span.offset}-{span.offset + span.size - 1}" if span.size > 1 else span.offset
             )
-            row_text = (
-                f"{marks.get(id(span), '?')} {extent:>7}  {name:<{width}}  {wording.use(span)}"
-            )
+            row_text = f"{line.mark(span)} {extent:>7}  {name:<{width}}  {wording.use(span)}"
             yield f"     {self._paint(row_text, _span_color(span))}"
-
-
-def _merge_quiet(spans: list[Span]) -> list[Span]:
-    """Three or more unsampled fields in a row take one row."""
-    merged = []
-    for (quiet, _), group in groupby(spans, lambda span: (not span.threads, span.object)):
-        run = list(group)
-        first, last = run[0], run[-1]
-        if quiet and len(run) > 2:
-            size, name = last.offset + last.size - first.offset, f"{first.name} ... {last.name}"
-            run = [Span(first.offset, size, name, first.object, 0, 0, [], False)]
-        merged += run
-    return merged
 
 
 def _span_color(span: Span) -> str:

@@ -20,6 +20,7 @@ from structprof.c2c.profile.model import (
 from structprof.cli.views.tables.grid import ranges
 
 _MOST_LISTED = 3
+_LEAST_PERCENT = 0.005
 _MUCH_UNSEEN = 0.2
 _ENOUGH_FOR_TABLES = 2000  # samples
 SOURCES = {"pebs": "Intel PEBS", "ibs": "AMD IBS", "spe": "Arm SPE", "timer": "timer"}
@@ -41,10 +42,15 @@ _REMEDIES: dict[Pattern | Verdict, str] = {
     Verdict.REMOTE_MEMORY: "Allocate it on the node that uses it.",
     Verdict.UNKNOWN: "Record for longer, on all CPUs, with stores.",
 }
+# Or two fields of one struct would seem to be those of one object.
+_ELSEWHERE = {
+    Pattern.ELEMENTS: " of a neighbouring element",
+    Pattern.ALLOCATIONS: " of another object",
+}
 
 
 def percent(part: float) -> str:
-    return "<1%" if 0 < part < 0.005 else f"{part:.0%}"
+    return "<1%" if 0 < part < _LEAST_PERCENT else f"{part:.0%}"
 
 
 def counted(number: int, noun: str) -> str:
@@ -78,6 +84,18 @@ def named(profile: Profile) -> str:
     symbols = f", and {percent(naming.by_symbol)} by symbol alone" if naming.by_symbol else ""
     text = f"{percent(naming.named)} of the sampled accesses are named by field{symbols}."
     return text if naming.samples else ""
+
+
+def blind_spots(profile: Profile) -> list[str]:
+    if profile.source == "timer" or profile.totals.get("shared_lines") is not None:
+        return []
+    return ["This CPU does not report contended loads, so sharing is inferred from addresses."]
+
+
+def reasons(profile: Profile) -> list[tuple[str, float]]:
+    """The chief ones why accesses have no name, with their shares."""
+    unnamed = profile.naming.unnamed.items()
+    return [(why, part) for why, part in unnamed if part >= _LEAST_PERCENT][:_MOST_LISTED]
 
 
 def measure(source: str | None) -> str:
@@ -156,7 +174,10 @@ def accessor(one: Accessor) -> str:
 
 def latent(one: Latent, line_size: int) -> str:
     first, second = one.fields
-    names = f"{first} in two places" if first == second else f"{first} and {second}"
+    if first == second:
+        names = f"{first} in two places"
+    else:
+        names = f"{first} and {second}{_ELSEWHERE.get(one.pattern, '')}"
     if one.cause is LatentCause.WIDER_LINES:
         wider = 2 * (one.line_size or line_size)
         return f"{names} would share a line on a CPU whose lines are {wider} bytes."

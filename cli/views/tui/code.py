@@ -86,6 +86,10 @@ class CodePage(Page):
 
 
 def _draw(row: annotation.Row, width: int) -> Text:
-    name = shorten(row.label, max(width - len(row.figures) - len(row.text) - 2, 12))
+    name, room = row.label, max(width - len(row.figures) - len(row.text) - 2, 12)
+    if len(name) > room and row.instruction and (fields := row.instruction.fields)[1:]:
+        # Cutting the list would leave only its end, and the commonest comes first.
+        name = f"{shorten(fields[0].name, room - 4)} +{len(fields) - 1}"
+    name = shorten(name, room)
     style = STYLES[Use.CONTENDED if row.verdict else Use.READ]
     return Text.assemble((row.figures, "bold"), f" {row.text} ", (name, style))

@@ -1,8 +1,7 @@
 """The findings, and one finding's line with its readers and writers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from string import ascii_letters
 from typing import Any, ClassVar, NamedTuple
 
 from rich.text import Text
@@ -12,6 +11,7 @@ from structprof.c2c.profile.model import Accessor, Finding, Party, Span
 from structprof.cli.views.members import Use
 from structprof.cli.views.names import shorten
 from structprof.cli.views.report import merged, wording
+from structprof.cli.views.report.line import Line
 from structprof.cli.views.report.wording import counted, percent
 from structprof.cli.views.tui.code import CodePage
 from structprof.cli.views.tui.fixes import show_fix
@@ -28,7 +28,6 @@ _ORDERS: dict[str, Callable[[Finding], Any]] = {
     "name": lambda finding: [party.name for party in finding.fields],
 }
 _BARS = " ▁▂▃▄▅▆▇█"
-_BYTES_A_ROW = 64
 
 
 class FindingsPage(Page):
@@ -47,7 +46,12 @@ class FindingsPage(Page):
 
     def intro(self) -> Text:
         profile = self._subject.profile
-        lines = [wording.sampled(profile), *merged.heading(profile), wording.named(profile)]
+        lines = [
+            wording.sampled(profile),
+            *merged.heading(profile),
+            *wording.blind_spots(profile),
+            wording.named(profile),
+        ]
         if not profile.findings:
             lines.append(wording.why_nothing(profile))
         return Text("\n").join(label(line) for line in lines if line)
@@ -122,7 +126,7 @@ class FindingPage(Page):
         self._subject = subject
         self._index = index
         self._finding = finding = subject.profile.findings[index]
-        self._marks = dict(zip(map(id, finding.line), ascii_letters, strict=False))
+        self._line = Line(subject.profile, finding)
         pattern = f" ({finding.pattern})" if finding.pattern else ""
         super().__init__(f"{index + 1}. {wording.TITLES[finding.verdict]}{pattern}")
 
@@ -133,7 +137,9 @@ class FindingPage(Page):
         if finding.timeline:
             bars = "".join(_BARS[round(8 * min(max(part, 0), 1))] for part in finding.timeline)
             lines.append(Text.assemble("Over time  ", (bars, STYLES[Use.WRITTEN])))
-        lines += [Text("Cacheline  ") + row for row in self._line()]
+        lines += [
+            Text("Cacheline  ") + Text().join(map(self._cell, row)) for row in self._line.rows()
+        ]
         return Text("\n").join(lines)
 
     def rows(self) -> Sequence[Row]:
@@ -149,13 +155,19 @@ class FindingPage(Page):
                     )
                     for one in accessors
                 ]
-        others = [span for span in self._finding.line if not span.takes_part]
-        notes = [f"{self._mark(it)} {shorten(it.name, 48)}: {wording.use(it)}" for it in others]
-        notes += [wording.allocation(site) for site in self._finding.allocations]
-        return rows + [fixed(label(note, "dim"), is_stop=False) for note in notes]
+        line, finding = self._line, self._finding
+        notes = [
+            f"{line.mark(span)} {shorten(line.name(span), 48)}: {wording.use(span)}"
+            for span in line.spans
+            if not span.takes_part
+        ]
+        notes += map(wording.allocation, finding.allocations)
+        notes += [f"Note: {finding.caveat}"] if finding.caveat else []
+        return rows + [fixed(label(note, "dim"), note) for note in notes]
 
     def detail(self, value: object) -> Text:
-        assert isinstance(value, _Choice)
+        if not isinstance(value, _Choice):
+            return label(str(value))  # a note, which its row may have cut short
         if value.accessor is None:
             return label(f"{value.party.name}: {'; '.join(wording.facts(value.party))}")
         code = value.accessor.code
@@ -164,8 +176,8 @@ class FindingPage(Page):
         return Text("\n").join(filter(None, lines))
 
     def open(self, value: object) -> None:
-        assert isinstance(value, _Choice)
-        (self.action_annotate if value.accessor else self.action_layout)()
+        if isinstance(value, _Choice):
+            (self.action_annotate if value.accessor else self.action_layout)()
 
     def action_annotate(self) -> None:
         if not isinstance(choice := self.listing.value, _Choice):
@@ -189,22 +201,15 @@ class FindingPage(Page):
     def action_fix(self) -> None:
         show_fix(self, self._subject, lambda one: self._index + 1 in one.findings)
 
-    def _mark(self, span: Span) -> str:
-        return self._marks.get(id(span), "?")
-
-    def _line(self) -> Iterator[Text]:
-        size = self._subject.profile.line_size_of(self._finding)
-        cells = [label("·", "dim")] * min(size, 4 * _BYTES_A_ROW)
-        for span in self._finding.line:
-            style = STYLES[Use.WRITTEN if span.writes else Use.READ] + " reverse"
-            for at in range(max(span.offset, 0), min(span.offset + span.size, len(cells))):
-                cells[at] = label(self._mark(span), style if span.takes_part else "dim")
-        for start in range(0, len(cells) if self._finding.line else 0, _BYTES_A_ROW):
-            yield Text().join(cells[start : start + _BYTES_A_ROW])
+    def _cell(self, span: Span | None) -> Text:
+        if span is None:
+            return label("·", "dim")
+        style = STYLES[Use.WRITTEN if span.writes else Use.READ] + " reverse"
+        return label(self._line.mark(span), style if span.takes_part else "dim")
 
     def _draw_party(self, party: Party, width: int) -> Text:
-        spans = (it for it in self._finding.line if it.takes_part and _is_of(it, party))
-        marks = "".join(map(self._mark, spans))[:4] or " "
+        spans = (it for it in self._line.spans if it.takes_part and _is_of(it, party))
+        marks = "".join(map(self._line.mark, spans))[:4] or " "
         figures = f"  {counted(party.reads, 'read')}, {counted(party.writes, 'write')}"
         style = STYLES[Use.WRITTEN if party.writes else Use.READ]
         name = shorten(party.name, width - len(figures) - len(marks) - 1)

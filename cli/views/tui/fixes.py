@@ -10,7 +10,7 @@ from rich.text import Text
 from structprof.cli.views.members import Piece, suggested_pieces
 from structprof.cli.views.names import shorten
 from structprof.cli.views.tui.listing import Row, fixed
-from structprof.cli.views.tui.page import STYLES, Page, label
+from structprof.cli.views.tui.page import STYLES, Page, label, line_rule
 from structprof.errors import StructprofError
 
 if TYPE_CHECKING:
@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 
 
 def show_fix(page: Page, subject: "Subject", wanted: Callable[["Suggestion"], bool]) -> None:
+    page.tell("Reading the source...")  # a large tree takes seconds
+    page.call_after_refresh(_show_fix, page, subject, wanted)
+
+
+def _show_fix(page: Page, subject: "Subject", wanted: Callable[["Suggestion"], bool]) -> None:
     try:
         found = next(filter(wanted, subject.suggestions), None)
     except StructprofError as error:
@@ -26,50 +31,43 @@ def show_fix(page: Page, subject: "Subject", wanted: Callable[["Suggestion"], bo
         return
     if found is None:
         page.tell("There is nothing to fix here.")
-    else:
+    elif page.is_active:
+        page.tell("")
         page.app.push_screen(FixPage(found, subject))
 
 
 class FixPage(Page):
+    FITS_WIDTH = True
+
     def __init__(self, suggestion: "Suggestion", subject: "Subject") -> None:
         super().__init__(f"Fix for {suggestion.subject}")
         self._suggestion = suggestion
         self._profile = subject.profile
 
-    def intro(self) -> Text:
+    def rows(self) -> Sequence[Row]:
+        """The sentences are rows too, since there may be more of them than fit a screen."""
         from structprof.cli.views.suggestions import facts_of
 
-        facts = facts_of(self._suggestion, self._profile.source)
-        return Text("\n").join(
-            label(f"{heading}: ", "bold") + label(text) for heading, text in facts
-        )
-
-    def columns(self, width: int) -> str:
+        width, rows = self.app.size.width - 3, list[Row]()
+        for heading, text in facts_of(self._suggestion, self._profile.source):
+            sentence = label(f"{heading}: ", "bold") + label(text)
+            rows += map(fixed, sentence.wrap(self.app.console, width))
         before, after = self._suggestion.before, self._suggestion.after
         if not (before and after):
-            return ""
-        return (
+            return rows
+        sizes = (
             f"Today: {before.size} bytes".ljust(width // 2 + 1) + f"Suggested: {after.size} bytes"
         )
-
-    def rows(self) -> Sequence[Row]:
-        before, after = self._suggestion.before, self._suggestion.after
-        if not (before and after):
-            return [fixed(label("No new layout is suggested.", "dim"), is_stop=False)]
-        size, rows = self._profile.line_size, []
+        rows.append(fixed(label(sizes.ljust(width), "bold underline"), is_stop=False))
+        size = self._profile.line_size
         sides = suggested_pieces(before), suggested_pieces(after)
         for line in sorted({piece.offset // size for side in sides for piece in side}):
-            rule = f"── cacheline {line} "
-            rows.append(Row(partial(_rule, rule), is_stop=False))
+            rows.append(line_rule(line, size))
             on_line = ([one for one in side if one.offset // size == line] for side in sides)
             for pair in zip_longest(*on_line):
                 words = " ".join(piece.name for piece in pair if piece)
                 rows.append(Row(partial(_draw, pair), words))
         return rows
-
-
-def _rule(text: str, width: int) -> Text:
-    return label(text.ljust(width - 1, "─"), "dim")
 
 
 def _draw(pair: tuple[Piece | None, ...], width: int) -> Text:

@@ -13,9 +13,11 @@ from structprof.cli.views.members import Piece, Use, pieces_of, title_of
 from structprof.cli.views.names import shorten
 from structprof.cli.views.report.wording import counted
 from structprof.cli.views.tui.fixes import show_fix
-from structprof.cli.views.tui.listing import Row, fixed
-from structprof.cli.views.tui.page import STYLES, Page, label
+from structprof.cli.views.tui.listing import Row
+from structprof.cli.views.tui.page import STYLES, Page, label, line_rule
+from structprof.layout.cachelines import DEFAULT_SIZE, lines_of
 from structprof.layout.holes import holes
+from structprof.layout.limits import Budget, CorruptTypeError
 from structprof.layout.model import MAX_DEPTH, POINTERS, RECORDS, Kind, Type, underlying
 from structprof.layout.records import Path, inner_record, known_name
 
@@ -23,7 +25,6 @@ if TYPE_CHECKING:
     from structprof.cli.views.tui.subject import Subject
 
 _Key = tuple[tuple[str, int], ...]
-_DEEPEST = 24
 _LEAST_FOR_TYPE = 16
 _HEAT_COLUMNS = "  Reads Writes  Contended"
 
@@ -37,7 +38,7 @@ class TypesPage(Page):
         super().__init__(f"structprof: {counted(len(records), 'type')}")
         self._subject = subject
         self._line_size = line_size
-        self._wasted = cache(lambda record: sum(gap.bit_size for gap in holes(record)) // 8)
+        self._wasted = cache(_bytes_in_holes)
         self._orders: list[tuple[str, Callable[[Type], str | int]]] = [
             ("name", known_name),
             ("size", lambda record: -(record.size or 0)),
@@ -70,7 +71,8 @@ class TypesPage(Page):
 
     def _draw(self, record: Type, width: int) -> Text:
         size = record.size or 0
-        figures = f"{size:>8} {-(-size // self._line_size):>6} {self._wasted(record) or '':>6}  "
+        lines = len(lines_of(0, size, self._line_size))
+        figures = f"{size:>8} {lines:>6} {self._wasted(record) or '':>6}  "
         return Text.assemble(
             (figures, "dim"), shorten(known_name(record) or "(anonymous)", width - 24)
         )
@@ -93,15 +95,14 @@ class LayoutPage(Page):
             wanted = wanted[:-1]
         self._record = record
         self._subject = subject
-        self._line_size = line_size or (subject.profile.line_size if subject else 64)
-        self._wanted = _key(wanted)
-        self._toggled = {self._wanted[:depth] for depth in range(1, len(wanted))}
+        self._line_size = line_size or (subject.profile.line_size if subject else DEFAULT_SIZE)
+        self._wanted = wanted
+        self._toggled = {_key(wanted[:depth]) for depth in range(1, len(wanted))}
         self._all_open = False
         self._longest_name = 0
-        lines = -(-(record.size or 0) // self._line_size)
-        super().__init__(
-            f"{title_of(record)}: {record.size} bytes, {lines} line{'s' * (lines != 1)}"
-        )
+        size = record.size or 0
+        lines = len(lines_of(0, size, self._line_size))
+        super().__init__(f"{title_of(record)}: {counted(size, 'byte')}, {counted(lines, 'line')}")
 
     def columns(self, width: int) -> str:
         start = f"Offset   Size    {'Member':<{self._name_width(width)}}Type"
@@ -109,22 +110,21 @@ class LayoutPage(Page):
 
     def rows(self) -> Sequence[Row]:
         rows, line = [], 0
-        pieces = list(self._pieces(self._record, (), 0))
+        pieces = list(self._pieces(self._record, (), 0, Budget()))
         widths = (2 * len(it.path) + len(plain(it.name)) for it in pieces)
         self._longest_name = max(widths, default=0)
         for piece in pieces:
             if piece.offset // self._line_size > line:
                 line = piece.offset // self._line_size
-                rule = f"── cacheline {line}, at {line * self._line_size} "
-                rule = rule.ljust(self.app.size.width - 3, "─")
-                rows.append(fixed(label(rule, "dim"), is_stop=False))
+                rows.append(line_rule(line, self._line_size))
             rows.append(Row(partial(self._draw, piece), f"{piece.name} {piece.type}", piece))
         return rows
 
     def first_cursor(self, rows: Sequence[Row]) -> int:
-        values = enumerate(row.value for row in rows)
-        found = (at for at, it in values if isinstance(it, Piece) and _key(it.path) == self._wanted)
-        return next(found, 0) if self._wanted else 0
+        """On the wanted member, or on the array that holds it."""
+        pieces = enumerate(row.value for row in rows)
+        on_way = [at for at, it in pieces if isinstance(it, Piece) and self._leads_on(it)]
+        return on_way[-1] if on_way else 0
 
     def detail(self, value: object) -> Text:
         assert isinstance(value, Piece)
@@ -142,7 +142,8 @@ class LayoutPage(Page):
             self._toggled ^= {_key(value.path)}
             self.reload()
         elif target := _target(value):
-            self.app.push_screen(LayoutPage(target, self._subject, line_size=self._line_size))
+            rest = self._wanted[len(value.path) :] if self._leads_on(value) else ()
+            self.app.push_screen(LayoutPage(target, self._subject, rest, self._line_size))
         else:
             self.tell("It neither holds nor points to a known struct.")
 
@@ -166,14 +167,18 @@ class LayoutPage(Page):
         room = width - 18 - len(_HEAT_COLUMNS) * bool(self._subject)
         return max(min(self._longest_name, room - _LEAST_FOR_TYPE), 20)
 
-    def _is_open(self, piece: Piece) -> bool:
-        return len(piece.path) < _DEEPEST and self._all_open != (_key(piece.path) in self._toggled)
+    def _leads_on(self, piece: Piece) -> bool:
+        return bool(piece.path) and _key(piece.path) == _key(self._wanted[: len(piece.path)])
 
-    def _pieces(self, record: Type, way: Path, base: int) -> Iterator[Piece]:
+    def _is_open(self, piece: Piece) -> bool:
+        return self._all_open != (_key(piece.path) in self._toggled)
+
+    def _pieces(self, record: Type, way: Path, base: int, budget: Budget) -> Iterator[Piece]:
+        budget.spend(len(record.members), len(way))
         for piece in pieces_of(record, self._subject.heat if self._subject else None, way, base):
             yield piece if piece.path else piece._replace(name="  " * len(way) + piece.name)
             if (inner := _inner(piece)) and self._is_open(piece):
-                yield from self._pieces(inner, piece.path, piece.bit_offset)
+                yield from self._pieces(inner, piece.path, piece.bit_offset, budget)
 
     def _draw(self, piece: Piece, width: int) -> Text:
         sign = (
@@ -194,6 +199,13 @@ class LayoutPage(Page):
         return Text.assemble(
             figures, (f"{name:<{room}}  ", style), (spelt, "dim"), label(note, style)
         )
+
+
+def _bytes_in_holes(record: Type) -> int:
+    try:
+        return sum(gap.bit_size for gap in holes(record)) // 8
+    except CorruptTypeError:  # opening it says so
+        return 0
 
 
 def _figures(piece: Piece) -> str:

@@ -10,7 +10,6 @@ from structprof.c2c.profile.model import Profile
 from structprof.cli.views import top
 from structprof.cli.views.tui.listing import Row, fixed
 from structprof.cli.views.tui.page import Page, label
-from structprof.errors import StructprofError
 
 
 class LivePage(Page):
@@ -18,7 +17,7 @@ class LivePage(Page):
 
     def __init__(self, first: Profile, rest: Iterator[Profile]) -> None:
         super().__init__("structprof top: the most contended fields")
-        self.error: StructprofError | OSError | None = None
+        self.error: Exception | None = None
         self.last_frame: list[str] = []  # once no more will come
         self._rest = rest
         self._ranking = Ranking()
@@ -27,7 +26,7 @@ class LivePage(Page):
 
     def on_mount(self) -> None:
         # A daemon, so that leaving need not wait for the window in hand.
-        threading.Thread(target=self._follow, daemon=True).start()
+        threading.Thread(target=self._follow, name="structprof top", daemon=True).start()
 
     def intro(self) -> Text:
         return label(top.summary(self._profile))
@@ -48,7 +47,7 @@ class LivePage(Page):
                 if not app.is_running:
                     return
                 app.call_from_thread(self._show, profile)
-        except (StructprofError, OSError) as error:
+        except Exception as error:  # or the screen would stay, and never change again
             self.error = error
         self.last_frame = top.frame(self._profile, self._ranking.fields)
         if app.is_running:

@@ -15,6 +15,7 @@ from structprof.cli.terminal import plain
 from structprof.cli.views.members import Use
 from structprof.cli.views.names import brief, shorten
 from structprof.cli.views.tui.listing import Listing, Row, fixed
+from structprof.errors import StructprofError
 
 # Blue and orange stay apart for colour-blind readers, and each use also has its word or sign.
 STYLES = {
@@ -43,6 +44,11 @@ def label(text: str, style: str = "") -> Text:
     return styled
 
 
+def line_rule(line: int, line_size: int) -> Row:
+    text = f"── cacheline {line}, at {line * line_size} "
+    return Row(lambda width: label(text.ljust(width - 1, "─"), "dim"), is_stop=False)
+
+
 class Page(Screen[None]):
     """Subclasses give `rows`, and say in `KEYS` what their own keys do."""
 
@@ -64,6 +70,7 @@ class Page(Screen[None]):
     AUTO_FOCUS = "Listing"
     KEYS: ClassVar[dict[str, str]] = {}
     FILTERS = False  # whether a search hides the other rows, or only moves to the first match
+    FITS_WIDTH = False  # whether `rows` depends on the width
 
     def __init__(self, title: str) -> None:
         super().__init__()
@@ -101,10 +108,15 @@ class Page(Screen[None]):
         self.listing.go_to(self.first_cursor(self.listing.rows))
 
     def on_resize(self) -> None:
+        if self.FITS_WIDTH:
+            self.reload()
         self._fill_frame()
 
     def reload(self) -> None:
-        rows = self.rows()
+        try:
+            rows = self.rows()
+        except StructprofError as error:
+            rows = [fixed(label(f"This cannot be shown: {error}"), is_stop=False)]
         if self.FILTERS and self._sought:
             rows = [row for row in rows if self._sought in row.words.lower()]
         self.listing.show(
@@ -210,7 +222,7 @@ class _Help(Page):
 
     def rows(self) -> Sequence[Row]:
         lines = (Text.assemble((f"{key:<10}", "bold"), what) for key, what in self._keys.items())
-        return [fixed(line, is_stop=False) for line in lines]
+        return [fixed(line) for line in lines]
 
     def action_help(self) -> None:
         self.action_back()

@@ -41,7 +41,7 @@ class Subject:
         from structprof.layout.source.patch import Patch
 
         size = self.profile.line_size
-        return suggest(self.profile, Patch(".", size), size).suggestions
+        return suggest(self.profile, Patch(".", size, self.profile.architecture), size).suggestions
 
     @cached_property
     def _types(self) -> dict[str, Type]:
