@@ -1,6 +1,7 @@
 """Records, and the records that lie within them."""
 
 from collections.abc import Sequence
+from math import prod
 
 from structprof.layout.model import (
     MAX_DEPTH,
@@ -57,15 +58,19 @@ def known_name(type_: Type) -> str:
     return type_.name or type_.typedef_name
 
 
-def element_of(type_: Type) -> tuple[Type, int | None]:
-    """What an array holds and how many in all, 0 if it is flexible; else the type and None."""
-    type_, count = underlying(type_), None
-    for _ in range(MAX_DEPTH):
-        if type_.kind is not Kind.ARRAY:
-            break
-        count = (1 if count is None else count) * (type_.count or 0)
+def element_type(type_: Type) -> tuple[Type, list[int]]:
+    """The type behind any arrays, and their dimensions; 0 for one that is flexible."""
+    type_, dimensions = underlying(type_), list[int]()
+    while type_.kind is Kind.ARRAY and len(dimensions) < MAX_DEPTH:
+        dimensions.append(type_.count or 0)
         type_ = underlying(type_.target)
-    return type_, count
+    return type_, dimensions
+
+
+def element_of(type_: Type) -> tuple[Type, int | None]:
+    """What an array holds and how many in all; else the type and None."""
+    element, dimensions = element_type(type_)
+    return element, prod(dimensions) if dimensions else None
 
 
 def outline(type_: Type) -> tuple[object, ...]:

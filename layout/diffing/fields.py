@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from structprof.layout.limits import Budget
 from structprof.layout.model import RECORDS, Member, Role, Type
-from structprof.layout.records import BASES, Path, known_name
-from structprof.layout.records import element_of as element_of
+from structprof.layout.records import BASES, Path, element_of, known_name
 
 _PLACED_BY_ABI = {Role.TAG: "<tag>", Role.VTABLE: "<vtable>"}
 _INTEGER_WORD = r"\b(?:unsigned|long|short|int)\b"
