@@ -8,8 +8,9 @@ from typing import NamedTuple
 from structprof.c2c.annotate import Function, Instruction
 from structprof.c2c.profile.model import Profile, Verdict
 from structprof.c2c.resolve.libraries import is_system_file
+from structprof.c2c.wording import listed
 from structprof.cli.terminal import BOLD, CYAN, DIM, RED, paint, plain
-from structprof.cli.views.report.wording import counted, listed, percent
+from structprof.cli.views.report.wording import counted, percent
 from structprof.layout.source.excerpts import source_line
 
 _TEXT_WIDTH = 34

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from structprof.cli.views.report.wording import counted, listed
+from structprof.c2c.wording import listed
+from structprof.cli.views.report.wording import counted
 from structprof.cli.views.review.model import Picture, Remark, Review
 from structprof.cli.views.review.pictures import picture_of
 from structprof.layout.diffing.causes import Cause, Difference

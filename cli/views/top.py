@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from structprof.c2c.live import Hot
 from structprof.c2c.profile.model import Profile, Status
+from structprof.c2c.wording import listed
 from structprof.cli.terminal import plain
 from structprof.cli.views.report import wording
 from structprof.cli.views.report.wording import counted, percent
@@ -33,7 +34,7 @@ def rows(profile: Profile, fields: Sequence[Hot]) -> Iterator[str]:
     for hot in fields:
         party = hot.party
         others = [name for name in hot.rivals if name != party.name]
-        beside = f"beside {wording.listed(others)}" if others else hot.pattern or ""
+        beside = f"beside {listed(others)}" if others else hot.pattern or ""
         busiest = max([*party.writers, *party.readers], key=lambda one: one.samples, default=None)
         details = "; ".join(filter(None, [beside, wording.place(busiest.code) if busiest else ""]))
         yield plain(

@@ -11,8 +11,9 @@ from structprof.c2c.check.mending import Mender, Remedy
 from structprof.c2c.check.variables import Collision
 from structprof.c2c.check.violations import Breach, Violation
 from structprof.c2c.profile.fields import TypeLayout
+from structprof.c2c.wording import listed
 from structprof.cli.views import differences
-from structprof.cli.views.report.wording import counted, listed
+from structprof.cli.views.report.wording import counted
 from structprof.cli.views.review.model import Fix, Picture, Remark, Review, Row
 from structprof.layout.arranging.plans import NEW_PAD
 from structprof.layout.diffing.paths import Repository

@@ -1,6 +1,6 @@
 """The report's sentences."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from structprof.c2c.profile.model import (
     MIXED,
@@ -17,9 +17,9 @@ from structprof.c2c.profile.model import (
     Status,
     Verdict,
 )
+from structprof.c2c.wording import MOST_LISTED, listed
 from structprof.cli.views.tables.grid import ranges
 
-_MOST_LISTED = 3
 _LEAST_PERCENT = 0.005
 _MUCH_UNSEEN = 0.2
 _ENOUGH_FOR_TABLES = 2000  # samples
@@ -57,14 +57,8 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listed(names: Sequence[str]) -> str:
-    if len(names) > _MOST_LISTED + 1:
-        names = [*names[:_MOST_LISTED], f"{len(names) - _MOST_LISTED} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
 def numbered(noun: str, numbers: Collection[int]) -> str:
-    if len(numbers) > 2 * _MOST_LISTED:
+    if len(numbers) > 2 * MOST_LISTED:
         return counted(len(numbers), noun)
     return f"{noun}{'' if len(numbers) == 1 else 's'} {ranges(numbers)}"
 
@@ -95,7 +89,7 @@ def blind_spots(profile: Profile) -> list[str]:
 def reasons(profile: Profile) -> list[tuple[str, float]]:
     """The chief ones why accesses have no name, with their shares."""
     unnamed = profile.naming.unnamed.items()
-    return [(why, part) for why, part in unnamed if part >= _LEAST_PERCENT][:_MOST_LISTED]
+    return [(why, part) for why, part in unnamed if part >= _LEAST_PERCENT][:MOST_LISTED]
 
 
 def measure(source: str | None) -> str:
