@@ -37,8 +37,10 @@ class Heat:
         for field in sorted(profile.fields, key=lambda field: -field.contention):
             steps = [(*layouts.get(type_id, ("", None)), member) for type_id, member in field.path]
             for depth, step in enumerate(steps):
-                for key in step[0], field.path[depth][0]:
-                    self._fields[key].append((steps[depth:], field))
+                # Bit-fields or union members that an access may have meant count once, together.
+                if not depth or field.path[depth - 1][0] != field.path[depth][0]:
+                    for key in step[0], field.path[depth][0]:
+                        self._fields[key].append((steps[depth:], field))
 
     def covers(self, record: Type) -> bool:
         file = declaring_file(record)
