@@ -79,6 +79,9 @@ class Lessons:
             for names in [frozenset((way.field.name, other.field.name))]
         ]
 
+    def is_falsely_shared(self, root: TypeLayout) -> bool:
+        return any(it.way.field.verdict is Verdict.FALSE_SHARING for it in self._ways.through(root))
+
     def align_of(self, root: TypeLayout) -> int:
         """The boundary that all its objects were seen on, unless the type itself explains it."""
         objects = (one for way in self._named if way.steps[0].record is root for one in way.objects)

@@ -39,15 +39,19 @@ def starting_rules(lessons: Lessons, profile_path: str | None, line_size: int) -
     lines.append(f"cacheline_size = {line_size}")
     for name, root in sorted(roots.items()):
         if not is_anonymous(name) and not root.is_library:
-            lines += _table(root, by_type[root.id], lessons.align_of(root), line_size)
+            lines += _table(root, by_type[root.id], lessons, line_size)
     return _HEAD + "\n".join(lines) + "\n" + _TAIL
 
 
-def _table(root: TypeLayout, duties: list[Duty], align: int, line_size: int) -> Iterator[str]:
+def _table(root: TypeLayout, duties: list[Duty], lessons: Lessons, line_size: int) -> Iterator[str]:
     key = root.name if re.fullmatch(r"[A-Za-z0-9_]+", root.name) else _string(root.name)
     yield f"\n[types.{key}]"
-    yield f"max_cachelines = {max(-(-(root.size or 0) // line_size), 1)}  # {root.size} bytes now"
-    if (align := min(align, line_size)) > (root.align or 1):
+    if lessons.is_falsely_shared(root):
+        yield "# no max_cachelines yet: the fix for its false sharing may need more room"
+    else:
+        lines = max(-(-(root.size or 0) // line_size), 1)
+        yield f"max_cachelines = {lines}  # {root.size} bytes now"
+    if (align := min(lessons.align_of(root), line_size)) > (root.align or 1):
         yield f"align = {align}  # every sampled object started on such a boundary"
     for name, rule in [("apart", Rule.KEEP_APART), ("together", Rule.KEEP_TOGETHER)]:
         if groups := sorted({_list(duty.fields) for duty in duties if duty.rule is rule}):

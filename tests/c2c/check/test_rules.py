@@ -1,5 +1,7 @@
 """structprof.toml, and the markers that count as rules."""
 
+import tomllib
+
 import pytest
 
 from tests.c2c.check.test_profiles import CONN, MOVE, SHRINK
@@ -127,6 +129,18 @@ def test_init_writes_rules_that_the_build_keeps_and_a_regression_breaks(project,
     rules = (tmp_path / "structprof.toml").read_text()
     conn.rules(rules.replace('profile = "hot.json"', ""))
     assert conn.finding()["rule"] == "keep-apart"
+
+
+def test_init_sets_no_budget_that_forbids_the_fix(project, tmp_path):
+    pair = project("struct pair { long sent, limit; } *pair; struct calm { long count; } *calm;")
+    pair.rivals("pair.sent", "pair.limit")
+    pair.scene.finding(("pair.sent", "pair.limit"))
+    pair.scene.field("calm.count")
+    pair.run("--init", status=0)
+    types = tomllib.loads((tmp_path / "structprof.toml").read_text())["types"]
+    assert [name for name in types if "max_cachelines" in types[name]] == ["calm"]
+    pair.edit(("sent, limit;", "sent; _Alignas(64) long limit;"))
+    assert pair.passes()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
