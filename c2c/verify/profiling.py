@@ -30,15 +30,17 @@ def profile_of(command: Sequence[str], environment: Environment) -> Profile:
 @contextlib.contextmanager
 def _inherited(environment: Environment) -> Iterator[None]:
     """The recorder's command gets this process's environment and streams, so set those."""
+    while (nowhere := os.open(os.devnull, os.O_RDWR)) <= _STDERR:
+        pass  # it stays, in place of a stream that was closed
     streams = {number: os.dup(number) for number in (_STDIN, _STDOUT, _STDERR)}
     variables = dict(os.environb)
     try:
-        with open(os.devnull, "r+b") as nowhere:
-            for number in streams:
-                os.dup2(nowhere.fileno(), number)
+        for number in streams:
+            os.dup2(nowhere, number)
         os.environb.update(environment)
         yield
     finally:
+        os.close(nowhere)
         os.environb.clear()
         os.environb.update(variables)
         for number, saved in streams.items():

@@ -1,6 +1,7 @@
 """`verify`. Outcomes are driven by what the commands print, so that no test rests on timing."""
 
 import json
+import os
 import shlex
 
 import pytest
@@ -65,6 +66,12 @@ def test_each_heap_offset_moves_the_heap_by_as_much(tmp_path):
     assert "depends on where" in verify("echo 1 ops/s", tmp_path / "program", *options).stdout
     static = build_text(text, tmp_path, "-static")
     assert "statically" in refusal("verify", "--before", static, "--after", static, *options)
+
+
+def test_a_closed_standard_input_does_not_stop_the_recording():
+    options = "--metric", RATE, "-r", "3"
+    found = result("echo 1 ops/s", "echo 2 ops/s", *options, preexec_fn=lambda: os.close(0))
+    assert found["comparisons"][0]["findings"] == []
 
 
 def test_a_finding_goes_with_its_fix(tmp_path):
