@@ -15,6 +15,7 @@ from tests.support import ROOT, run, tool
 
 SOURCES = sorted((ROOT / "c2c/record/preload/libstructprof").glob("*.c"))
 STRICT = ["-std=gnu11", "-D_GNU_SOURCE", "-O1", "-Wall", "-Wextra", "-Werror", "-fno-builtin"]
+_ENOUGH_TICKS = 300  # only one in twenty is in main
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang", "musl-gcc"])
@@ -45,14 +46,16 @@ def test_aarch64_under_emulation(tmp_path):
             "STRUCTPROF_TICKS": f"{channel.inode}:{channel.path}",
         }
         _, address, size = rows(run(tool("qemu-aarch64"), program, 3, env=environment).stdout)[-1]
-        ticks = channel.take()
+        log, ticks = log_in(journal), channel.take()
+        while 0 < len(ticks) < _ENOUGH_TICKS:
+            run(tool("qemu-aarch64"), program, 1, env=environment)
+            ticks = np.concatenate([ticks, channel.take()])
 
     symbols = Program(ElfFile.open(program)).symbols
 
     def functions(addresses):
         return [found.name for found in map(symbols.function_at, addresses.tolist()) if found]
 
-    log = log_in(journal)
     (entry,) = log.entries[(log.entries["address"] == address) & (log.entries["size"] == size)]
     assert functions(log.stacks["frames"][entry["stack"]]) == ["main", "_start"]
     ticks = ticks[ticks["period"] != 0]
