@@ -169,7 +169,7 @@ def test_an_earlier_file_is_kept_as_old(tmp_path):
         (["-G", "no/such/group", "touch", "ran"], "cgroup"),
         (["-C", "60000", "touch", "ran"], "no CPU that is online"),
         (["-C", "3-1", "true"], "not a list"),
-        (["-F", "0", "true"], "1 or more"),
+        (["-F", "0", "true"], "not a number from 1 to"),
         (["-F", "10", "-c", "10", "true"], "not allowed with"),
         (["-e", "cpu/mem-loads/", "true"], "drop either"),
         (["-o", "missing/perf.data", "touch", "ran"], "cannot write missing/perf.data"),
