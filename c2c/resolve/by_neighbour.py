@@ -42,6 +42,8 @@ class ByNeighbour:
         same_root, exact = accesses.root == root[at], accesses.is_exact
         inside &= same_root & ~exact | ~same_root & (exact | ~typed)
 
+        # Frames come and go at once, and debug info has already told what is in the thread's own.
+        inside &= same_root | ~accesses.own_stack
         first, last = first[at] - _LINGER_NANOSECONDS, last[at] + _LINGER_NANOSECONDS
         if (inside & ((accesses.time.view(np.int64) < first) | (last < until))).any():
             # Only some of an access's occurrences may be in time.
