@@ -10,11 +10,11 @@ from structprof.c2c.profile.model import Code
 from structprof.c2c.resolve.accesses import NONE, Accesses
 from structprof.c2c.resolve.fields import Field, cut, field_of
 from structprof.c2c.resolve.images import CodeAddress
-from structprof.c2c.resolve.instructions import Instructions
 from structprof.c2c.resolve.paths import walk
 from structprof.c2c.resolve.resolver import Resolver
 from structprof.c2c.sharing.places import code_of
 from structprof.c2c.sharing.tally import Tally
+from structprof.c2c.tables.counters import counted
 from structprof.errors import StructprofError
 from structprof.layout.code.functions import Frame
 from structprof.layout.code.program import Program
@@ -54,11 +54,9 @@ class Annotations:
         self.samples = 0
         self._resolver = resolver
         self._hits = Tally(_Hit)
-        self._instructions = Instructions()
 
     def add(self, samples: Samples, accesses: Accesses) -> None:
-        counted = accesses.from_timer == (self._resolver.recording.source == "timer")
-        charged = accesses.primary & counted
+        charged = accesses.primary & counted(self._resolver.recording, samples)[accesses.sample]
         self.samples += int(charged.sum())
         self._hits.add(site=accesses.site, field=accesses.field, samples=charged, seen=1)
 
@@ -73,7 +71,9 @@ class Annotations:
             if found:
                 return found
         names = {function.name for function in self._by_function}
-        raise StructprofError(unknown("sampled function", name, names))
+        problem = unknown("sampled function", name, names)
+        remedy = "" if problem.endswith("?") else "; 'structprof mem report --sort sym' lists them"
+        raise StructprofError(problem + remedy)
 
     def hottest(self) -> list[Function]:
         return list(self._by_function)
@@ -86,7 +86,7 @@ class Annotations:
             for function, hits in self._by_function.items()
             for hit in hits
             if hit.field != NONE
-            and field.startswith(fields[hit.field].name)
+            and _holds(fields[hit.field], field)
             and code_of(sites[hit.site]) == code
         ]
         if not found:
@@ -139,11 +139,15 @@ class Annotations:
 
     def _declared(self, function: Function, address: int) -> list[Field]:
         code = CodeAddress(function.binary, function.program, address)
-        target = self._instructions.typing(code).target
+        target = self._resolver.sites.instructions.typing(code).target
         parts = cut(walk(target.root.type, target.offset)) if target else []
         return (
             [field_of(target.root, parts)] if target and parts and not parts[-1].is_padding else []
         )
+
+
+def _holds(field: Field, name: str) -> bool:
+    return name.startswith(f"{field.name}+") if field.has_offsets else name == field.name
 
 
 def _is_named(function: str, name: str) -> bool:
