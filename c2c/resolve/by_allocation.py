@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from structprof.c2c.grouping import Groups
-from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints
+from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints, Mask
 from structprof.c2c.resolve.allocation_sites import AllocationSites
 from structprof.c2c.resolve.allocations import Allocations
 from structprof.c2c.resolve.by_instruction import fits_field
@@ -60,14 +60,17 @@ class ByAllocation:
         number = accesses.allocation[rows]
         offset = self._allocations.offsets(number, accesses.address[rows])
         typed = self._roots.is_record[accesses.root[rows]]
-        seen = typed & accesses.is_exact[rows]
-        self._learn(number[seen], accesses.root[rows[seen]], (offset - accesses.offset[rows])[seen])
+        exact = accesses.is_exact[rows]
+        seen = typed & exact
+        seen[typed & ~exact] = self._fill(accesses, rows[typed & ~exact], offset[typed & ~exact])
+        start = (offset - accesses.offset[rows]) * exact
+        self._learn(number[seen], accesses.root[rows[seen]], start[seen])
 
         distinct, which = np.unique(number, return_inverse=True)
         root = np.array([self._type_of(one) for one in distinct.tolist()], np.int64)[which]
-        # A record that lacks an index took no part in the check that the types agree.
+        # A record that lacks an index may have had no part in the check that the types agree.
         same = accesses.root[rows] == root
-        gains = np.flatnonzero((root != NONE) & np.where(typed & ~seen, same, ~same))
+        gains = np.flatnonzero((root != NONE) & np.where(typed & ~exact, same, ~same))
         gains = gains[
             fits_field(self._fields, root[gains], offset[gains], accesses.width[rows[gains]])
         ]
@@ -78,6 +81,15 @@ class ByAllocation:
         self._name_by_holder(accesses, rows[is_bare], offset[is_bare])
         rest = accesses.root[rows] == NONE
         self._name_by_site(accesses, rows[rest], offset[rest])
+
+    def _fill(self, accesses: Accesses, rows: Ints, offset: Ints) -> Mask:
+        """Whether a record that lacks an index is all of its block, by its size and the field."""
+        root, place = accesses.root[rows], self._fields.place
+        sizes = self._allocations.objects["size"][accesses.allocation[rows]].view(np.int64)
+        fills: Mask = self._roots.sizes[root] == sizes
+        root, said, found = root[fills], accesses.offset[rows[fills]], offset[fills]
+        fills[fills] = place(root, said).field == place(root, found).field
+        return fills
 
     def _learn(self, number: Ints, root: Ints, start: Ints) -> None:
         found = np.stack([number, root, start])[:, Groups(start, root, number).first]

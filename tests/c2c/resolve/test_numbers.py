@@ -56,6 +56,40 @@ int main(int argc, char **argv)
 """
 
 
+# The index is lost by the time of the access, and the other thread knows nothing of the table.
+SHARDED = """
+struct shard { atomic_long hits; long limit; };
+struct table { long id, mask; struct shard shards[3]; };
+static volatile long first;
+
+__attribute__((noipa)) static void hit(struct shard *shard)
+{
+    for (long i = 0, n = rounds; i < n; i++)
+        shard->hits++;
+}
+
+static void *by_table(void *argument)
+{
+    struct table *table = argument;
+    hit(&table->shards[first]);
+    return NULL;
+}
+
+static void *by_shard(void *shard)
+{
+    hit(shard);
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    rounds = rounds_from(argc, argv);
+    struct table *table = aligned_alloc(sizeof(*table), sizeof(*table));
+    run_pair(by_table, table, by_shard, &table->shards[1]);
+}
+"""
+
+
 def first_finding(text, folder):
     _, report = programs.record(programs.build_text(BUMP + text, folder))
     return report["findings"][0]
@@ -63,6 +97,10 @@ def first_finding(text, folder):
 
 def test_in_a_block_it_goes_by_what_took_the_block(tmp_path):
     assert programs.names(first_finding(ALLOCATED, tmp_path)) == {"counts[i]"}
+
+
+def test_a_record_that_fills_its_block_is_found_without_its_index(tmp_path):
+    assert programs.names(first_finding(SHARDED, tmp_path)) == {"table.shards[i].hits"}
 
 
 def test_on_another_threads_stack_it_goes_by_that_threads_variable(tmp_path):
