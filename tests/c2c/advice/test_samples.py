@@ -46,13 +46,33 @@ int main(int argc, char **argv)
 	printf("%d %d %ld\\n", stats.sent[0], stats.opened, hits[0] + misses[1]);
 }
 """
+CONTENDED = {
+    "reader_writer.c": {"conn.limit", "conn.sent"},
+    "globals.c": {"pages_read", "lines_logged"},
+    "slots.c": {"worker.jobs"},
+    "arrays.c": {
+        *("stats.sent[i]", "stats.received[i]", "stats.opened", "stats.closed"),
+        *("hits[i]", "misses[i]"),
+    },
+}
 
 
 def false_sharing(report):
-    return [one for one in report["findings"] if one["verdict"] == "false-sharing"]
+    found = (one for one in report["findings"] if one["verdict"] == "false-sharing")
+    return {name for finding in found for name in programs.names(finding)}
 
 
-@pytest.mark.parametrize("sample", ["reader_writer.c", "globals.c", "slots.c", "arrays.c"])
+def recording_of(program, contended):
+    """One that shows all these fields, though a cheap one beside dear ones has few samples."""
+    for millions in (10, 40, 160):
+        recording, report = programs.record(program, millions=millions)
+        if false_sharing(report) >= contended:
+            break
+    assert false_sharing(report) >= contended
+    return recording
+
+
+@pytest.mark.parametrize("sample", CONTENDED)
 def test_the_patch_ends_the_false_sharing(tmp_path, sample):
     shutil.copy(programs.SAMPLES / "pin.h", tmp_path)
     text = ARRAYS if sample == "arrays.c" else (programs.SAMPLES / sample).read_text()
@@ -60,8 +80,7 @@ def test_the_patch_ends_the_false_sharing(tmp_path, sample):
     run(tool("git"), "init", "-q", tmp_path)
     program = programs.build(tmp_path / sample, tmp_path)
     output = run(program, 1).stdout
-    recording, report = programs.record(program)
-    assert false_sharing(report)
+    recording = recording_of(program, CONTENDED[sample])
 
     patch = structprof("suggest", "-i", recording, "--format", "patch", cwd=tmp_path).stdout
     structprof("c2c", "report", "-i", recording, "-o", "hot.json", cwd=tmp_path)

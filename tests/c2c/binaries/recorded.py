@@ -14,7 +14,7 @@ SOURCE = """
 #include <time.h>
 struct tally { volatile long count, limit; } tally = { VARIANT, 100000 };
 void spin(struct tally *at) { for (long i = 0; i < at->limit; i++) at->count++; }
-int main(void) { while (clock() < CLOCKS_PER_SEC / 20) spin(&tally); }
+int main(void) { for (clock_t end = clock() + CLOCKS_PER_SEC / 20; clock() < end;) spin(&tally); }
 """
 
 WITH_ID, WITHOUT_ID = "-Wl,--build-id", "-Wl,--build-id=none"

@@ -7,8 +7,9 @@ from tests.c2c.kernel.guest import kernel_file, run_in_guest
 from tests.c2c.kernel.pretend import Pretender
 from tests.support import run, tool
 
-_ATTEMPTS = 3
-_ENOUGH = 8000  # an idle machine gives three times as many
+_SCALES = 1, 2, 4
+# An idle machine gives three times as many in the first.
+_ENOUGH = {"pread.data": 8000, "locks.data": 1000, "without-kcore.data": 1000}
 _SCRIPT = """
 # Once the samples are taken, the emulated CPUs are better spent on decoding them.
 end_contend_after() {
@@ -16,21 +17,21 @@ end_contend_after() {
 }
 
 contend pread /dev/zero &
-end_contend_after pread.data 10
-structprof c2c record -o pread.data -a sleep 10
+end_contend_after pread.data $((10 * scale))
+structprof c2c record -o pread.data -a sleep $((10 * scale))
 wait
 
 insmod /loop.ko
 contend locks /dev/loop-control &
 target=$!
-end_contend_after locks.data 4
+end_contend_after locks.data $((4 * scale))
 structprof c2c record -o locks.data -k -p $target
 wait
 
 mount --bind /dev/null /proc/kcore
 contend pread /dev/zero &
 target=$!
-end_contend_after without-kcore.data 4
+end_contend_after without-kcore.data $((4 * scale))
 structprof c2c record -o without-kcore.data -k -p $target
 """
 
@@ -48,12 +49,16 @@ def recordings(tmp_path_factory):
         "loop.ko": kernel_file("lib/modules/*/kernel/drivers/block/loop.ko"),
         f"boot/{boot_image.name}": boot_image,
     }
-    for attempt in range(_ATTEMPTS):  # a busy machine starves the emulator
-        out = run_in_guest(_SCRIPT, files, tmp_path_factory.mktemp(f"boot-{attempt}-"))
-        with Recording.open(out / "pread.data") as recording:
-            if recording.sample_count >= _ENOUGH:
-                break
+    for scale in _SCALES:  # a busy machine starves the emulator, so it records ever longer
+        out = run_in_guest(f"scale={scale}{_SCRIPT}", files, tmp_path_factory.mktemp("boot"))
+        if all(_samples_in(out / name) >= enough for name, enough in _ENOUGH.items()):
+            break
     return out
+
+
+def _samples_in(path):
+    with Recording.open(path) as recording:
+        return recording.sample_count
 
 
 @pytest.fixture(scope="session")
