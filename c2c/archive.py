@@ -84,7 +84,7 @@ def _used_mappings(recording: Recording) -> list[Mapping]:
         ):
             used.update(np.unique(found).tolist())
     # A binary's .bss is the anonymous mapping that follows its own.
-    starts = {spaces.mappings[i].start for i in used - {-1} if spaces.mappings[i].path == "//anon"}
+    starts = {spaces.mappings[i].start for i in used - {-1} if spaces.mappings[i].is_anonymous}
     return [each for i, each in enumerate(spaces.mappings) if i in used or each.end in starts]
 
 

@@ -26,7 +26,7 @@ REBUILT = "binary changed since the recording"
 UNVERIFIABLE = "binary has no recorded build id to check it by"
 
 _DELETED = " (deleted)"
-_NOT_FILES = ("//anon", "/dev/zero", "/memfd:", "/anon_hugepage", "/SYSV")
+_NOT_FILES = ("/dev/zero", "/memfd:", "/anon_hugepage", "/SYSV")
 _SECOND = 10**9
 _MOST_LENT = 256
 _FS_IOC_GETVERSION = 0x80087601
@@ -196,7 +196,7 @@ class Binaries:
 def _may_be_binary(mapping: Mapping) -> bool:
     if mapping.is_kernel or mapping.build_id:
         return True
-    is_file = mapping.path.startswith("/") and not mapping.path.startswith(_NOT_FILES)
+    is_file = mapping.has_file and not mapping.path.startswith(_NOT_FILES)
     return is_file and mapping.is_executable
 
 

@@ -7,7 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from structprof.c2c.profile.fields import MemberLayout, TypeLayout
-from structprof.c2c.profile.keys import element_type, is_anonymous, layout_id, names_in_key
+from structprof.c2c.profile.keys import is_anonymous, layout_id, names_in_key
 from structprof.c2c.profile.layouts import layout_of
 from structprof.c2c.resolve.libraries import is_library_record
 from structprof.layout import selection
@@ -15,7 +15,7 @@ from structprof.layout.diffing.fields import canonical
 from structprof.layout.diffing.matching import Identity, standalone
 from structprof.layout.diffing.paths import Repository
 from structprof.layout.model import RECORDS, Role, Type, Types, underlying
-from structprof.layout.records import BASES, known_name
+from structprof.layout.records import BASES, element_type, known_name
 
 _DEEPEST = 32
 

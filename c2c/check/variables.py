@@ -7,13 +7,14 @@ from typing import NamedTuple
 from structprof.c2c.check.builds import Compiled
 from structprof.c2c.check.duties import Extent, extent_of
 from structprof.c2c.check.learning import Contest, InVariable
-from structprof.c2c.profile.keys import element_type
 from structprof.layout.binaries.elf import ElfFile
 from structprof.layout.binaries.files import read_file
+from structprof.layout.binaries.headers import MAGIC
 from structprof.layout.binaries.search import DebugSearch
 from structprof.layout.code.globals import Global
 from structprof.layout.code.program import Program
 from structprof.layout.model import RECORDS, SourceLine
+from structprof.layout.records import element_type
 
 
 class Collision(NamedTuple):
@@ -33,7 +34,7 @@ class Variables:
     @cached_property
     def _program(self) -> Program | None:
         data = read_file(self._path)
-        if bytes(data[:4]) != b"\x7fELF" or not (elf := ElfFile(data, self._path)).segments:
+        if bytes(data[:4]) != MAGIC or not (elf := ElfFile(data, self._path)).segments:
             return None
         return Program(elf, self._search)
 

@@ -36,6 +36,14 @@ class Mapping(NamedTuple):
     is_kernel: bool = False
     generation: int = 0  # of the inode; 0 too if the process had mapped it before the recording
 
+    @property
+    def is_anonymous(self) -> bool:
+        return self.path == "//anon"
+
+    @property
+    def has_file(self) -> bool:
+        return self.path.startswith("/") and not self.is_anonymous
+
 
 class AddressSpaces:
     """Follows fork, exec and mmap. A space is one process between two of its execs.

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from structprof.c2c.perfdata.samples import Ragged
 
 VERSION = 1
-MOST_CALLERS = 6  # in a tick's call chain
+MOST_CALLERS = 6  # in a tick's call chain, and so all that naming looks at
 _VERSION_BYTES = 4
 
 ACCESS = np.dtype(

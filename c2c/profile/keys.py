@@ -5,8 +5,8 @@ import re
 
 from structprof.c2c.profile.model import fingerprint
 from structprof.c2c.remembering import remembered
-from structprof.layout.model import MAX_DEPTH, RECORDS, Kind, Member, Type, underlying
-from structprof.layout.records import known_name
+from structprof.layout.model import RECORDS, Member, Type, underlying
+from structprof.layout.records import element_type, known_name
 
 _DEEPEST_ANONYMOUS = 8
 _DEEPEST_HELD = 16
@@ -36,15 +36,6 @@ def names_in_key(key: str) -> list[str]:
 def declaring_file(record: Type) -> str | None:
     """The file's name alone: its folder differs from one machine to the next."""
     return os.path.basename(record.declared.file) if record.declared else None
-
-
-def element_type(type_: Type) -> tuple[Type, list[int]]:
-    """The type behind any arrays, and their dimensions."""
-    type_, dimensions = underlying(type_), list[int]()
-    while type_.kind is Kind.ARRAY and len(dimensions) < MAX_DEPTH:
-        dimensions.append(type_.count or 0)
-        type_ = underlying(type_.target)
-    return type_, dimensions
 
 
 @remembered

@@ -1,9 +1,10 @@
 """A record's layout as a profile holds it."""
 
 from structprof.c2c.profile.fields import MemberLayout, TypeLayout
-from structprof.c2c.profile.keys import element_type, layout_id, member_key, record_key
+from structprof.c2c.profile.keys import layout_id, member_key, record_key
 from structprof.layout.arranging.slots import slot_of
 from structprof.layout.model import RECORDS, Member, Type
+from structprof.layout.records import element_type
 from structprof.layout.spelling import type_name
 
 

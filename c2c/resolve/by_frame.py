@@ -8,9 +8,10 @@ from collections import defaultdict
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from structprof.c2c.perfdata.samples import Samples
-from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints
+from structprof.c2c.resolve.accesses import NONE, Accesses, Evidence, Ints, Mask
 from structprof.c2c.resolve.catalog import Fields, Roots
 from structprof.c2c.resolve.occurrences import Occurrences
 from structprof.c2c.resolve.sites import Sites
@@ -35,14 +36,15 @@ class ByFrame:
         own = np.flatnonzero(accesses.own_stack & (accesses.mapping != NONE))
         if not len(own) or not len(rows := self._visits(samples, accesses, own)):
             return
-        own = own[np.isin(accesses.mapping[own], accesses.mapping[rows])]
-        visits = np.flatnonzero(np.isin(occurrences.which, rows))
+        own = own[_is_among(accesses.mapping[own], accesses.mapping[rows])]
+        visits = np.flatnonzero(_occurs(occurrences, rows))
         visitor, time = occurrences.which[visits], occurrences.time.view(np.int64)
         location = accesses.location[visitor]
         root, start, claims = np.zeros((3, len(accesses)), np.int64)
-        for local, sightings in self._locals(accesses, own, np.unique(location)).items():
+        wanted = np.sort(accesses.location[rows])
+        for local, sightings in self._locals(accesses, own, wanted).items():
             inside = np.flatnonzero((local[1] <= location) & (location < local[2]))
-            seen = time[np.isin(occurrences.which, sightings)]
+            seen = time[_occurs(occurrences, sightings)]
             witnesses = visitor[inside[_is_between(time[visits[inside]], seen)]]
             counts = np.bincount(witnesses, minlength=len(accesses))
             root[counts > 0], start[counts > 0] = local[:2]
@@ -65,7 +67,7 @@ class ByFrame:
             accesses.mapping[some].astype(np.int64) << 32 | samples.tid[accesses.sample[some]]
             for some in (rows, own)
         )
-        return rows[~np.isin(users, owners) & np.isin(users >> 32, owners >> 32)]
+        return rows[~_is_among(users, owners) & _is_among(users >> 32, owners >> 32)]
 
     def _locals(self, accesses: Accesses, own: Ints, wanted: Ints) -> dict[_Local, list[int]]:
         """Those that hold any wanted location, each with the rows that show its frame."""
@@ -85,6 +87,20 @@ class ByFrame:
         place = self._sites[site]
         found = self._sites.instructions.locals_beside(place.code) if place.typing.operand else []
         return [(self._roots.number(root), at, root.type.size or 0) for root, at in found]
+
+
+def _occurs(occurrences: Occurrences, rows: Ints | list[int]) -> Mask:
+    """Whether each occurrence is of one of these distinct accesses."""
+    is_wanted = np.zeros(len(occurrences.distinct), np.bool_)
+    is_wanted[rows] = True
+    return is_wanted[occurrences.which]
+
+
+def _is_among(values: NDArray[np.integer], some: NDArray[np.integer]) -> Mask:
+    """As np.isin, which would take 40 ms to import numpy.ma. `some` is not empty."""
+    some = np.sort(some)
+    found: Mask = some.take(some.searchsorted(values), mode="clip") == values
+    return found
 
 
 def _is_between(times: Ints, seen: Ints) -> Ints:

@@ -98,5 +98,5 @@ def mapping_name(mapping: Mapping) -> str:
 
 def offset_in(mapping: Mapping, address: int) -> int:
     """In the file or, where there is none and `offset` is an address itself, in the mapping."""
-    is_file = mapping.path.startswith("/") and mapping.path != "//anon" and not mapping.is_kernel
+    is_file = mapping.has_file and not mapping.is_kernel
     return address - mapping.start + (mapping.offset if is_file else 0)

@@ -15,7 +15,6 @@ from structprof.c2c.perfdata import ticks
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.resolve.accesses import NONE, Accesses, Ints, Mask, Ticked, accesses_of
-from structprof.c2c.resolve.sites import MOST_CALLERS
 
 
 @dataclass
@@ -81,7 +80,7 @@ def occurrences_of(recording: Recording, samples: Samples) -> Occurrences:
     keys += [samples.ip, samples.exact_ip, samples.address, samples.data_src]
     keys += recording.spaces.eras(samples.pid, samples.time)
     if len(samples.callers.values):
-        keys += list(samples.callers.padded(MOST_CALLERS))
+        keys += list(samples.callers.padded(ticks.MOST_CALLERS))
     groups = Groups(*keys, ordered=False)
     sample, ticked = _ticks(recording, samples)
     if ticked is None:

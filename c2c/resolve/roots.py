@@ -4,12 +4,12 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from structprof.c2c.profile.keys import element_type, record_key
+from structprof.c2c.profile.keys import record_key
 from structprof.c2c.remembering import remembered
 from structprof.c2c.resolve.libraries import is_library_record, is_lock
 from structprof.c2c.resolve.paths import holds_raw_bytes, walk
 from structprof.layout.model import RECORDS, Kind, SourceLine, Type, underlying
-from structprof.layout.records import known_name
+from structprof.layout.records import element_type, known_name
 
 _VAGUE_NAME = re.compile(r"[*(]*((this|self)\b|__|(std|core|alloc)::)")
 

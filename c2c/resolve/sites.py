@@ -10,6 +10,7 @@ from structprof.c2c._index import Index
 from structprof.c2c.grouping import Groups
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.perfdata.spaces import AddressSpaces
+from structprof.c2c.perfdata.ticks import MOST_CALLERS
 from structprof.c2c.resolve import bulk, libraries
 from structprof.c2c.resolve.accesses import Accesses, Ints
 from structprof.c2c.resolve.images import CodeAddress, Images
@@ -17,7 +18,6 @@ from structprof.c2c.resolve.instructions import Instructions, Typing
 from structprof.c2c.resolve.numbered import Numbered
 from structprof.layout.code.functions import Frame
 
-MOST_CALLERS = 6
 _SKID = Typing(why_not="the sample does not say exactly which instruction made the access")
 
 

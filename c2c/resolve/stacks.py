@@ -8,10 +8,10 @@ from structprof.c2c.resolve.accesses import NONE, Accesses, Mask
 
 class Stacks:
     def __init__(self, spaces: AddressSpaces) -> None:
-        paths = [mapping.path for mapping in spaces.mappings]
+        mappings = spaces.mappings
         # By mapping, and last for none. A coroutine's stack may lie among the heap's objects.
-        self._is_stack = np.array([*(path.startswith("[stack") for path in paths), False])
-        self._may_be_stack = np.array([*(path == "//anon" for path in paths), False])
+        self._is_stack = np.array([*(one.path.startswith("[stack") for one in mappings), False])
+        self._may_be_stack = np.array([*(one.is_anonymous for one in mappings), False])
 
     def learn(self, accesses: Accesses) -> None:
         """Other threads' stacks have no name, but show by what their owners do there."""

@@ -18,7 +18,6 @@ from structprof.layout.readers.dwarf._walk import variables
 from structprof.layout.readers.dwarf.constants import At, Tag
 from structprof.layout.records import outline
 
-_NAMESPACE = 0x39
 _TLS_OPERATIONS = (b"\x9b", b"\xe0")  # DW_OP_form_tls_address, and GNU's forerunner
 
 
@@ -74,7 +73,7 @@ def _unlocated(unit: Unit) -> Iterable[Die]:
     scopes = [unit.root]
     for scope in scopes:
         for die in scope.children():
-            if die.tag == _NAMESPACE:
+            if die.tag == Tag.NAMESPACE:
                 scopes.append(die)
             elif die.tag == Tag.VARIABLE and not die.has(At.LOCATION):
                 yield die

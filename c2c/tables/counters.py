@@ -2,7 +2,6 @@
 
 from collections import Counter
 from functools import cache
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -102,10 +101,6 @@ class Counters:
         first, sums = groups.first[known], groups.sums(times)[known].tolist()
         keys = zip(owner[first].tolist(), line[first].tolist(), strict=True)
         self.shared_lines.update(dict(zip(keys, sums, strict=True)))
-
-    def merge(self, other: Self) -> None:
-        self.counts.update(other.counts)
-        self.shared_lines.update(other.shared_lines)
 
     def seen(self, snoop: str) -> int:
         return self.counts[f"{snoop}_local"] + self.counts[f"{snoop}_remote"]

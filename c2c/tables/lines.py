@@ -16,7 +16,7 @@ from structprof.c2c.tables.selection import Selection
 from structprof.errors import warn
 
 SMALLEST_SHARE = 0.001  # of the contention, for a line to be shown; perf's limit
-MOST_CALLERS = 8
+_CALLERS_SHOWN = 8
 
 # What shows that a line is shared: a kind of snoop, or failing those, who used it.
 Basis = Literal["hitm", "peer", "inferred"]
@@ -174,7 +174,7 @@ def _note_users(columns: Columns, groups: Groups, tallies: list[Tally]) -> None:
 
 def _note_callers(columns: Columns, groups: Groups, tallies: list[Tally]) -> None:
     accesses, resolver = columns.accesses, columns.resolver
-    chains = columns.samples.callers.padded(MOST_CALLERS)
+    chains = columns.samples.callers.padded(_CALLERS_SHOWN)
     stacks = Groups(groups.of_row, accesses.space, *chains)
     first = stacks.first
     space, time = accesses.space[first], accesses.time[first]

@@ -74,7 +74,7 @@ class LiveBinaries:
         self._opened: dict[tuple[object, ...], _Opened] = {}  # the least lately used first
 
     def code(self, pid: int, mapping: Mapping) -> BinaryCode | None:
-        if not mapping.path.startswith("/") or mapping.path == "//anon":
+        if not mapping.has_file:
             return None
         # An inode's number is free for another file as soon as it is deleted; not while we map it.
         key = (mapping.path, mapping.device, mapping.inode)

@@ -109,14 +109,12 @@ def test_topology_is_the_recording_machines():
 
 
 @pytest.mark.parametrize("name", MEMORY)
-def test_totals_of_merged_batches(name):
+def test_totals_over_many_batches(name):
     case = expected()[f"{name}.data"]
     with Recording.open(recorded(name)) as recording:
         total = Counters(recording)
         for batch in recording.batches(size=1000):
-            part = Counters(recording)
-            part.add(batch)
-            total.merge(part)
+            total.add(batch)
     assert recording.source == case["source"]
     assert total.totals().items() >= case["totals"].items()
     assert total.totals()["hitm_local" if recording.source == "spe" else "peer_local"] is None
