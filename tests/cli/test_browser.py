@@ -43,6 +43,8 @@ def test_from_a_line_to_its_code_type_and_fix(sample):
     assert re.search(r"\d+% +\d+ .*(lock add|ldadd|bl ).* conn\.sent", code)
     assert "struct conn: 48 bytes, 1 line" in layout
     assert re.search(r"32 +8 +sent .* 0 +\d+ +\d+% false", layout)
+    title, row = (re.search(it, layout)[0] for it in (r".*Writes", r".* sent .* 0 +\d+"))
+    assert len(title) == len(row)
     assert "Today: 48 bytes" in fix
     assert int(re.search(r"Suggested: (\d+) bytes", fix)[1]) > 64
     assert back == findings

@@ -41,7 +41,10 @@ class Listing(ScrollView, can_focus=True):
         Binding("right", "screen.open", show=False),
         Binding("left", "screen.back", show=False),
     ]
-    DEFAULT_CSS = "Listing { overflow-x: hidden; scrollbar-size-vertical: 1; }"
+    # The gutter keeps the columns under their titles, with a scroll bar or without.
+    DEFAULT_CSS = """
+    Listing { overflow-x: hidden; scrollbar-size-vertical: 1; scrollbar-gutter: stable; }
+    """
 
     class Moved(Message):
         pass
