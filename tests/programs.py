@@ -7,7 +7,6 @@ from tests.support import ROOT, lacking, run, structprof, tool
 
 SAMPLES = ROOT / "samples"
 _ATTEMPTS = 6
-_ENOUGH_IN_PARALLEL = 400
 
 
 def build(source, folder, *flags, compiler=None):
@@ -38,11 +37,11 @@ def need_two_cpus():
         lacking("two CPUs")
 
 
-def record(program, *options, millions=10):
+def record(program, *options, millions=10, enough=400):
     """Record a program like those of samples/, whose argument says how long it runs.
 
-    On a busy machine its threads may seldom run at once, so it runs ever longer until they have.
-    Returns the recording and the report.
+    On a busy machine its threads may seldom run at once, so it runs ever longer until they have,
+    for `enough` samples. Returns the recording and the report.
     """
     need_two_cpus()
     recording = program.with_suffix(".data")
@@ -50,7 +49,7 @@ def record(program, *options, millions=10):
         command = [program, millions << attempt]
         structprof("c2c", "record", "--backend", "timer", "-o", recording, *options, "--", *command)
         found = report(recording)
-        if found["run"]["samples"] * (found["run"]["parallel"] or 0) >= _ENOUGH_IN_PARALLEL:
+        if found["run"]["samples"] * (found["run"]["parallel"] or 0) >= enough:
             return recording, found
     raise AssertionError(f"the threads never ran together for long: {found['run']}")
 

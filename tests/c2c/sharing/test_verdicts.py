@@ -25,10 +25,10 @@ int main(int argc, char **argv)
 PAIR = "static struct pair { atomic_long left, right; char rest[112]; } pair ALONE;"
 
 
-def findings(folder, declarations, first, second=None, before="", flags=(), millions=10):
+def findings(folder, declarations, first, second=None, before="", flags=(), **length):
     parts = {"declarations": declarations, "first": first, "second": second or first}
     program = build_text(PROGRAM.format(**parts, before=before), folder, *flags)
-    found = record(program, millions=millions)[1]["findings"]
+    found = record(program, **length)[1]["findings"]
     return [(one["verdict"], one["pattern"], names(one)) for one in found if one["share"] > 0.02]
 
 
@@ -119,9 +119,9 @@ def test_evidence_adds_up_over_a_table_of_objects(tmp_path):
     declarations = """
         static struct peer { _Alignas(64) atomic_long in; atomic_long out; } peers[2048];"""
     touch = "unsigned r = {}; REPEAT(4 * rounds) peers[(r = r * 69069 + 1) >> 21].{}++;"
-    found = findings(
-        tmp_path, declarations, touch.format(1, "in"), touch.format(2, "out"), millions=30
-    )
+    touches = touch.format(1, "in"), touch.format(2, "out")
+    # Two samples seldom meet on one of so many lines.
+    found = findings(tmp_path, declarations, *touches, millions=30, enough=5000)
     assert found == [("false-sharing", "fields", {"peer.in", "peer.out"})]
 
 
