@@ -2,14 +2,14 @@ from pathlib import Path
 
 import pytest
 
-from structprof.c2c.perfdata.recording import Recording
 from tests.c2c.kernel.guest import kernel_file, run_in_guest
 from tests.c2c.kernel.pretend import Pretender
+from tests.programs import report
 from tests.support import run, tool
 
 _SCALES = 1, 2, 4
-# An idle machine gives three times as many in the first.
-_ENOUGH = {"pread.data": 8000, "locks.data": 1000, "without-kcore.data": 1000}
+# Samples taken while both CPUs ran. With 900 in the first, its false sharing does not show.
+_ENOUGH = {"pread.data": 3000, "locks.data": 400, "without-kcore.data": 400}
 _SCRIPT = """
 # Once the samples are taken, the emulated CPUs are better spent on decoding them.
 end_contend_after() {
@@ -51,14 +51,14 @@ def recordings(tmp_path_factory):
     }
     for scale in _SCALES:  # a busy machine starves the emulator, so it records ever longer
         out = run_in_guest(f"scale={scale}{_SCRIPT}", files, tmp_path_factory.mktemp("boot"))
-        if all(_samples_in(out / name) >= enough for name, enough in _ENOUGH.items()):
+        if all(_in_parallel(out / name) >= enough for name, enough in _ENOUGH.items()):
             break
     return out
 
 
-def _samples_in(path):
-    with Recording.open(path) as recording:
-        return recording.sample_count
+def _in_parallel(path):
+    found = report(path)["run"]
+    return found["samples"] * (found["parallel"] or 0)
 
 
 @pytest.fixture(scope="session")
