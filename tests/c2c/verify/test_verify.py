@@ -97,7 +97,7 @@ def test_a_finding_goes_with_its_fix(tmp_path):
         (["--after", shell("kill -9 $$")], "signal 9"),
         (["--after", "'"], "no closing quotation"),
         (["--after", ""], "empty"),
-        (["--after", "true", "-r", "1"], "from 3 on"),
+        (["--after", "true", "-r", "1"], "from 3 to"),
         (["--after", "true", "--metric", "("], "no regular expression"),
         (["--after", "true", "--metric", "ops"], "matches --metric"),
         (["--after", "true", "--metric", "fast"], "no positive number"),
