@@ -40,7 +40,7 @@ assert os.path.exists(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null 
     if grep -qsxF -e "$wanted $1" -e "$wanted .[dev]" .venv/installed; then
         python setup.py -q build_ext --inplace
     else
-        echo "Building structprof in .venv, which takes a minute or two" >&2
+        echo "Building structprof in .venv, which takes about three minutes" >&2
         # Cython stays installed, so that later runs rebuild only what changed.
         pip install -q --disable-pip-version-check Cython "setuptools>=77" -e "$1"
         echo "$wanted $1" >.venv/installed

@@ -1,12 +1,14 @@
 """Building programs, and recording them until the report has enough to go on."""
 
 import json
+import math
 import os
 
 from tests.support import ROOT, lacking, run, structprof, tool
 
 SAMPLES = ROOT / "samples"
-_ATTEMPTS = 6
+_ATTEMPTS = 8
+_LONGEST_SECONDS = 30
 
 
 def build(source, folder, *flags, compiler=None):
@@ -37,6 +39,11 @@ def need_two_cpus():
         lacking("two CPUs")
 
 
+def in_parallel(found):
+    """How many of a report's samples were taken while another thread ran."""
+    return found["run"]["samples"] * (found["run"]["parallel"] or 0)
+
+
 def record(program, *options, millions=10, enough=400):
     """Record a program like those of samples/, whose argument says how long it runs.
 
@@ -45,12 +52,15 @@ def record(program, *options, millions=10, enough=400):
     """
     need_two_cpus()
     recording = program.with_suffix(".data")
-    for attempt in range(_ATTEMPTS):
-        command = [program, millions << attempt]
+    for _ in range(_ATTEMPTS):
+        command = [program, millions]
         structprof("c2c", "record", "--backend", "timer", "-o", recording, *options, "--", *command)
         found = report(recording)
-        if found["run"]["samples"] * (found["run"]["parallel"] or 0) >= enough:
+        if (seen := in_parallel(found)) >= enough:
             return recording, found
+        if found["run"]["seconds"] > _LONGEST_SECONDS:
+            break
+        millions *= min(math.ceil(2 * enough / (seen or 1)), 8)
     raise AssertionError(f"the threads never ran together for long: {found['run']}")
 
 

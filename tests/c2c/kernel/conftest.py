@@ -4,7 +4,7 @@ import pytest
 
 from tests.c2c.kernel.guest import kernel_file, run_in_guest
 from tests.c2c.kernel.pretend import Pretender
-from tests.programs import report
+from tests.programs import in_parallel, report
 from tests.support import run, tool
 
 _SCALES = 1, 2, 4
@@ -51,14 +51,9 @@ def recordings(tmp_path_factory):
     }
     for scale in _SCALES:  # a busy machine starves the emulator, so it records ever longer
         out = run_in_guest(f"scale={scale}{_SCRIPT}", files, tmp_path_factory.mktemp("boot"))
-        if all(_in_parallel(out / name) >= enough for name, enough in _ENOUGH.items()):
+        if all(in_parallel(report(out / name)) >= enough for name, enough in _ENOUGH.items()):
             break
     return out
-
-
-def _in_parallel(path):
-    found = report(path)["run"]
-    return found["samples"] * (found["parallel"] or 0)
 
 
 @pytest.fixture(scope="session")

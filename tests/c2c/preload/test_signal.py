@@ -42,10 +42,10 @@ def test_every_thread_is_sampled_and_none_is_disturbed(denied, tmp_path):
 def test_false_sharing_is_named(denied, tmp_path):
     programs.need_two_cpus()
     program, path = programs.build("reader_writer.c", tmp_path), tmp_path / "perf.data"
-    for millions in (40, 160, 640):
+    for millions in (40, 160, 640, 2560):
         denied("c2c", "record", "-o", path, program, millions)
         found = programs.report(path)
-        if found["run"]["samples"] * (found["run"]["parallel"] or 0) >= 150:
+        if programs.in_parallel(found) >= 150:
             break
     assert found["source"] == "timer"
     assert found["findings"][0]["verdict"] == "false-sharing"
