@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import numpy.ma  # noqa: F401 - else reading the first symbols imports it, in the program's time
+import numpy.ma  # noqa: F401 - else the first np.isin imports it, in the program's time
 
 from structprof.c2c.kernel.running import RunningKernel
 from structprof.c2c.record import running
