@@ -16,9 +16,12 @@ from structprof.c2c.sharing.places import code_of
 from structprof.c2c.sharing.tally import Tally
 from structprof.c2c.tables.counters import counted
 from structprof.errors import StructprofError
+from structprof.layout.binaries.names import demangle
 from structprof.layout.code.functions import Frame
 from structprof.layout.code.program import Program
+from structprof.layout.machine.calls import Calls
 from structprof.layout.machine.graph import LARGEST_FUNCTION
+from structprof.layout.machine.instruction import Flow
 from structprof.layout.machine.spelling import disassemble
 from structprof.layout.records import Path
 from structprof.layout.selection import unknown
@@ -40,6 +43,7 @@ class Instruction(NamedTuple):
     samples: int  # charged to it
     # What its operand was seen to be, the commonest first; else what debug info says that it is.
     fields: list[Field]
+    callee: str | None  # the function that it calls or jumps to
 
 
 class _Hit(NamedTuple):
@@ -104,10 +108,12 @@ class Annotations:
         program = function.program
         for start, end in function.ranges:
             code = program.elf.read(start, min(end - start, LARGEST_FUNCTION))
+            callees = _callees(program, code, start)
             for address, text in disassemble(program.elf.architecture, code, start):
                 samples = int(sum(hit.samples for hit in at[address]))
                 fields = self._seen(at[address]) or self._declared(function, address)
-                yield Instruction(address, text, program.frames_at(address), samples, fields)
+                frames = program.frames_at(address)
+                yield Instruction(address, text, frames, samples, fields, callees.get(address))
 
     @cached_property
     def _by_function(self) -> dict[Function, list[_Hit]]:
@@ -144,6 +150,22 @@ class Annotations:
         return (
             [field_of(target.root, parts)] if target and parts and not parts[-1].is_padding else []
         )
+
+
+def _callees(program: Program, code: bytes, start: int) -> dict[int, str]:
+    if program.machine is None:
+        return {}
+    calls, names = Calls(program.elf, program.machine, program.function_range), {}
+    for one in program.machine.outline(code, start):
+        if one.flow in (Flow.CALL, Flow.JUMP, Flow.BRANCH):
+            callee = program.imported_by(one) or calls.evident_callee(one)
+            if isinstance(callee, int):
+                symbol = program.symbols.function_at(callee)
+                is_loop = callee == start and one.flow is not Flow.CALL
+                callee = symbol.name if symbol and symbol.address == callee and not is_loop else ""
+            if callee:
+                names[one.address] = demangle(callee)
+    return names
 
 
 def _holds(field: Field, name: str) -> bool:

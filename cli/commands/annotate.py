@@ -60,6 +60,7 @@ def _as_json(function: "Function", listing: "list[Instruction]") -> dict[str, An
             "frames": [frame._asdict() for frame in one.frames],
             "samples": one.samples,
             "fields": [field.name for field in one.fields],
+            "callee": one.callee,
         }
         for one in listing
     ]

@@ -51,6 +51,7 @@ def rows(instructions: Iterable[Instruction], verdicts: dict[str, Verdict]) -> I
         figures = f"{percent(one.samples / total):>4} {one.samples:>6}" if one.samples else " " * 11
         label = plain(listed(names))
         text = f"{one.address % (1 << 24):6x}  {_FAR_TARGET.sub('', one.text)}"
+        text += plain(f" <{one.callee}>") if one.callee else ""
         yield Row(figures, text.ljust(_TEXT_WIDTH) if label else text, label, one, verdict)
 
 

@@ -38,16 +38,19 @@ class Calls:
         target = call.instruction.target
         return self._computed(values, call) if target is None else self._past_stub(target)
 
+    def evident_callee(self, call: Outline) -> int | str | None:
+        """Likewise, where the instruction alone tells."""
+        if call.target is not None:
+            return self._past_stub(call.target)
+        code = self._elf.read(call.address, call.end - call.address)
+        memory = self._machine.effects(code, call.address).memory
+        if memory and memory.address and memory.address.registers == (IMAGE,):
+            return self.linkage.target(IMAGE_BASE.shifted(memory.address.offset))
+        return None
+
     def returns(self, call: Outline) -> bool:
         """False only where it is certain."""
-        callee = None
-        if call.target is not None:
-            callee = self._past_stub(call.target)
-        else:
-            code = self._elf.read(call.address, call.end - call.address)
-            memory = self._machine.effects(code, call.address).memory
-            if memory and memory.address and memory.address.registers == (IMAGE,):
-                callee = self.linkage.target(IMAGE_BASE.shifted(memory.address.offset))
+        callee = self.evident_callee(call)
         if isinstance(callee, str):
             return not _NEVER_RETURNS.fullmatch(callee)
         return callee is None or self._comes_back(callee)

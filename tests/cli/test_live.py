@@ -11,6 +11,7 @@ import sys
 
 import pytest
 
+from tests.c2c.tables.conftest import App
 from tests.programs import build, build_text, need_two_cpus
 from tests.support import STRUCTPROF, refusal, run, structprof, tool
 
@@ -114,6 +115,23 @@ def test_annotate_lists_the_instructions_that_objdump_does(recorded):
     addresses = [int(at, 16) for at in re.findall(r"^ +([0-9a-f]+):\t", dump, re.MULTILINE)]
     assert [one["address"] for one in function["instructions"]] == addresses
     assert max(function["instructions"], key=lambda one: one["samples"])["fields"] == ["conn.limit"]
+
+
+def test_annotate_names_the_callees_that_objdump_does(tmp_path):
+    source = """int puts(const char *);
+        int step(int n) { return n + 1; }
+        int serve(char **all) { while (*all) puts(*all++); return step(1); }
+        int main(int argc, char **argv) { return serve(argv); }"""
+    app = App(tmp_path, source)
+    dump = run(tool("objdump"), "--disassemble=serve", "--no-show-raw-insn", app.path).stdout
+    found = re.findall(r"^ +([0-9a-f]+):\t.* <(\w+)(?:@plt)?>$", dump, re.MULTILINE)
+    expected = {int(at, 16): name for at, name in found}
+    assert set(expected.values()) == {"puts", "step"}
+    recording = app.recording().sample(1, ip=app.at["serve"]).write(tmp_path)
+    listing = structprof("annotate", "-i", recording, "--format", "json").stdout
+    instructions = json.loads(listing)["functions"][0]["instructions"]
+    assert {one["address"]: one["callee"] for one in instructions if one["callee"]} == expected
+    assert " <puts>" in structprof("annotate", "-i", recording).stdout
 
 
 def test_annotate_suggests_the_nearest_function(recorded):
