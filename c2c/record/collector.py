@@ -87,6 +87,10 @@ class Collector:
         self._open += opened
         self._follows_cpus |= scope.cpu_wide
         self._connect(opened)
+        if not (scope.cpu_wide or scope.on_exec):
+            for each in opened:
+                if self.events[each.event].writes_trace:
+                    self._kernel.enable(each.descriptor)
         return True
 
     def start(self, side_band: bool) -> None:
@@ -165,9 +169,11 @@ class Collector:
             is_side_band = index == len(self.events) - 1
             if cpu not in (event.cpus or ()) or not (scope.sampled or is_side_band):
                 continue
+            # The driver cannot start a trace until it has its AUX ring.
+            waits = scope.cpu_wide or scope.on_exec or event.writes_trace
             attr = replace(
                 event.attr,
-                disabled=(scope.cpu_wide or scope.on_exec) and not event.in_group,
+                disabled=waits and not event.in_group,
                 enable_on_exec=scope.on_exec and not event.in_group,
                 inherit=not scope.cpu_wide and (scope.with_children or is_side_band),
                 read_format=ReadFormat.LOST if self._machine.counts_lost else 0,

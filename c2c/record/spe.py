@@ -1,11 +1,13 @@
 """Arm's Statistical Profiling Extension, which writes packets to an AUX ring."""
 
+import errno
+import os
 from dataclasses import replace
 
 from structprof.c2c.perfdata.abi import Sample
 from structprof.c2c.perfdata.spe_sources import source_encoding
-from structprof.c2c.record.events import Event, Planning, with_memory_fields
-from structprof.c2c.record.machine import Machine
+from structprof.c2c.record.events import Event, Planning, UnavailableError, with_memory_fields
+from structprof.c2c.record.machine import DUMMY, Machine
 from structprof.c2c.record.pmu import Pmu
 
 NAME = "spe"
@@ -29,7 +31,15 @@ def blind_spot(pmus: list[Pmu], machine: Machine) -> str | None:
 
 def default_events(pmus: list[Pmu], planning: Planning) -> list[str]:
     sampling = planning.sampling
-    terms = "ts_enable=1,pa_enable=1" if planning.machine.may_sample_kernel else "ts_enable=1"
+    # Distributions carry the feature back, so the user's own choice overrules the number.
+    if planning.machine.is_older_than(5, 9) and sampling.backend != NAME:
+        raise UnavailableError(
+            "its samples can be dated, and so matched to threads, only from Linux 5.9; "
+            "upgrade, or try '--backend spe'"
+        )
+    terms = "ts_enable=1"
+    if _may_see_physical(pmus[0], planning.machine):
+        terms += ",pa_enable=1"
     terms += f",load_filter={sampling.loads:d},store_filter={sampling.stores:d}"
     if sampling.loads:
         terms += f",min_latency={sampling.latency}"
@@ -60,3 +70,15 @@ def adapt(event: Event, pmu: Pmu, planning: Planning) -> Event:
 
 def hides_fast_accesses(event: Event, pmu: Pmu) -> bool:
     return any(pmu.decode(event.attr, term) for term in ("min_latency", "event_filter"))
+
+
+def _may_see_physical(pmu: Pmu, machine: Machine) -> bool:
+    """Older drivers want CAP_PERFMON for it, however low perf_event_paranoid is."""
+    if not machine.may_sample_kernel:
+        return False
+    probe = pmu.encode(replace(DUMMY, config=0, sample_period=_SAFE_PERIOD), {"pa_enable": 1})
+    try:
+        os.close(machine.kernel.open(probe, 0, -1))
+    except OSError as error:
+        return error.errno != errno.EACCES  # any other refusal is explained for the real event
+    return True

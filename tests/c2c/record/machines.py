@@ -79,6 +79,10 @@ MODELS = {
     "alder-lake": _intel(
         151, cpu_core=_core(_GOLDEN, cpus=range(2)), cpu_atom=_core(_ATOM, 10, cpus=range(2, 4))
     ),
+    "meteor-lake": _intel(
+        170, cpu_core=_core(_REDWOOD, cpus=range(2)), cpu_atom=_core(_ATOM, 10, cpus=range(2, 4))
+    ),
+    "sierra-forest": _intel(175, cpu=_core(_ATOM)),
     "intel-guest": replace(_intel(85, cpu=_core({}, precise=0)), virtual=True),
     "bare-guest": replace(_intel(85), virtual=True),
     "zen2": _amd(23, 0x31, (6, 1)),
@@ -211,7 +215,8 @@ class StandIn(Kernel):
         elif name.startswith("arm_spe"):
             _refuse_if(attr.exclude_idle, errno.EOPNOTSUPP)
             _refuse_if(attr.freq, errno.EINVAL)
-            _refuse_if(attr.config & 0b110 and self.model.paranoid > 1, errno.EACCES)
+            is_allowed = self.model.paranoid <= 1 and self.model.release >= (6, 12)
+            _refuse_if(attr.config & 0b110 and not is_allowed, errno.EACCES)
         else:
             self._check_intel(attr, unit, leader)
 
@@ -220,7 +225,8 @@ class StandIn(Kernel):
         _refuse_if(attr.precise_ip > unit.caps["max_precise"], errno.EOPNOTSUPP)
         if attr.config & 0xFFFF == 0x01CD and "mem-loads-aux" in unit.events:
             _refuse_if(leader < 0 or self.opened[leader][0].config != 0x8203, errno.ENODATA)
-            _refuse_if(attr.precise_ip == 3, errno.EINVAL)
+        if attr.config & 0xFFFF == 0x01CD and unit.events in (_GOLDEN, _REDWOOD):
+            _refuse_if(attr.precise_ip == 3, errno.EINVAL)  # it needs counter 0, which they lack
 
     def _check_ibs(self, attr, unit):
         """arch/x86/events/amd/ibs.c"""

@@ -52,7 +52,17 @@ EVERY = list(CPUS)
     ("name", "expected"),
     [
         ("skylake", [(4, 0x01CD, 30, 3, EVERY, False), (4, 0x82D0, 0, 3, EVERY, False)]),
-        ("granite-rapids", [(4, 0x01CD, 30, 3, EVERY, False), (4, 0x02CD, 0, 3, EVERY, False)]),
+        ("granite-rapids", [(4, 0x01CD, 30, 2, EVERY, False), (4, 0x02CD, 0, 3, EVERY, False)]),
+        ("sierra-forest", [(4, 0x05D0, 30, 2, EVERY, False), (4, 0x06D0, 0, 3, EVERY, False)]),
+        (
+            "meteor-lake",
+            [
+                (10, 0x05D0, 30, 2, [2, 3], False),
+                (10, 0x06D0, 0, 3, [2, 3], False),
+                (4, 0x01CD, 30, 2, [0, 1], False),
+                (4, 0x02CD, 0, 3, [0, 1], False),
+            ],
+        ),
         (
             "sapphire-rapids",
             [
@@ -144,6 +154,15 @@ def test_an_unprivileged_user_keeps_the_hardware(plan, name):
         assert not event.attr.sample_type & Sample.PHYS_ADDR
 
 
+@pytest.mark.parametrize(("release", "physical"), [((6, 5), False), ((6, 12), True)])
+def test_spe_does_without_physical_addresses_that_need_a_capability(plan, release, physical):
+    made = plan("neoverse-n1", machine={"paranoid": 1, "release": release})
+    (event,) = hardware(made)
+    assert not event.attr.exclude_kernel
+    assert bool(event.attr.config & 0b10) == physical
+    assert bool(event.attr.sample_type & Sample.PHYS_ADDR) == physical
+
+
 def test_an_old_kernel_gets_the_old_weight(plan):
     loads = hardware(plan("skylake", machine={"release": (5, 4)}))[0]
     assert loads.attr.sample_type & (Sample.WEIGHT | Sample.WEIGHT_STRUCT) == Sample.WEIGHT
@@ -166,6 +185,7 @@ def test_call_chains(plan):
         ("zen2", {"release": (5, 15)}, {}, "Linux 6.1"),
         ("zen4", {"paranoid": 2}, {}, "perf_event_paranoid=1"),
         ("zen4", {}, {"only_user": True}, "user space and the kernel together"),
+        ("neoverse-n1", {"release": (5, 4)}, {}, "Linux 5.9"),
         ("unknown-arm", {}, {}, "0x00000000410ffff0"),
         ("arm-without-spe", {}, {}, "modprobe arm_spe_pmu"),
     ],
@@ -188,6 +208,7 @@ def test_a_back_end_that_was_asked_for_is_never_replaced(plan):
     forced = plan("zen3", backend="ibs")
     assert forced.backend == "ibs"
     assert "will miss contention" in forced.notes[0]
+    assert plan("neoverse-n1", machine={"release": (4, 18)}, backend="spe").backend == "spe"
     assert plan("skylake", backend="timer").notes == ()
 
 

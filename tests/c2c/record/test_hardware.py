@@ -156,6 +156,20 @@ def test_a_full_trace_is_resumed_though_no_record_tells_of_it(tracing):
         assert tracing.kernel.enabled == resumed
 
 
+def test_a_running_thread_is_traced_only_once_its_ring_is_mapped(tmp_path):
+    machine = make_machine(tmp_path, "neoverse-n1")
+    kernel, had_ring = machine.kernel, {}
+    kernel.enable = lambda event: had_ring.update({event: event in kernel.traces})
+    collector = Collector(machine, settled_plan(BUSY, Sampling(), machine))
+    try:
+        collector.add(Scope(os.getpid()))
+        owners = [ring.owner for ring in collector.rings.values()]
+    finally:
+        collector.close()
+    assert all(kernel.opened[owner][0].disabled for owner in owners)
+    assert had_ring == dict.fromkeys(owners, True)
+
+
 def test_a_trace_takes_one_cgroup(tmp_path):
     with pytest.raises(StructprofError, match="only one cgroup; record their parent"):
         settled_plan(Target(cgroups=("a", "b")), Sampling(), make_machine(tmp_path, "neoverse-n1"))
