@@ -176,7 +176,8 @@ class DataSources:
 
     @cached_property
     def remote_cache(self) -> Mask:
-        return self.load & self.remote & (self.contended | ~self.at(*MEMORY) & ~self.has(Bit.MISS))
+        is_cached = ~self.at(*MEMORY) & ~self.has(Bit.MISS)
+        return self.load & self.remote & (self._from_other_core | is_cached)
 
     @cached_property
     def local_dram(self) -> Mask:
@@ -197,8 +198,13 @@ class DataSources:
         return self.store & (flagged | ~self.at(*_NOT_BEYOND_L1))
 
     @cached_property
+    def _from_other_core(self) -> Mask:
+        """Whatever the level: Crestmont's is RAM for a line that a remote cache supplied."""
+        return self.contended | self.load & self.has(Bit.SNOOP_FORWARD)
+
+    @cached_property
     def _from_memory(self) -> Mask:
-        return self.load & self.at(*MEMORY) & ~self.has(Bit.MISS) & ~self.contended
+        return self.load & self.at(*MEMORY) & ~self.has(Bit.MISS) & ~self._from_other_core
 
     def _field(self, shift: int, width: int) -> NDArray[np.int64]:
         return (self._words >> np.uint64(shift) & np.uint64((1 << width) - 1)).view(np.int64)

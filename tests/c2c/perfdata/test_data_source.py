@@ -17,6 +17,8 @@ CASES = {
     "Skylake remote HITM is no DRAM": (HITM | ANY_CACHE | Bit.REMOTE, "hitm_remote"),
     "Skylake remote forward is no DRAM": (HIT | ANY_CACHE | Bit.REMOTE | Bit.SNOOP_FORWARD, None),
     "Skylake remote DRAM": (HIT | RAM | Bit.REMOTE | Bit.SNOOP_NONE, "remote_dram"),
+    "Crestmont remote forward is no DRAM": (HIT | RAM | Bit.REMOTE | Bit.SNOOP_FORWARD, None),
+    "Crestmont remote HITM is no DRAM": (HITM | RAM | Bit.REMOTE, "hitm_remote"),
     "Haswell remote DRAM": (HIT | Bit.REMOTE_RAM1, "remote_dram"),
     "Zen 2 HITM counts once": (HITM | Bit.L3 | Bit.REMOTE_CACHE1 | OTHER_CORE, "hitm_local"),
     "Diamond Rapids remote HITM": (HITM | Bit.L3 | Bit.REMOTE_CACHE1 | Bit.REMOTE, "hitm_remote"),
@@ -44,3 +46,8 @@ def test_a_remote_cache_has_the_level_that_its_number_gives():
     sources = DataSources(np.array([haswell, haswell | Level.L3 << LEVEL_SHIFT], np.uint64))
     assert sources.level.tolist() == [Level.ANY_CACHE, Level.L3]
     assert sources.hitm_remote.all()
+
+
+def test_a_forwarded_line_came_from_a_cache_whatever_its_level():
+    words = [HIT | level | Bit.REMOTE | Bit.SNOOP_FORWARD for level in (ANY_CACHE, RAM)]
+    assert DataSources(np.array(words, np.uint64)).remote_cache.all()
