@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from structprof.c2c.grouping import Groups
-from structprof.c2c.perfdata.data_source import Bit, DataSources
+from structprof.c2c.perfdata.data_source import Bit, DataSources, Level
 from structprof.c2c.perfdata.recording import Recording
 from structprof.c2c.perfdata.samples import Samples
 from structprof.c2c.perfdata.ticks import Outcome
@@ -72,7 +72,10 @@ def batch_of(recording: Recording, samples: Samples, occurrences: Occurrences) -
     kinds = Groups(words, tid, cpu, primary, timed, samples.address[sample] != 0, ordered=False)
     first = kinds.first
     sources = DataSources(words[first])
-    masks = sources.hitm, sources.peer, sources.store_l1_miss, sources.remote_dram
+    missed = sources.store_l1_miss
+    if recording.source == "ibs":  # it gives no level to a store that missed both L1 and L2
+        missed = missed | sources.store & sources.at(Level.UNKNOWN) & ~timed[first]
+    masks = sources.hitm, sources.peer, missed, sources.remote_dram
     flags = np.stack(masks, axis=1) & primary[first, None]
     hitm, peer, store_miss, remote_dram = flags.take(kinds.of_row, axis=0).T.copy()
     core = np.where(cpu[first] < 0, tid[first], recording.machine.core_of(cpu[first]))

@@ -1,5 +1,6 @@
 """Verdicts on handmade hardware recordings, in cases that no machine at hand can record."""
 
+from structprof.c2c.perfdata.abi import Feature
 from structprof.c2c.perfdata.data_source import LEVEL_SHIFT, Bit, Level
 from tests.c2c.perfdata.handmade import HITM, L1_HIT, SHARED, STORE, Handmade
 from tests.programs import report
@@ -55,6 +56,14 @@ def test_hits_prove_that_nothing_bounced(tmp_path):
 def test_stores_that_miss_are_only_inferred(tmp_path):
     [finding] = findings(tmp_path, (0, STORE_MISS, A), (8, STORE_MISS, B))
     assert (finding["verdict"], finding["hitm"], finding["inferred"]) == ("false-sharing", 0, True)
+
+
+def test_an_ibs_store_with_no_level_has_missed(tmp_path):
+    made = Handmade().mmap(0, 10, HEAP, 0x100000, "//anon")
+    made.features[Feature.PMU_MAPPINGS] = made.pack("II", 1, 4) + made.string("ibs_op")
+    beyond_l2 = 0x1E29080024  # from a real Zen 4; see perf_ibs_get_mem_lvl
+    [finding] = findings(tmp_path, (0, beyond_l2, A), (8, beyond_l2, B), made=made)
+    assert (finding["verdict"], finding["inferred"]) == ("false-sharing", True)
 
 
 def test_contention_with_no_sampled_writer_is_of_unknown_kind(tmp_path):
