@@ -25,6 +25,13 @@ class Timeline:
         self._values.append(value)
         self._sorted = None
 
+    def set_many(
+        self, keys: NDArray[np.integer], times: NDArray[np.uint64], values: NDArray[np.integer]
+    ) -> None:
+        for column, new in (self._keys, keys), (self._times, times), (self._values, values):
+            column.frombytes(new.astype(column.typecode).tobytes())
+        self._sorted = None
+
     def at(self, keys: NDArray[np.int32], times: NDArray[np.uint64]) -> NDArray[np.int32]:
         """The value of each key at its time, or -1 before its first."""
         if self._sorted is None:

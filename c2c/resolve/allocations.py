@@ -25,7 +25,8 @@ class Allocations:
             self._image_then.set(space, int(self.images["began"][image]), image)
 
         entries = entries[(entries["address"] | entries["size"]) >> np.uint64(ADDRESS_BITS) == 0]
-        releases = np.sort(entries[entries["kind"] == Kind.RELEASE], order="died")[::-1]
+        releases = entries[entries["kind"] == Kind.RELEASE]
+        releases = releases[np.argsort(releases["died"])[::-1]]  # so that the first of each stays
         keys = key_of(releases["image"], releases["address"])
         self._releases = dict(zip(keys.tolist(), releases["died"].tolist(), strict=True))
         is_object = (entries["kind"] > Kind.RELEASE) & (entries["size"] > 0)
@@ -67,19 +68,20 @@ class Allocations:
 
     def assign(self, occurrences: Occurrences) -> None:
         """Fill in `allocation`. Accesses to one address are not alike once it is used again."""
-        if self:
-            found = self.find(occurrences.spelled_out())
-            first = occurrences.split(found)
-            occurrences.distinct.allocation = found[first]
-
-    def find(self, accesses: Accesses) -> Ints:
-        found = np.full(len(accesses), NONE)
+        if not self:
+            return
+        accesses, found = occurrences.distinct, np.full(len(occurrences), NONE)
         is_low = accesses.address >> np.uint64(ADDRESS_BITS) == 0
-        rows = np.flatnonzero(is_low & (accesses.address != 0) & ~accesses.own_stack)
-        time = accesses.time[rows]
-        image = self.image_at(accesses.space[rows], time)
-        found[rows] = self._find(image, accesses.address[rows], time, _MOST_ANCESTORS)
-        return found
+        may_be = is_low & (accesses.address != 0) & ~accesses.own_stack
+        rows = np.flatnonzero(may_be.take(occurrences.which))
+        which, time = occurrences.which[rows], occurrences.time[rows]
+        found[rows] = self.find(accesses.space.take(which), accesses.address.take(which), time)
+        first = occurrences.split(found)
+        occurrences.distinct.allocation = found[first]
+
+    def find(self, space: NDArray[np.int32], address: Words, time: Words) -> Ints:
+        """The addresses must fit in ADDRESS_BITS."""
+        return self._find(self.image_at(space, time), address, time, _MOST_ANCESTORS)
 
     def coexist(
         self, accesses: Accesses, rows: NDArray[np.int32], partners: NDArray[np.int32]

@@ -46,8 +46,7 @@ class Lifetimes:
             held = np.concatenate([first, first[has_second] + step])
             anchors, places = np.unique(held, return_inverse=True)
             holders = Timeline()
-            for change in zip(places.tolist(), born[rows].tolist(), rows.tolist(), strict=True):
-                holders.set(*change)
+            holders.set_many(places, born[rows], rows)
             self._levels.append(_Level(step, anchors, holders))
 
     def find(self, keys: Words, times: Words) -> Ints:
@@ -59,10 +58,16 @@ class Lifetimes:
             below = distinct // step * step
             for wanted in (below, below + step):
                 place = np.searchsorted(anchors, wanted) % len(anchors)
-                rows = np.flatnonzero((anchors[place] == wanted)[which])
-                holder = holders.at(place[which[rows]].astype(np.int32), times[rows])
-                holds = (holder != NONE) & (times[rows] < self._died[holder])
-                holds &= keys[rows] - self._start[holder] < self._size[holder]
-                holds &= (found[rows] == NONE) | (self._born[holder] > self._born[found[rows]])
-                found[rows[holds]] = holder[holds]
+                is_anchor = anchors[place] == wanted
+                if not is_anchor.any():
+                    continue
+                rows = np.flatnonzero(is_anchor.take(which))
+                time = times.take(rows)
+                holder = holders.at(place.astype(np.int32).take(which.take(rows)), time)
+                holds = (holder != NONE) & (time < self._died.take(holder))
+                holds &= keys.take(rows) - self._start.take(holder) < self._size.take(holder)
+                rows, holder = rows[holds], holder[holds]
+                known = found.take(rows)
+                is_younger = (known == NONE) | (self._born.take(holder) > self._born.take(known))
+                found[rows[is_younger]] = holder[is_younger]
         return found

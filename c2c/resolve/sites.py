@@ -50,6 +50,7 @@ class Sites(Numbered[Site]):
         self._images = images
         self.instructions = instructions
         self._numbers: dict[tuple[object, ...], int] = {}
+        self._caller_at = cache(images.code)
         self._ready: dict[bulk.Job, Typing] = {}
         self._places = Index()  # of runtime addresses
         self._at_place = np.empty(0, np.int64)
@@ -84,7 +85,7 @@ class Sites(Numbered[Site]):
         jobs = []
         for site, ats, ips in zip(sites[groups.first], mappings.T, chains.T, strict=True):
             pairs = zip(ats.tolist(), ips.tolist(), strict=True)
-            callers = tuple(self._images.code(at, ip) for at, ip in pairs if ip)
+            callers = tuple(self._caller_at(at, ip) for at, ip in pairs if ip)
             jobs.append((self[site].code, callers))
         self._prepare(jobs)
         numbers = [self._number(code, True, callers) for code, callers in jobs]

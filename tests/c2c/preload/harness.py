@@ -3,7 +3,6 @@
 import ctypes.util
 import os
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -51,21 +50,14 @@ def log_in(journal):
     return heap.fold(memoryview(Path(journal.path).read_bytes()))
 
 
-class _Questions(SimpleNamespace):
-    def __len__(self):
-        return len(self.time)
-
-
 def holders(path, pids, times, addresses):
     """The size and the allocating line of the object at each address, or two zeros."""
     times, addresses = np.array([times, addresses], np.uint64)
     with Recording.open(path) as recording:
         resolver = Resolver(recording, Binaries(recording))
         space = recording.spaces.space_of(np.array(pids, np.int32), times)
-        on_stack = np.zeros(len(times), np.bool_)
-        questions = _Questions(space=space, time=times, address=addresses, own_stack=on_stack)
         found = []
-        for number in resolver.allocations.find(questions).tolist():
+        for number in resolver.allocations.find(space, addresses, times).tolist():
             frame = number != NONE and resolver.allocation_sites.origin(number).frame
             size = int(resolver.allocations.objects["size"][number])
             found.append((size, frame.line if frame else 0))
