@@ -53,7 +53,17 @@ def simulated(folder: Path) -> str:
     return str(path)
 
 
-def rows(works: list[str], enlarge: str, folder: Path, runs: int) -> Iterator[Row]:
+def named_row(path: str, runs: int) -> Row:
+    report = json.loads(subprocess.check_output([*STRUCTPROF, path, "--format", "json"]))
+    ours, perf = measure([[*STRUCTPROF, path], [*PERF, path]], runs)
+    speed, named = perf.wall / ours.wall, report["naming"]["named"]
+    title = f"{report['run']['samples']:,} samples, {named:.0%} named"
+    is_met = speed >= 5 and named == 1
+    return Row(title, ours, perf, f"speed {speed:.2f}", "speed 5, all named", is_met)
+
+
+def rows(args: argparse.Namespace, folder: Path) -> Iterator[Row]:
+    works, enlarge, runs = args.only or WORKS, args.enlarge, max(args.runs, 1)
     if "real" in works:
         path = enlarged(enlarge, folder, SAMPLES)
         ours, perf = measure([[*STRUCTPROF, path], [*PERF, path]], runs)
@@ -61,12 +71,8 @@ def rows(works: list[str], enlarge: str, folder: Path, runs: int) -> Iterator[Ro
         result, is_met = f"speed {speed:.2f}, memory {memory:.2f}", speed >= 10 and memory <= 0.25
         yield Row("3.2 million samples", ours, perf, result, "speed 10, memory 0.25", is_met)
     if "named" in works:
-        path = simulated(folder)
-        report = json.loads(subprocess.check_output([*STRUCTPROF, path, "--format", "json"]))
-        ours, perf = measure([[*STRUCTPROF, path], [*PERF, path]], runs)
-        speed, named = perf.wall / ours.wall, report["naming"]["named"]
-        result, is_met = f"speed {speed:.2f}, {named:.1%} named", speed >= 5 and named == 1
-        yield Row("3.2 million, simulated", ours, perf, result, "speed 5, all named", is_met)
+        yield named_row(simulated(folder), runs)
+        yield from (named_row(path, runs) for path in args.also)
     if "tenfold" in works:
         paths = (enlarged(enlarge, folder, samples) for samples in (10 * SAMPLES, SAMPLES))
         large, small = measure([[*STRUCTPROF, path] for path in paths], runs)
@@ -80,6 +86,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("enlarge", help="a script that takes OUTPUT --samples N")
     parser.add_argument("--only", choices=WORKS, action="append", help="may be repeated")
+    parser.add_argument(
+        "--also", action="append", default=[], metavar="FILE", help="a further recording to name"
+    )
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the recordings, for reuse")
     parser.add_argument("--runs", type=int, default=3, help="default: %(default)s")
     args = parser.parse_args()
@@ -92,7 +101,7 @@ def main() -> int:
         folder = args.keep or Path(scratch)
         try:
             folder.mkdir(exist_ok=True)
-            for row in rows(args.only or WORKS, args.enlarge, folder, max(args.runs, 1)):
+            for row in rows(args, folder):
                 verdict = f"{row.target}: {'met' if row.is_met else 'missed'}"
                 print(f"| {' | '.join(map(str, [*row[:4], verdict]))} |", flush=True)
                 all_met &= row.is_met
