@@ -17,6 +17,7 @@ from structprof.layout.source.c.declarations import (
 from structprof.layout.source.c.units import Unit
 from structprof.layout.source.requests import BuiltMember
 from structprof.layout.source.syntax import kind, part, text
+from structprof.layout.source.text import last_name
 
 _MACRO_CALL = re.compile(r"\s*\w+\s*(\((?!\s*[*&])|;?\s*$)")
 _UNNAMED_BITS = re.compile(r"[\w\s]*\b(char|short|int|long|unsigned|\w+_t|_*u\d+)\s*:(?!:)")
@@ -117,7 +118,7 @@ def _is_special(node: Node, code: str) -> bool:
     record = node.parent
     while record and record.type not in RECORDS:
         record = record.parent
-    name = re.escape(text(part(record, "name")) or "~")
+    name = re.escape(last_name(text(part(record, "name"))) or "~")
     return bool(re.match(rf"\s*((explicit|constexpr|inline)\s+)*(~|operator\b|{name}\s*\()", code))
 
 

@@ -15,6 +15,7 @@ from structprof.layout.source.c.declarations import (
     has_specifier,
     parameters,
 )
+from structprof.layout.source.c.library import BYTES
 from structprof.layout.source.c.names import Names
 from structprof.layout.source.c.units import Unit, Use
 from structprof.layout.source.syntax import children, enclosing, kind, part, text, within
@@ -54,7 +55,12 @@ def receivers(names: Names, unit: Unit, argument: Node) -> Iterator[tuple[Unit, 
     name, shape = callee(call) if call else "", names.shape_of(unit, argument)
     if shape and shape.is_tag and _takes(names, name, number, shape):
         return  # it keeps its type
-    targets = [(one, number) for one in definitions(names, unit, name)]
+    is_record = unit.is_cpp and shape is not None and shape.name in names.records
+    targets = [
+        (one, number)
+        for one in definitions(names, unit, name)
+        if not (is_record and _takes_bytes(one, number))  # that is another overload
+    ]
     for earlier, value in enumerate(given[:number]):
         targets += [(one, number - earlier - 1) for one in _as_function(names, unit, value)]
     for (home, function), position in targets:
@@ -106,6 +112,12 @@ def _takes(names: Names, function: str, number: int, shape: Shape) -> bool:
         for declared in declared_by(home, parameter)
     )
     return {one[:2] for one in found} == {shape[:2]}
+
+
+def _takes_bytes(function: Use, number: int) -> bool:
+    listed = parameters(function.node)[number : number + 1]
+    shapes = (one.shape for it in listed for one in declared_by(function.unit, it))
+    return any(BYTES.fullmatch(shape.name) for shape in shapes)
 
 
 def _as_function(names: Names, unit: Unit, value: Node) -> list[Use]:

@@ -17,6 +17,11 @@ from structprof.layout.source.text import Edit, last_name, words_in
 _INERT = re.compile(
     r"((un)?signed|long|short|int|char|bool|float|double| )+|\w+_t|_*[us]\d+|atomic(_\w+)?|mutex"
 )
+# Of plain values, these only take and give back memory.
+_CONTAINER = re.compile(
+    r"w?string|vector|deque|list|queue|array|pair|(unordered_)?(multi)?(map|set)"
+)
+_BESIDE = re.compile(r"([ \t]*(?://[^\r\n\\]*|/\*[^\r\n]*\*/)?)\r?\n")
 _EFFECTS = (
     "call_expression",
     "new_expression",
@@ -29,7 +34,7 @@ _EFFECTS = (
 
 def is_aggregate(definition: Definition) -> bool:
     """True wherever it may be one."""
-    unit, name = definition.unit, text(part(definition.node, "name"))
+    unit, name = definition.unit, last_name(text(part(definition.node, "name")))
     constructor = re.compile(rf"(\w+\s+)*{re.escape(name)}\s*\((?![^;{{]*=\s*(default|delete))")
     return not unit.is_cpp or not any(
         (name and constructor.match(text(slot.node))) or (slot.members and slot.access != "public")
@@ -48,16 +53,19 @@ def reorder_construction(
     old = [member.name for member in definition.members]
     lists = list(_initialiser_lists(family))
     values: dict[str, list[Node]] = {name: [] for name in old}
-    inert = set()
+    inert, quiet = set(), set()
     for slot in definition.leaves():
         for member in slot.declared:
             values.setdefault(member.name, []).extend(filter(None, [member.value]))
             if _is_inert(family, member.shape):
                 inert.add(member.name)
+            if _is_quiet(family, definition.unit, member.shape):
+                quiet.add(member.name)
     for _, entries in lists:
         for entry in entries:
             values.setdefault(_target(entry), []).extend(children(entry)[1:])
-    inert -= {name for name in values if any(any(within(it, *_EFFECTS)) for it in values[name])}
+    active = {name for name in values if any(any(within(it, *_EFFECTS)) for it in values[name])}
+    inert, quiet = inert - active, quiet - active
     units = {definition.unit, *(unit for unit, _ in lists)}
     reads = {
         name: words_in(" ".join(unit.expanded(text(it)) for unit in units for it in values[name]))
@@ -72,7 +80,8 @@ def reorder_construction(
                 raise RefusedError(f"the initialiser of {one} may depend on {other}")
             if one not in inert and _uses_parameters(values[one], values[other]):
                 raise RefusedError(f"the initialisers of {one} and {other} share an argument")
-        if first not in inert and second not in inert:
+        # Any other destructor may still use a container, as a thread's does that it joins.
+        if inert.isdisjoint((first, second)) and not quiet.issuperset((first, second)):
             raise RefusedError(
                 f"{first} and {second} would be built and destroyed in another order"
             )
@@ -85,6 +94,18 @@ def _is_inert(family: Family, shape: Shape) -> bool:
     if not shape.is_object:
         return True
     return shape.name not in family.names.records and bool(_INERT.fullmatch(shape.name))
+
+
+def _is_quiet(family: Family, unit: Unit, shape: Shape) -> bool:
+    """Whether it is inert, or a standard container that runs none of the program's code."""
+    shape = family.names.resolved(shape)
+    if _is_inert(family, shape) or shape.name.isdigit():
+        return True
+    if not _CONTAINER.fullmatch(shape.name):
+        return False
+    family.names.learn_record(unit, shape.name)
+    is_standard = shape.name not in family.names.records
+    return is_standard and all(_is_quiet(family, unit, one) for one in shape.arguments)
 
 
 def _may_read_members(values: list[Node]) -> bool:
@@ -123,3 +144,23 @@ def _sorted(unit: Unit, entries: list[Node], rank: dict[str, int]) -> Iterator[E
     for old, new in zip(members, sorted(members, key=lambda it: rank[_target(it)]), strict=True):
         if old != new:
             yield unit.source.replace(old.start_byte, old.end_byte, unit.original(new))
+            source = unit.source
+            for here, there in zip(_comments(unit, old), _comments(unit, new), strict=False):
+                if source.text[here] != source.text[there]:
+                    yield source.replace(here.start, here.stop, source.text[there])
+
+
+def _comments(unit: Unit, entry: Node) -> list[slice]:
+    """Where they are, or would be, above and beside an entry that has its lines to itself."""
+    source, bare = unit.source, unit.bare
+    start, line_end = source.line_start(entry.start_byte), source.next_line(entry.end_byte)
+    after = bare[entry.end_byte : line_end].rstrip()
+    beside = _BESIDE.fullmatch(source.text, entry.end_byte + len(after), line_end)
+    if bare[start : entry.start_byte].strip(" \t:,") or after.strip(" \t,{}") or not beside:
+        return []
+    top = start
+    while top and not bare[(above := source.line_start(top - 1)) : top].strip():
+        top = above
+    if source.text.count("/*", top, start) != source.text.count("*/", top, start):
+        return []
+    return [slice(top, start), slice(*beside.span(1))]

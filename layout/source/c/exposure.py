@@ -113,8 +113,12 @@ def _takes_its_bytes(family: Family, unit: Unit, call: Node) -> bool:
     given = arguments(call)
     if any(family.sizes_in(unit, one) for one in given):
         return True
-    function = family.names.lookup(unit, part(call, "function") or call)
-    is_typed = function is not None and family.is_named_in(text(function.declarator))
+    called = part(call, "function") or call
+    function = family.names.lookup(unit, called)
+    member = text(part(called, "field"))  # `c->read(c, ...)`
+    declarators = [function.declarator] if function else []
+    declarators += [one.node for one in family.names.fields.get(member, ()) if member]
+    is_typed = bool(declarators) and all(family.is_named_in(text(one)) for one in declarators)
     return len(given) > 2 and not is_typed and any(family.points(unit, one) for one in given)
 
 

@@ -30,6 +30,7 @@ _LINUX = re.compile(
     r"|iomem|packed|randomize_layout|private|force|init|initdata|exit|maybe_unused|nonstring)"
 )
 TYPEOF = re.compile(r"\b(_*typeof(_unqual)?_*|decltype)\b")
+_NEW_POINTERS = re.compile(r"new(?<!\wnew) (?P<type>[\w:<> ]+\*[* ]*)(?=\[)")
 _DEEPEST_MACRO = 8
 
 
@@ -126,6 +127,11 @@ def without_operands(code: str) -> tuple[str, dict[int, str]]:
             parts += [code[done : match.start()], "typeof".ljust(len(match[0])), blanks]
             done = end
     return "".join(parts) + code[done:], operands
+
+
+def without_new_pointers(code: str) -> str:
+    """The grammar reads `new Node *[n]` as a product. It makes no `Node`, so any name will do."""
+    return _NEW_POINTERS.sub(lambda match: "new _".ljust(len(match[0])), code)
 
 
 def _takes_arguments(word: str, macros: Macros, depth: int) -> bool | None:

@@ -15,9 +15,10 @@ from structprof.layout.source.c.style import Style, is_unconditional
 from structprof.layout.source.c.tracing import Origin, Way
 from structprof.layout.source.c.units import Unit
 from structprof.layout.source.requests import RefusedError
-from structprof.layout.source.syntax import enclosing, kind, part, text, within
+from structprof.layout.source.syntax import children, enclosing, kind, part, text, within
 from structprof.layout.source.text import Edit, edited
 
+_LEAVES = re.compile(r"(return|goto|break|continue)\b|(_?exit|abort)\s*\(")
 _HELPER_NAME = "aligned_calloc"
 _HELPER = f"""
 /* As calloc(), but the block starts and ends on a multiple of `align`. */
@@ -108,10 +109,13 @@ class Mender:
         if callee(call) == "calloc" and is_fixed and statement:
             target, indent = statement[1], unit.source.indent_at(statement[0].start_byte)
             cast = "(void *)" if unit.is_cpp else ""
-            clear = f"{indent}{unit.source.indent_step}memset({cast}{target}, 0, {size});\n"
-            after = unit.bare.find("\n", statement[0].end_byte) + 1  # past a comment of any length
+            clear = f"{indent}memset({cast}{target}, 0, {size});\n"
+            check = _null_check(*statement)
+            guard = "" if check else f"{indent}if ({target})\n{unit.source.indent_step}"
+            # Past a comment of any length.
+            after = unit.bare.find("\n", (check or statement[0]).end_byte) + 1
             yield from _includes(unit, call)
-            yield unit.source.insert(after, f"{indent}if ({target})\n{clear}")
+            yield unit.source.insert(after, guard + clear)
         elif callee(call) == "calloc" or not (is_whole or is_fixed):
             if _HELPER_NAME in unit.words():
                 raise RefusedError(f"{unit.source.path} has an {_HELPER_NAME} of its own")
@@ -201,10 +205,7 @@ def _plain_assignment(call: Node) -> tuple[Node, str] | None:
     holder, statement = value.parent, value.parent and value.parent.parent
     if not holder or not statement or kind(statement.parent) != "compound_statement":
         return None
-    following = statement.next_named_sibling
-    if following is None or following.start_point.row == statement.end_point.row:
-        return None
-    if following.type == "declaration":  # many projects allow none after a statement
+    if not _may_be_followed(statement):
         return None
     if holder.type == "init_declarator" and holder.next_named_sibling is None:
         names = list(within(part(holder, "declarator"), "identifier"))
@@ -215,6 +216,27 @@ def _plain_assignment(call: Node) -> tuple[Node, str] | None:
     effects = "call_expression", "update_expression", "assignment_expression"
     is_plain = len(names) == 1 and not any(within(names[0], *effects))
     return (statement, text(names[0])) if is_plain and "const" not in text(statement) else None
+
+
+def _may_be_followed(statement: Node) -> bool:
+    following = statement.next_named_sibling
+    if following is None or following.start_point.row == statement.end_point.row:
+        return False
+    return following.type != "declaration"  # many projects allow none after a statement
+
+
+def _null_check(statement: Node, target: str) -> Node | None:
+    """The next statement, if it leaves whenever the variable is null, and only tests that."""
+    check = statement.next_named_sibling
+    if check is None or check.type != "if_statement" or part(check, "alternative"):
+        return None
+    name, test = (re.sub(r"\s", "", one) for one in (target, text(part(check, "condition"))))
+    nulls = "NULL", "nullptr"
+    tests = [f"!{name}", *(f"{name}=={it}" for it in nulls), *(f"{it}=={name}" for it in nulls)]
+    body = part(check, "consequence")
+    last = children(body)[-1:] if kind(body) == "compound_statement" else [body]
+    leaves = any(_LEAVES.match(text(one)) for one in last)
+    return check if test[1:-1] in tests and leaves and _may_be_followed(check) else None
 
 
 def _includes(unit: Unit, call: Node) -> Iterator[Edit]:

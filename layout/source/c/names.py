@@ -49,6 +49,7 @@ class Names:
         self.records: dict[str, tuple[Node, Unit]] = {}
         self.functions: dict[str, list[tuple[Unit, Node]]] = defaultdict(list)
         self.signatures: dict[str, list[Use]] = defaultdict(list)  # definitions and prototypes
+        self._sought_records: set[tuple[str, str]] = set()
         self._learnt: set[Unit] = set()
         self._scopes: dict[int, dict[str, Declared]] = {}
 
@@ -87,13 +88,18 @@ class Names:
 
     def learn_record(self, user: Unit, tag: str) -> None:
         """From whichever of the user's headers defines it."""
-        if tag in self.records or not tag.isidentifier():
+        sought = tag, user.source.path
+        if tag in self.records or not tag.isidentifier() or sought in self._sought_records:
             return
-        files, defines = self.files, re.compile(rf"(struct|class)\s+{tag}\s*[{{:]")
+        self._sought_records.add(sought)
+        files = self.files
+        defines = re.compile(rf"(struct|class)\s+{tag}\s*[{{:]|\}}\s*{tag}\s*;|struct \w+ {tag};")
         for path in files.tree.mentioning([tag], C_FAMILY):
             is_seen = files.includes.sees(user.source.path, path)
             if is_seen and defines.search(files.tree.source(path).text):
                 self.learn(files[path])
+        if tag in self.typedefs:
+            self.learn_record(user, self.resolved(Shape(tag)).name)
 
     def learn_owners(self, unit: Unit, access: Node) -> None:
         """The records along `a->b.c`, without which `c` is only guessed from its name."""

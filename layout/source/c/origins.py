@@ -7,6 +7,7 @@ from itertools import islice
 from tree_sitter import Node
 
 from structprof.layout.source.c.allocators import ALLOCATES, is_direct
+from structprof.layout.source.c.calls import receivers
 from structprof.layout.source.c.declarations import (
     ARRAY,
     POINTER,
@@ -23,10 +24,20 @@ from structprof.layout.source.c.declarations import (
     parameters,
 )
 from structprof.layout.source.c.family import Family
+from structprof.layout.source.c.flow import uses_of
 from structprof.layout.source.c.library import BYTE_FUNCTIONS, COPIES, INPUT_OUTPUT
 from structprof.layout.source.c.tracing import Origin, Tracer, Way
 from structprof.layout.source.c.units import Unit, Use
-from structprof.layout.source.syntax import ancestors, children, enclosing, kind, part, text, within
+from structprof.layout.source.syntax import (
+    ancestors,
+    children,
+    enclosing,
+    holds,
+    kind,
+    part,
+    text,
+    within,
+)
 from structprof.layout.source.text import words_in
 
 _ONLY_MEASURES = re.compile(
@@ -72,7 +83,7 @@ def _converted(family: Family) -> Iterator[tuple[Unit, Node, str]]:
     for unit, node in family.each("cast_expression", "call_expression"):
         written = cast_type(node)
         tag = family.pointed_to(base_shape(unit, written)) if written else None
-        if tag and not (unit.is_cpp and _is_downcast(family, unit, node)):
+        if tag and not (unit.is_cpp and _is_downcast(family, unit, node, tag)):
             yield unit, node, tag
     for unit, node in family.each("assignment_expression", "return_statement", "initializer_pair"):
         shapes: list[Shape | None] = []
@@ -93,12 +104,19 @@ def _converted(family: Family) -> Iterator[tuple[Unit, Node, str]]:
                 yield unit, values[-1], tag
 
 
-def _is_downcast(family: Family, unit: Unit, cast: Node) -> bool:
+def _is_downcast(family: Family, unit: Unit, cast: Node, tag: str) -> bool:
     """From a base class, which only an existing object can have."""
     source = family.names.shape_of(unit, bare(cast))
     if source is None:
         return callee(cast) == "static_cast" and text(bare(cast)) == "this"
-    return callee(cast) != "reinterpret_cast" and source.name in family.names.records
+    if callee(cast) != "reinterpret_cast" and source.name in family.names.records:
+        return True
+    return source.steps == POINTER and source.name in _bases(family, tag)
+
+
+def _bases(family: Family, tag: str) -> set[str]:
+    fields = family.names.members.get(tag, ())
+    return {one.shape.name for one in fields if kind(one.node.parent) == "base_class_clause"}
 
 
 def _handed_over(family: Family) -> Iterator[tuple[Unit, Node, str]]:
@@ -176,7 +194,8 @@ def _receivers(family: Family, unit: Unit, size: Node, depth: int) -> Iterator[N
     for node in ancestors(size):
         if node.type == "call_expression" and not cast_type(node):
             harmless = BYTE_FUNCTIONS, INPUT_OUTPUT, _ONLY_MEASURES
-            if not any(pattern.fullmatch(callee(node)) for pattern in harmless):
+            is_harmless = any(pattern.fullmatch(callee(node)) for pattern in harmless)
+            if not is_harmless and not _only_prints(family, unit, node, size):
                 yield node
             return
         is_count = operator(node) == "/" and any(within(part(node, "right"), "sizeof_expression"))
@@ -197,6 +216,18 @@ def _receivers(family: Family, unit: Unit, size: Node, depth: int) -> Iterator[N
             return
         if node.type.endswith("_statement"):
             return
+
+
+def _only_prints(family: Family, unit: Unit, call: Node, size: Node) -> bool:
+    """Whether a function of the program's does nothing else with a size that it is given."""
+    given = next((one for one in arguments(call) if holds(one, size)), None)
+    found = list(receivers(family.names, unit, given)) if given else []
+    users = [
+        enclosing(use, "call_expression")
+        for home, parameter in found
+        for use in uses_of(family.names, home, parameter)
+    ]
+    return bool(users) and all(one and callee(one).endswith("printf") for one in users)
 
 
 def _in_cpp(family: Family) -> Iterator[Origin]:

@@ -83,7 +83,23 @@ class BodyWriter:
             )
         for slot, (before, after) in texts.items():
             edits += self._placed(slot, before, after, slot in kept)
-        return edits
+        gone = [slot for slot in texts if slot not in kept and not any(texts[slot][0])]
+        return edits + list(dict.fromkeys(self._closed_gaps(gone)))
+
+    def _closed_gaps(self, gone: list[Slot]) -> Iterator[Edit]:
+        """A paragraph that leaves takes a blank line with it."""
+        source = self._unit.source
+        ends = {slot.outer_start: slot.outer_end for slot in gone if not slot.is_inline}
+        for start in sorted(ends.keys() - ends.values()):
+            end = start
+            while end in ends:
+                end = ends[end]
+            top, bottom = source.line_start(start - 1), source.next_line(end)
+            above, below = source.text[top:start].strip(), source.text[end:bottom].strip()
+            if not above and below[:1] in ("", "}"):
+                yield source.replace(top, start, "")
+            elif not below and above.endswith(("{", ":")):
+                yield source.replace(end, bottom, "")
 
     def _placed(
         self, slot: Slot, before: list[str], after: list[str], kept: bool

@@ -47,6 +47,8 @@ def why_first(family: Family, definition: Definition) -> str | None:
         return f"{name} may be a header that the record is cast to"
     if re.search(_MUST + r"(first|top|start|beginning)\b", _comments(definition, name), re.I):
         return f"a comment says that {name} must come first"
+    if definition.members[0].bit_offset:  # a base or the pointer to the vtable lies there
+        return None
     first = names.resolved(slot.declared[0].shape)
     for unit, cast in family.each("cast_expression", "call_expression"):
         if not (written := cast_type(cast)):

@@ -18,6 +18,7 @@ from structprof.layout.source.c.declarations import (
     arguments,
     bare,
     callee,
+    declared_by,
     operator,
     outside,
     parameters,
@@ -36,6 +37,7 @@ _FINDS_HOLDER = re.compile(
     r"offsetof|container_of|\b\w*list_\w*entry\w*|\brb_entry\w*|\b(S?LIST|S?TAILQ|SIMPLEQ)_[A-Z]+"
 )
 _PASSES_ON = re.compile(r"_*(c11_)?(atomic|sync)_\w+|\w+_ONCE|rcu_\w+|\w*xchg\w*|smp_load\w+")
+_NO_ADDRESS = re.compile(r"void|bool|int|unsigned|float|double|u?int(8|16|32)_t|string(_view)?")
 _ERRORS = ("ERR_PTR", "ERR_CAST")
 
 
@@ -86,6 +88,7 @@ class Tracer:
 
     def origins(self, unit: Unit, value: Node) -> Iterator[Origin]:
         if not self._is_settled(unit, bare(value)):
+            self._names.learn_owners(unit, bare(value))
             start = self._names.in_whole(Use(unit, value))
             yield from self._traced(*start, Trail(start), _DEEPEST)
 
@@ -145,6 +148,7 @@ class Tracer:
                 way = Way.BUFFER if shape else Way.UNKNOWN
                 yield Origin(way, unit, holder, self._tag, self._carried(unit, holder, trail))
         elif functions := definitions(self._names, unit, name):
+            functions = [one for one in functions if _may_return_address(*one)] or functions
             trail = trail._replace(calls=(*trail.calls, Use(unit, call)))
             for home, function in functions:
                 for value in returned(function):
@@ -240,10 +244,16 @@ def assigned(names: Names, unit: Unit, variable: Node) -> list[Use]:
     return [Use(unit, one) for one in found]
 
 
+def _may_return_address(unit: Unit, function: Node) -> bool:
+    """In C++ many functions bear one name."""
+    shapes = [one.shape for one in declared_by(unit, function)]
+    return not shapes or any(one.steps[1:] or not _NO_ADDRESS.fullmatch(one.name) for one in shapes)
+
+
 def _put_in(unit: Unit, member: str) -> Iterator[Use]:
     """The values that a file gives any member of this name."""
     for node in unit.occurrences(member):
-        is_named = kind(node.parent) in ("field_expression", "field_designator")
+        is_named = kind(node.parent) == "field_designator" or part(node.parent, "field") == node
         target = node.parent if node.parent and is_named else node
         user = target.parent or target
         if user.type == "initializer_pair" and is_named:

@@ -54,7 +54,7 @@ class Unit(Parsed):
             self._attributes += [Attribute(start + a, start + b, it) for a, b, it in attributes]
             self.typeof_operands |= {start + at: operand for at, operand in operands.items()}
             codes.append(code)
-            parsable.append(plain)
+            parsable.append(lexing.without_new_pointers(plain) if self.is_cpp else plain)
         super().__init__(source, "cpp" if self.is_cpp else "c", _placed(spans, parsable), spans)
         self.code = _placed(spans, codes)  # a name within a `typeof` is among the occurrences
 

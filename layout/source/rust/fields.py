@@ -9,7 +9,16 @@ from tree_sitter import Node
 from structprof.layout.source.requests import RefusedError
 from structprof.layout.source.rust.crate import Crate, mentions, type_named, without_modules
 from structprof.layout.source.rust.wrapper import Wrapper
-from structprof.layout.source.syntax import Parsed, enclosing, holds, kind, part, text
+from structprof.layout.source.syntax import (
+    Parsed,
+    ancestors,
+    children,
+    enclosing,
+    holds,
+    kind,
+    part,
+    text,
+)
 from structprof.layout.source.text import Edit
 
 # Methods of atomics and locks, which take `&self` and so reach through a wrapper.
@@ -20,6 +29,7 @@ _SHARED_TYPE = re.compile(r"Atomic|Mutex|Lock")  # a Vec has a `swap` too, which
 _STANDARD_FIELDS = "start", "end", "status", "stdin", "stdout", "stderr"
 _TAKES_FIELDS = re.compile(r"\.\s*\$\w|\$\w+: ")  # in a macro's rules
 _PATH_BEFORE = re.compile(r"((?:\w+::)*\w+)(::<[^{}]*>)?\s*$")
+_NAMED_TYPE = re.compile(r"(?:&(?:'\w+ )?(?:mut )?|(?:Arc|Rc|Box)<)*(\w+)(?:<[^<>]*>)?>*")
 _ENTRIES = "field_initializer", "shorthand_field_initializer", "field_pattern"
 
 
@@ -62,7 +72,7 @@ class FieldUses:
     def _accessed(self, parsed: Parsed, field: Node, rivals: set[str]) -> Iterator[Edit]:
         base = field.prev_sibling and field.prev_sibling.prev_sibling
         block = enclosing(field, "impl_item")
-        owner = type_named(block) if block and text(base) == "self" else None
+        owner = type_named(block) if block and text(base) == "self" else _annotated(parsed, base)
         if owner in self._owners or not (rivals or self._name in _STANDARD_FIELDS):
             if not self._depth:
                 yield parsed.source.extend(field.end_byte, ".0")
@@ -90,16 +100,17 @@ class FieldUses:
         # A comma within <> or || would not end the value.
         if self._depth or not value or any(text(token) in ("<", "|") for token in value):
             raise RefusedError(f"it is built or matched inside a macro at {parsed.place(node)}")
-        self._check_scope(parsed, node)
-        yield from self._wrapper.around(parsed, value[0].start_byte, value[-1].end_byte)
+        yield from self._in_scope(parsed, node).around(
+            parsed, value[0].start_byte, value[-1].end_byte
+        )
 
     def _in_literal_or_pattern(self, parsed: Parsed, node: Node, entry: Node) -> Iterator[Edit]:
-        source, wrapper = parsed.source, self._wrapper
+        source = parsed.source
         whole = enclosing(node, "struct_expression", "struct_pattern")
         inner = part(entry, "value") or part(entry, "pattern")
         if holds(inner, node) or whole is None or type_named(whole) not in self._owners:
             return
-        self._check_scope(parsed, node)
+        wrapper = self._in_scope(parsed, node)
         if self._depth:
             yield from wrapper.around_elements(parsed, inner or entry, self._depth)
         elif inner:
@@ -108,11 +119,16 @@ class FieldUses:
             yield source.insert(entry.start_byte, f"{self._name}: {wrapper.name}(")
             yield source.insert(entry.end_byte, ")")
 
-    def _check_scope(self, parsed: Parsed, node: Node) -> None:
-        module = enclosing(node, "mod_item")
-        sees_wrapper = module == enclosing(self._field, "mod_item") or "super::*" in text(module)
-        if parsed is not self._home or not sees_wrapper:
+    def _in_scope(self, parsed: Parsed, node: Node) -> Wrapper:
+        """The wrapper, under the path that leads to it from a node."""
+        home, module = enclosing(self._field, "mod_item"), enclosing(node, "mod_item")
+        is_imported, depth = "use super::*" in text(module), 0
+        while module and module != home:
+            module, depth = enclosing(module, "mod_item"), depth + 1
+        if parsed is not self._home or module != home:
             raise RefusedError(f"it is built or matched in another module, at {parsed.place(node)}")
+        path = "" if is_imported and depth == 1 else "super::" * depth
+        return self._wrapper._replace(name=path + self._wrapper.name)
 
 
 def element_access(parsed: Parsed, array: Node, depth: int) -> Iterator[Edit]:
@@ -128,6 +144,32 @@ def element_access(parsed: Parsed, array: Node, depth: int) -> Iterator[Edit]:
         yield parsed.source.extend(index.end_byte, ".0")
     elif not re.compile(r"\s*\.len\(\)").match(parsed.code, array.end_byte):
         raise RefusedError(f"{parsed.place(array)} uses {text(array)} as a whole")
+
+
+def _annotated(parsed: Parsed, variable: Node | None) -> str | None:
+    """The type of a parameter, behind references and smart pointers, unless it may be shadowed."""
+    function = enclosing(variable, "function_item") if variable else None
+    if variable is None or function is None or text(variable.prev_sibling) in (".", "::"):
+        return None
+    name = text(variable)
+    if variable.type != "identifier" or _may_be_bound(parsed, function, name):
+        return None
+    for parameter in children(part(function, "parameters")):
+        if text(part(parameter, "pattern")) == name:
+            written = _NAMED_TYPE.fullmatch(text(part(parameter, "type")))
+            return written[1] if written else None
+    return None
+
+
+def _may_be_bound(parsed: Parsed, function: Node, name: str) -> bool:
+    body = part(function, "body") or function
+    for use in parsed.occurrences(name, *body.byte_range):
+        for outer in ancestors(use):
+            if holds(part(outer, "pattern"), use) or outer.type == "closure_parameters":
+                return True
+        if kind(use.parent) == "token_tree" and text(use.next_sibling) != ".":
+            return True
+    return False
 
 
 def _is_access(node: Node) -> bool:

@@ -61,7 +61,8 @@ class Struct:
             raise RefusedError("in Rust, a pad is a field that every literal and pattern must name")
         comment = f"// {comment_text(request.why)}"
         wrapped = {name: (align, 0) for name, align in request.aligned.items()} | {**request.spread}
-        edits = [edit for name, how in wrapped.items() for edit in self._wrapped(name, *how)]
+        fields = [self._fields[name] for name in wrapped]
+        edits = [it for name, how in wrapped.items() for it in self._wrapped(fields, name, *how)]
         for name, size in request.resized.items():
             if name not in constraints.pads:
                 raise RefusedError(f"{name} may be more than padding")
@@ -85,7 +86,7 @@ class Struct:
     def align_allocations(self, request: AlignAllocations) -> list[Edit]:
         raise RefusedError(f"Rust allocates {request.record.name} with the alignment of its type")
 
-    def _wrapped(self, name: str, align: int, depth: int) -> Iterator[Edit]:
+    def _wrapped(self, fields: list[Node], name: str, align: int, depth: int) -> Iterator[Edit]:
         home, item, field = self._home, self._item, self._fields[name]
         if field.type != "field_declaration":
             raise RefusedError("the uses of a tuple struct's field cannot be told from others")
@@ -95,7 +96,7 @@ class Struct:
         written = element_type(part(field, "type"), depth)
         if written is None:
             raise RefusedError(f"{name} is not declared as an array")
-        wrapper = wrapper_for(home, item, align)
+        wrapper = wrapper_for(home, item, align, fields)
         yield from wrapper.definition
         yield from wrapper.around_type(home, written)
         yield from FieldUses(self._crate, home, field, name, wrapper, depth).edits()

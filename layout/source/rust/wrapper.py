@@ -1,7 +1,7 @@
 """The aligned wrapper that gives a value whole lines, wherever the compiler puts it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -85,8 +85,8 @@ def element_type(written: Node | None, depth: int) -> Node | None:
     return written
 
 
-def wrapper_for(parsed: Parsed, item: Node, align: int) -> Wrapper:
-    """One for a struct's fields, or for all the statics of a module."""
+def wrapper_for(parsed: Parsed, item: Node, align: int, fields: Sequence[Node] = ()) -> Wrapper:
+    """One for some `fields` of a struct, or for all the statics of a module."""
     derives = listed(item, "derive")
     if unknown := derives - {*_TRANSPARENT, "Debug"}:
         raise RefusedError(f"a wrapper would not pass {min(unknown)} on")
@@ -96,7 +96,7 @@ def wrapper_for(parsed: Parsed, item: Node, align: int) -> Wrapper:
     siblings = children(enclosing(item, "source_file", "declaration_list", "block"))
     if item.type == "struct_item":
         name, users = f"{text(part(item, 'name'))}Aligned", [item]
-        public = "pub " * any(map(is_public, children(part(item, "body"))))
+        public = "pub " * any(map(is_public, fields))
     else:
         name, users = "CacheAligned", [one for one in siblings if one.type == item.type]
         public = "pub " * any(map(is_public, users))
@@ -107,7 +107,9 @@ def wrapper_for(parsed: Parsed, item: Node, align: int) -> Wrapper:
     if name in parsed.words():
         raise RefusedError(f"{parsed.source.path} has a {name} of its own")
     kept = [one for one in _TRANSPARENT if one in derives]
-    code = f"#[derive({', '.join(kept)})]\n" if kept else ""
+    # Many crates deny a public item without documentation.
+    code = "/// Gives a value cachelines of its own.\n" if public else ""
+    code += f"#[derive({', '.join(kept)})]\n" if kept else ""
     code += f"#[repr(align({align}))]\n{public}struct NAME<T>({public}T);\n"
     code += _DEBUG if "Debug" in derives else ""
     definition, deref = (

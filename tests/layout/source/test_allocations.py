@@ -146,3 +146,12 @@ def test_aligned_alloc_is_not_brought_into_c99(tmp_path):
 def test_a_typedef_with_a_lower_alignment_would_undo_it(tmp_path):
     project = c_project(tmp_path, SLOT + "typedef struct slot slot_t __attribute__((aligned(16)));")
     assert "typedef" in project.refusal(project.request("slot", size=64, type_align=64))
+
+
+@pytest.mark.parametrize(("reaction", "is_guarded"), [("return 1;", False), ('puts("no");', True)])
+def test_zeroing_follows_a_null_check_that_leaves(tmp_path, reaction, is_guarded):
+    statements = f"struct slot *slots = calloc(2, sizeof *slots);\n\tif (!slots)\n\t\t{reaction}"
+    project = c_project(tmp_path, program(f"{statements}\n\tslots[0].sum++;"), flags=STRICT)
+    project.rearrange("slot", size=64, type_align=64)
+    assert ("if (slots)\n\t\tmemset(" in project.text()) == is_guarded
+    assert (f"{reaction}\n\tmemset(" in project.text()) != is_guarded

@@ -141,3 +141,40 @@ int main() { Stats stats; stats.add(0); printf("%ld", stats.total()); }
 def test_a_member_does_not_move_above_the_type_that_it_needs(tmp_path):
     project = cpp_project(tmp_path, "struct S { long a, b; using T = long; T c; };")
     assert "before it is declared" in project.refusal(project.request("S", "c a b"))
+
+
+def test_containers_of_plain_values_change_places_and_comments_follow(tmp_path):
+    project = cpp_project(
+        tmp_path,
+        """#include <string>
+#include <vector>
+struct Db { struct Writer; };
+struct Db::Writer {
+    explicit Writer(long *log)
+        : log(log),
+          // Unnamed at first.
+          name("w"),
+          sizes(2),  // one for each level
+          done(0) {}
+    long *log;
+    std::string name;
+    std::vector<long> sizes;
+    long done;
+};
+int main() { Db::Writer one(nullptr); printf("%s %zu", one.name.c_str(), one.sizes.size()); }
+""",
+    )
+    project.rearrange("Db::Writer", "log sizes done name")
+    entries = "sizes(2),  // one for each level", "done(0),", "// Unnamed at first.", 'name("w") {}'
+    assert "".join(f"          {line}\n" for line in entries) in project.text()
+
+
+def test_a_container_of_objects_keeps_its_place(tmp_path):
+    text = "struct S { long n; std::vector<Noisy> a; std::vector<long> b; } one;"
+    project = cpp_project(tmp_path, f"#include <vector>\n{NOISY}{text}")
+    assert "built and destroyed" in project.refusal(project.request("S", "n b a"))
+
+
+def test_behind_a_vtable_no_member_is_a_header(tmp_path):
+    text = "struct S { virtual ~S() {} Noisy a; long b; } one;"
+    assert "a" not in cpp_project(tmp_path, NOISY + text).constraints("S").pinned

@@ -186,7 +186,7 @@ _SPREAD = Rearrange(record=_S, why=WHY, size=128, spread={"n": Spreading(64)})
         ("fn f(s: S) { matches!(s, S { ref n } if n[0] == 1); }", _WRAP, "inside a macro"),
         ("fn f(start: u64) -> S { S { n: [start; 2] } }", _SPREAD, "constant"),
         ("struct O { n: u8 }\nimpl Get for &S { fn get(self) { self.n; } }", _WRAP, "not certain"),
-        ("struct O { n: u8 }\nfn f(s: &mut S) { s.n.swap(0, 1); }", _WRAP, "not certain"),
+        ("struct O { n: u8 }\nfn f() { get().n.swap(0, 1); }", _WRAP, "not certain"),
         ("fn f(n: [u64; 2]) { vec![S::<> { n }]; }", _WRAP, "inside a macro"),
         ("fn f(other: crate::other::Other) { other.n; }", _WRAP, "not certain"),
     ],

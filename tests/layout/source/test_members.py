@@ -319,3 +319,17 @@ def test_any_order_and_padding_comes_out_as_asked(tmp_path, seed):
         assert offsets[name] == offset
         offset += 8
     assert project.text().count("/*") == comments + 1
+
+
+@pytest.mark.parametrize(
+    ("order", "expected"),
+    [("b c d e a", "b c d||e|a"), ("e a b c d", "e|a||b c d")],
+    ids=["from the top", "from the end"],
+)
+def test_a_paragraph_that_moves_leaves_no_blank_line_behind(tmp_path, order, expected):
+    text = "struct s {\n\tlong a;\n\n\tlong b;\n\tlong c;\n\tlong d;\n\n\tlong e;\n};"
+    project = c_project(tmp_path, text)
+    project.rearrange("s", order)
+    lines = [f"\tlong {name};" if name else "" for name in expected.replace(" ", "|").split("|")]
+    body = project.text().partition("{\n")[2].partition("}")[0]
+    assert [line for line in body.splitlines() if "/*" not in line] == lines

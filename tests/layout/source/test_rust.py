@@ -59,7 +59,7 @@ def test_a_type_is_aligned(tmp_path):
     [
         ("#[derive(Debug, Default)]", "#[repr(C, packed(8))]", "packed"),
         ("Debug, Default", "serde::Serialize", "Serialize"),
-        ("impl Stats {", "struct O { hits: u8 }\nfn f(o: O) { o.hits; }\nimpl Stats {", "certain"),
+        ("impl Stats {", "struct O { hits: u8 }\nfn f() { get().hits; }\nimpl Stats {", "certain"),
         ("Stats::new(2)", "vec![Stats { hits, misses: 2 }]", "macro"),
         ("Stats::new(2)", "unsafe { transmute::<[u64; 2], Stats>([0; 2]) }", "another type"),
         (
@@ -188,3 +188,47 @@ fn main() {
     project.apply(aligning("main::HITS"), aligning("main::MISSES"), spreading("main::SLOTS"))
     assert symbol(project, "HITS") == symbol(project, "MISSES") == (0, 64)
     assert symbol(project, "SLOTS") == (0, 128)
+
+
+LIBRARY = """//! A crate that documents all that it exports.
+#![deny(missing_docs)]
+
+/// Counts.
+pub struct Stats {
+    /// The hits.
+    pub hits: u64,
+    misses: u64,
+}
+
+struct Limit { misses: u64 }
+
+fn exceeds(stats: &Stats, limit: Box<Limit>) -> bool {
+    stats.misses > limit.misses
+}
+
+mod checks {
+    use super::Stats;
+
+    pub fn sample() -> Stats {
+        Stats { hits: 1, misses: 2 }
+    }
+}
+
+fn main() {
+    let limit = Box::new(Limit { misses: 1 });
+    println!("{} {}", checks::sample().hits, exceeds(&checks::sample(), limit));
+}
+"""
+
+
+@pytest.mark.parametrize(("field", "is_exported"), [("hits", True), ("misses", False)])
+def test_a_librarys_struct_is_wrapped(tmp_path, field, is_exported):
+    project = rust(tmp_path, LIBRARY)
+    project.rearrange("main::Stats", size=128, aligned={field: 64})
+    assert ("pub struct StatsAligned" in project.text()) == is_exported
+
+
+def test_a_shadowed_parameter_has_no_known_type(tmp_path):
+    shadowed = "let _ = stats.misses; let stats = &limit; stats.misses >"
+    project = rust(tmp_path, LIBRARY.replace("stats.misses >", shadowed))
+    assert "certain" in project.refusal(project.request("main::Stats", aligned={"misses": 64}))
