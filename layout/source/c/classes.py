@@ -93,7 +93,10 @@ def _is_inert(family: Family, shape: Shape) -> bool:
     shape = family.names.resolved(shape)
     if not shape.is_object:
         return True
-    return shape.name not in family.names.records and bool(_INERT.fullmatch(shape.name))
+    if shape.name in family.names.records:
+        return False
+    enums = (text(part(node, "name")) for _, node in family.each("enum_specifier"))
+    return bool(_INERT.fullmatch(shape.name)) or (shape.name != "" and shape.name in enums)
 
 
 def _is_quiet(family: Family, unit: Unit, shape: Shape) -> bool:

@@ -130,9 +130,8 @@ def statements(scope: Node) -> Iterator[Node]:
 def cast_type(node: Node) -> Node | None:
     if node.type == "cast_expression":
         return part(node, "type")
-    if node.type == "call_expression" and callee(node) in _CASTS:
-        return next(iter(children(part(part(node, "function"), "arguments"))), None)
-    return None
+    types = part(part(node, "function"), "arguments") if node.type == "call_expression" else None
+    return next(iter(children(types)), None) if types and callee(node) in _CASTS else None
 
 
 def bare(node: Node) -> Node:

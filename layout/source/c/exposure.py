@@ -45,7 +45,8 @@ def _declared_so(family: Family) -> Iterator[str]:
         yield f"{home.source.path} is an interface to user space"
     if _is_plain_data(family) and (wire := _WIRE_TYPE.search(text(family.record))):
         yield f"its {wire[0]} marks it as a wire format"
-    for tag in sorted(family.tags & family.names.records.keys(), key=family.tag.__ne__):
+    tags = family.tags & family.names.records.keys()
+    for tag in sorted(tags, key=lambda one: (one != family.tag, one)):
         record, unit = family.names.records[tag]
         which = "it" if tag == family.tag else f"the type at {unit.place(record)}, which embeds it,"
         if _is_packed(unit, record):

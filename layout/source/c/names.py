@@ -93,7 +93,9 @@ class Names:
             return
         self._sought_records.add(sought)
         files = self.files
-        defines = re.compile(rf"(struct|class)\s+{tag}\s*[{{:]|\}}\s*{tag}\s*;|struct \w+ {tag};")
+        defines = re.compile(
+            rf"(struct|class)\s+([A-Z_]+\s+)?{tag}\s*[{{:]|\}}\s*{tag}\s*;|struct \w+ {tag};"
+        )
         for path in files.tree.mentioning([tag], C_FAMILY):
             is_seen = files.includes.sees(user.source.path, path)
             if is_seen and defines.search(files.tree.source(path).text):
@@ -202,7 +204,8 @@ class Names:
     def _variable(self, unit: Unit, node: Node, depth: int) -> Shape | None:
         if node.type == "this":
             record = enclosing(node, *RECORDS)
-            return record and Shape(tag_of(unit, record), POINTER, is_tag=True)
+            tag = tag_of(unit, record) if record else _class_of_method(unit, node)
+            return Shape(tag, POINTER, is_tag=True) if tag else None
         found = self.lookup(unit, node)
         if found and found.shape.name in _DEDUCED:
             return self._deduced(unit, found, depth)
@@ -261,3 +264,10 @@ class Names:
             found = (one for node in declarations_in(scope) for one in declared_by(unit, node))
             self._scopes[scope.id] = {one.name: one for one in found}
         return self._scopes[scope.id]
+
+
+def _class_of_method(unit: Unit, node: Node) -> str:
+    """`Db`, within `void Db::flush() {}`."""
+    function = enclosing(node, "function_definition")
+    names = [text(one.identifier) for one in declared_by(unit, function)] if function else []
+    return last_name(names[0].rpartition("::")[0]) if names else ""

@@ -106,6 +106,7 @@ def _converted(family: Family) -> Iterator[tuple[Unit, Node, str]]:
 
 def _is_downcast(family: Family, unit: Unit, cast: Node, tag: str) -> bool:
     """From a base class, which only an existing object can have."""
+    family.names.learn_owners(unit, bare(cast))
     source = family.names.shape_of(unit, bare(cast))
     if source is None:
         return callee(cast) == "static_cast" and text(bare(cast)) == "this"

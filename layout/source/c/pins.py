@@ -116,13 +116,13 @@ def _in_ranges(family: Family, definition: Definition) -> Iterator[tuple[str, st
     """The bounds of each run of members that is cleared, copied or measured as one."""
     names = [member.name for member in definition.members]
     for unit in family.units:
-        for match in _OFFSET_OF.finditer(unit.bare):
+        for match in _OFFSET_OF.finditer(unit.bare) if "offsetof" in unit.bare else ():
             is_ours = family.is_named_in(match[1]) or "typeof" in match[1]
             if is_ours and not _finds_container(unit.bare, match.start()):
                 place = unit.source.place(match.start())
                 for name in sorted(words_in(match[2]).intersection(names)):
                     yield name, f"{place} computes with the offset of {name}"
-        for match in _PARTIAL.finditer(unit.bare):
+        for match in _PARTIAL.finditer(unit.bare) if "memset_" in unit.bare else ():
             if match[1] in names:
                 yield match[1], f"{unit.source.place(match.start())} clears from {match[1]} on"
     yield from bounds(family, definition)

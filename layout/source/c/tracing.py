@@ -184,9 +184,10 @@ class Tracer:
     def _in_member(self, unit: Unit, access: Node, trail: Trail, depth: int) -> Iterator[Origin]:
         """A member such as `data` also holds what its other users give it, which does not count."""
         name, before = text(part(access, "field") or access), self._round_trips
-        near = [one for use in _put_in(unit, name) for one in self._traced(*use, trail, depth)]
+        own = _put_in(self._names, unit, name)
+        near = [one for use in own for one in self._traced(*use, trail, depth)]
         others = (home for home in self._family.units if home.source is not unit.source)
-        far = [use for home in others for use in _put_in(home, name)]
+        far = [use for home in others for use in _put_in(self._names, home, name)]
         if self._round_trips > before or any(self._family.points(*use) for use in far):
             # A pool's free list gets objects back too, but first cuts them from something.
             yield from (one for one in near if one.way is Way.BUFFER or one.trail.steps)
@@ -250,7 +251,7 @@ def _may_return_address(unit: Unit, function: Node) -> bool:
     return not shapes or any(one.steps[1:] or not _NO_ADDRESS.fullmatch(one.name) for one in shapes)
 
 
-def _put_in(unit: Unit, member: str) -> Iterator[Use]:
+def _put_in(names: Names, unit: Unit, member: str) -> Iterator[Use]:
     """The values that a file gives any member of this name."""
     for node in unit.occurrences(member):
         is_named = kind(node.parent) == "field_designator" or part(node.parent, "field") == node
@@ -261,7 +262,9 @@ def _put_in(unit: Unit, member: str) -> Iterator[Use]:
         elif user.type == "field_initializer":
             yield from (Use(unit, one) for one in user.named_children[-1].named_children)
         elif operator(user) in ("=", "+=") and part(user, "left") == target:
-            yield from [Use(unit, user)] if is_named or unit.is_cpp else []
+            variable = None if is_named else names.lookup(unit, node)
+            is_member = variable is None or variable.declaration.type == "field_declaration"
+            yield from [Use(unit, user)] if is_named or (unit.is_cpp and is_member) else []
 
 
 def _operands(value: Node) -> list[Node]:

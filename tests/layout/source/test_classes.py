@@ -178,3 +178,8 @@ def test_a_container_of_objects_keeps_its_place(tmp_path):
 def test_behind_a_vtable_no_member_is_a_header(tmp_path):
     text = "struct S { virtual ~S() {} Noisy a; long b; } one;"
     assert "a" not in cpp_project(tmp_path, NOISY + text).constraints("S").pinned
+
+
+def test_an_enum_passes_any_member(tmp_path):
+    text = "enum Way : long { UP }; struct S { long n; Noisy a; Way b; } one;"
+    cpp_project(tmp_path, NOISY + text).rearrange("S", "n b a")
