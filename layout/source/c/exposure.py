@@ -116,10 +116,11 @@ def _takes_its_bytes(family: Family, unit: Unit, call: Node) -> bool:
         return True
     called = part(call, "function") or call
     function = family.names.lookup(unit, called)
-    member = text(part(called, "field"))  # `c->read(c, ...)`
-    declarators = [function.declarator] if function else []
-    declarators += [one.node for one in family.names.fields.get(member, ()) if member]
-    is_typed = bool(declarators) and all(family.is_named_in(text(one)) for one in declarators)
+    declarator = function.declarator if function else None
+    if called.type == "field_expression" and (owner := family.names.owner_of(unit, called)):
+        member = family.names.member(owner.name, callee(call))  # as in `c->read(c, ...)`
+        declarator = member.node if member else None
+    is_typed = family.is_named_in(text(declarator))
     return len(given) > 2 and not is_typed and any(family.points(unit, one) for one in given)
 
 
