@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from structprof.layout.source.c.declarations import (
+    POINTER,
     Declared,
     Shape,
     address_of,
@@ -55,14 +56,18 @@ def receivers(names: Names, unit: Unit, argument: Node) -> Iterator[tuple[Unit, 
     name, shape = callee(call) if call else "", names.shape_of(unit, argument)
     if shape and shape.is_tag and _takes(names, name, number, shape):
         return  # it keeps its type
-    is_record = unit.is_cpp and shape is not None and shape.name in names.records
+    is_record = shape is not None and shape.name in names.records
     targets = [
         (one, number)
         for one in definitions(names, unit, name)
-        if not (is_record and _takes_bytes(one, number))  # that is another overload
+        if not (unit.is_cpp and is_record and _takes_bytes(one, number))  # another overload
     ]
     for earlier, value in enumerate(given[:number]):
-        targets += [(one, number - earlier - 1) for one in _as_function(names, unit, value)]
+        for callback in _as_function(names, unit, value):
+            position = number - earlier - 1
+            # Text comes first in many a callback, and the caller's own data in a `void *` after it.
+            contexts = _untyped(callback) if is_record and _takes_bytes(callback, position) else []
+            targets += [(callback, one) for one in contexts or [position]]
     for (home, function), position in targets:
         for parameter in parameters(function)[position : position + 1]:
             yield from ((home, declared) for declared in declared_by(home, parameter))
@@ -118,6 +123,16 @@ def _takes_bytes(function: Use, number: int) -> bool:
     listed = parameters(function.node)[number : number + 1]
     shapes = (one.shape for it in listed for one in declared_by(function.unit, it))
     return any(BYTES.fullmatch(shape.name) for shape in shapes)
+
+
+def _untyped(function: Use) -> list[int]:
+    """The positions of its `void *` parameters."""
+    return [
+        number
+        for number, parameter in enumerate(parameters(function.node))
+        for one in declared_by(function.unit, parameter)
+        if one.shape[:2] == ("void", POINTER)
+    ]
 
 
 def _as_function(names: Names, unit: Unit, value: Node) -> list[Use]:
