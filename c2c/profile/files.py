@@ -70,7 +70,9 @@ def profile_from(content: object) -> Profile:
             )
     for record in profile.types:
         bits = [n for one in record.members for n in (one.bit_offset, one.bit_size)]
-        if not all(0 <= n < 8 * limits.TYPE_SIZE for n in (*bits, 8 * (record.size or 0))):
+        amounts = [n for one in record.members for n in (one.unit, one.align)]
+        bits += [8 * (n or 0) for n in (record.size, record.align, *amounts)]
+        if not all(0 <= n < 8 * limits.TYPE_SIZE for n in bits):
             raise ValueError(f"{record.name} has an impossible size or offset")
     return profile
 

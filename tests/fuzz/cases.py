@@ -109,10 +109,12 @@ def watched(patience):
 
     before = signal.signal(signal.SIGPROF, interrupt)
     signal.setitimer(signal.ITIMER_PROF, patience)
-    freeze, gc.freeze = gc.freeze, lambda: None  # commands freeze their garbage, since they exit
+    # Commands keep their garbage, since they exit.
+    freeze, gc.freeze, thresholds = gc.freeze, lambda: None, gc.get_threshold()
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, before)
         gc.freeze = freeze
+        gc.set_threshold(*thresholds)

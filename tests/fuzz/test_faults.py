@@ -22,6 +22,8 @@ def edited(name, change):
         (lambda it: it["findings"][0].update(verdict="true-sharing", pattern=None), "pattern"),
         (lambda it: it["findings"][0].update(share=float("nan")), "nan is out of range"),
         (lambda it: it["types"][0]["members"][0].update(bit_offset=1 << 63), "size or offset"),
+        (lambda it: it["types"][0]["members"][0].update(unit=1 << 62), "size or offset"),
+        (lambda it: it["types"][0]["members"][0].update(align=1 << 62), "size or offset"),
         (lambda it: it["run"].update(samples=10**400), "out of range"),
         (lambda it: it["types"][0].update(file="\ud800"), "impossible character"),
     ],
