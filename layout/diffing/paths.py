@@ -30,7 +30,8 @@ class Repository:
     def relative(self, path: str) -> str:
         """A file that is in no repository keeps the path that the debug info gives."""
         if path not in self._known:
-            self._known[path] = self._find(os.path.normpath(path.replace("\0", "")))
+            plain = os.path.normpath(path.replace("\0", ""))  # this keeps a leading "//"
+            self._known[path] = self._find(plain.replace("//", "/"))
         return self._known[path]
 
     def place(self, declared: SourceLine | None) -> SourceLine | None:

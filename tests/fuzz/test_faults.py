@@ -53,3 +53,17 @@ def test_a_size_in_dwarf_that_overflows_as_bits(outcome, tmp_path, options):
     status, _, errors = outcome("layout", compiled(tmp_path / "a.c", text), *options.split())
     assert status == 0
     assert "vast is impossibly large" in errors
+
+
+def test_a_snapshot_whose_paths_start_with_two_slashes(outcome, tmp_path):
+    source = tmp_path / "a.c"
+    _, dump, _ = outcome("layout", compiled(source, "struct s { int a; };"), "--format", "json")
+    Path("dump.json").write_text(dump.replace(str(source), f"/{source}"))
+    assert outcome("diff", "--save", "saved.json", "dump.json")[0] == 0
+    assert '"a.c"' in Path("saved.json").read_text()
+
+
+def test_debug_info_whose_paths_start_with_two_slashes(outcome, tmp_path):
+    built = compiled(tmp_path / "a.c", "struct s { int a; };", f"-fdebug-prefix-map={tmp_path}=/")
+    [record] = json.loads(outcome("layout", built, "--format", "json")[1])["types"]
+    assert record["declared"]["file"] == "/a.c"

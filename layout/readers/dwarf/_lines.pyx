@@ -90,7 +90,8 @@ cdef class LineTable:
             base = self.text(self.directories.items) if self.directories.count else ""
             if base != self.compilation_directory:
                 base = join(self.compilation_directory, base)
-            path = self.full_paths[index] = normpath(join(base, path))
+            # normpath keeps a leading "//", as a sysroot or prefix map of "/" gives.
+            path = self.full_paths[index] = normpath(join(base, path)).replace("//", "/")
         return path
 
     def find(self, uint64_t address):
