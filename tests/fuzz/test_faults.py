@@ -58,12 +58,13 @@ def test_a_size_in_dwarf_that_overflows_as_bits(outcome, tmp_path, options):
 def test_a_snapshot_whose_paths_start_with_two_slashes(outcome, tmp_path):
     source = tmp_path / "a.c"
     _, dump, _ = outcome("layout", compiled(source, "struct s { int a; };"), "--format", "json")
-    Path("dump.json").write_text(dump.replace(str(source), f"/{source}"))
+    Path("dump.json").write_text(dump.replace(str(source), f"/{__file__}"))
     assert outcome("diff", "--save", "saved.json", "dump.json")[0] == 0
-    assert '"a.c"' in Path("saved.json").read_text()
+    assert Path(__file__).name in Path("saved.json").read_text()
 
 
 def test_debug_info_whose_paths_start_with_two_slashes(outcome, tmp_path):
-    built = compiled(tmp_path / "a.c", "struct s { int a; };", f"-fdebug-prefix-map={tmp_path}=/")
+    mapping = f"-fdebug-prefix-map={tmp_path}=//src"
+    built = compiled(tmp_path / "a.c", "struct s { int a; };", mapping)
     [record] = json.loads(outcome("layout", built, "--format", "json")[1])["types"]
-    assert record["declared"]["file"] == "/a.c"
+    assert record["declared"]["file"] == "/src/a.c"
