@@ -9,9 +9,19 @@ from glob import glob
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 # Just below where the kernel puts programs: a range that is empty, and that sanitizers allow.
 PRELOAD_ADDRESSES = {"x86_64": 0x5500_0000_0000, "aarch64": 0xAAAA_0000_0000}
+
+
+class Incremental(build_ext):
+    """An editable install would build in a temporary folder, so the next build would start anew."""
+
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        if self.inplace:
+            self.build_lib, self.build_temp = "build/in-place/lib", "build/in-place/temp"
 
 
 def extension(source: str) -> Extension:
@@ -51,5 +61,6 @@ if platform.system() == "Linux" and platform.machine() in PRELOAD_ADDRESSES:
     extensions += map(library, sorted(glob("structprof/**/libstructprof*/", recursive=True)))
 setup(
     ext_modules=extensions,
+    cmdclass={"build_ext": Incremental},
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -3,7 +3,7 @@
 
 from cpython.bytes cimport PyBytes_AS_STRING
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
@@ -194,6 +194,7 @@ def decode_samples(
     cdef const Layout *layout
     cdef Cursor c
     cdef Sample it
+    memset(&it, 0, sizeof(it))
     with nogil:
         for i in range(count):
             row = rows[i]
