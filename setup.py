@@ -15,11 +15,12 @@ from setuptools.command.build_ext import build_ext
 PRELOAD_ADDRESSES = {"x86_64": 0x5500_0000_0000, "aarch64": 0xAAAA_0000_0000}
 
 
-class Incremental(build_ext):
-    """An editable install would build in a temporary folder, so the next build would start anew."""
+class Build(build_ext):
+    """Otherwise an editable install uses one CPU, and a folder that the next build cannot reuse."""
 
     def finalize_options(self) -> None:
         super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
         if self.inplace:
             self.build_lib, self.build_temp = "build/in-place/lib", "build/in-place/temp"
 
@@ -59,8 +60,4 @@ sources += [path for path in modules if os.path.exists(path.removesuffix(".py") 
 extensions = cythonize(list(map(extension, sources)), build_dir="build/cython", language_level=3)
 if platform.system() == "Linux" and platform.machine() in PRELOAD_ADDRESSES:
     extensions += map(library, sorted(glob("structprof/**/libstructprof*/", recursive=True)))
-setup(
-    ext_modules=extensions,
-    cmdclass={"build_ext": Incremental},
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+setup(ext_modules=extensions, cmdclass={"build_ext": Build})
