@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from structprof.c2c.check.builds import Build
 from structprof.c2c.check.duties import Duty, Named, Rule, standing
 from structprof.c2c.check.judging import Judge
 from structprof.c2c.check.learning import Lessons
@@ -24,8 +25,13 @@ _TAIL = """
 """
 
 
-def starting_rules(lessons: Lessons, profile_path: str | None, line_size: int) -> str:
-    """Only rules that the profiled build keeps, or whose breach the recording measured."""
+def starting_rules(
+    lessons: Lessons, profile_path: str | None, line_size: int, build: Build | None = None
+) -> str:
+    """Only rules that the profiled build keeps, or whose breach the recording measured.
+
+    A profile also has types of the kernel and of other binaries. Given a build, those get none.
+    """
     judge = Judge(lessons.build, None, line_size)
     by_type: dict[str, list[Duty]] = defaultdict(list)
     for learnt in lessons.duties:
@@ -38,7 +44,8 @@ def starting_rules(lessons: Lessons, profile_path: str | None, line_size: int) -
     lines = [f"profile = {_string(profile_path)}"] if profile_path else []
     lines.append(f"cacheline_size = {line_size}")
     for name, root in sorted(roots.items()):
-        if not is_anonymous(name) and not root.is_library:
+        is_elsewhere = build is not None and build.counterpart(root) is None
+        if not (is_anonymous(name) or root.is_library or is_elsewhere):
             lines += _table(root, by_type[root.id], lessons, line_size)
     return _HEAD + "\n".join(lines) + "\n" + _TAIL
 

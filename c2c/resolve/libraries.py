@@ -21,6 +21,7 @@ _SYSTEM_BINARY = re.compile(
     r"(ld|libc|libm|libpthread|librt|libatomic|libgcc_s|libg?omp|libstdc\+\+|libc\+\+(abi)?"
     r"|libstructprof\w*|libjemalloc|libtcmalloc\w*|libmimalloc)[.-]"
 )
+_LIBRARY_FOLDERS = "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"
 _LIBRARY_NAME = re.compile(r"[<&]*(std|core|alloc|__gnu_cxx|__gthread|__aarch64)(::|_\w+$)")
 # BTF gives no files, so the kernel's locks go by name.
 _KERNEL_LOCKING = re.compile(
@@ -53,6 +54,11 @@ def is_system_file(path: str) -> bool:
 @_by_name
 def is_system_binary(path: str) -> bool:
     return bool(_SYSTEM_BINARY.match(os.path.basename(path)))
+
+
+def is_installed_system_binary(path: str) -> bool:
+    """A build of one that lies elsewhere is the user's own work."""
+    return path.startswith(_LIBRARY_FOLDERS) and is_system_binary(path)
 
 
 @_by_name

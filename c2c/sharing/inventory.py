@@ -1,5 +1,6 @@
 """The profile's entry for every sampled field, and the layouts of their types."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
@@ -8,7 +9,7 @@ from structprof.c2c.profile.keys import layout_id, member_key
 from structprof.c2c.profile.layouts import layout_of, record_within
 from structprof.c2c.profile.terms import Code, Verdict
 from structprof.c2c.resolve.fields import Field
-from structprof.c2c.resolve.libraries import is_library_record
+from structprof.c2c.resolve.libraries import is_installed_system_binary, is_library_record
 from structprof.c2c.resolve.resolver import Resolver
 from structprof.c2c.resolve.roots import Root
 from structprof.c2c.sharing.census import LONGEST_LINE, Count
@@ -17,7 +18,8 @@ from structprof.c2c.sharing.pairs import Pair
 from structprof.c2c.sharing.places import code_of, portable
 from structprof.c2c.sharing.usage import Touch, Usage
 from structprof.c2c.sharing.verdicts import Case
-from structprof.layout.model import Type
+from structprof.layout.model import Type, Types
+from structprof.layout.readers.dwarf.lazy import DieType
 
 _MOST_USES = 8
 _MOST_PARTNERS = 16
@@ -58,13 +60,23 @@ class Inventory:
     def types(self) -> list[TypeLayout]:
         fields = (self._resolver.fields[number] for number in self._touches)
         records = {record for field in fields for record, _ in field.path}
-        layouts = {layout.id: layout for layout in map(_layout, records)}
+        system = self._system_types()
+        found = [_layout(record, system) for record in records]
+        # A type that the user's binary has too is the user's.
+        layouts = {one.id: one for one in sorted(found, key=lambda one: not one.is_library)}
         return sorted(layouts.values(), key=lambda layout: (layout.name, layout.id))
 
     def objects(self) -> list[ObjectProfile]:
         found = (_objects(self._resolver.roots[count.root], count) for count in self._census)
         kept = (one for one in found if one.variable or one.type)
         return sorted(kept, key=lambda one: (one.variable or "", one.type or "", one.size))
+
+    def _system_types(self) -> set[Types]:
+        """The C library's and the loader's own sources lie in no system folder."""
+        paths = {mapping.path for mapping in self._resolver.recording.spaces.mappings}
+        names = {os.path.basename(path) for path in paths if is_installed_system_binary(path)}
+        programs = {site.code.program for site in self._resolver.sites if site.code.binary in names}
+        return {program.dwarf.types for program in programs if program and program.dwarf}
 
     def _partners(
         self, pairs: Iterable[Pair], name: Callable[[Field], str] = lambda field: field.name
@@ -125,9 +137,10 @@ def _is_worth_keeping(field: Field) -> bool:
     return bool(field.path or field.variable)
 
 
-def _layout(record: Type) -> TypeLayout:
+def _layout(record: Type, system: set[Types]) -> TypeLayout:
     file = portable(record.declared.file) if record.declared else None
-    return layout_of(record, file, is_library=is_library_record(record))
+    is_system = isinstance(record, DieType) and record.types in system
+    return layout_of(record, file, is_library=is_system or is_library_record(record))
 
 
 def _objects(root: Root, count: Count) -> ObjectProfile:

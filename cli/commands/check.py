@@ -30,8 +30,8 @@ from structprof.saving import save_text
 EXAMPLES = """\
 examples:
   structprof check ./server --profile hot.json
-  structprof check --init --profile hot.json          write a first structprof.toml
-  structprof check ./server --base old/server         only what the change introduced
+  structprof check ./server --init --profile hot.json   write a first structprof.toml
+  structprof check ./server --base old/server           only what the change introduced
   structprof check ./server --format patch | git apply
 
 exit status: 0 if it passed, warnings or not; 1 if it failed; 2 if it could not run
@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     repository = Repository(args.source)
     if args.init:
-        return _init(args)
+        return _init(args, repository)
     if args.binary is None:
         raise StructprofError("name the binary to check; see 'structprof check --help'")
     rules_path = args.rules or repository.nearest(FILE_NAME)
@@ -91,7 +91,7 @@ def run(args: argparse.Namespace) -> int:
     return 0 if check.passed else FAILED
 
 
-def _init(args: argparse.Namespace) -> int:
+def _init(args: argparse.Namespace, repository: Repository) -> int:
     path = args.rules or os.path.normpath(os.path.join(args.source, FILE_NAME))
     if args.profile is None:
         raise StructprofError("--init needs --profile FILE; 'structprof c2c report -o' makes one")
@@ -101,8 +101,9 @@ def _init(args: argparse.Namespace) -> int:
     # A recording is not for committing, so the file does not refer to one.
     kept = os.path.relpath(args.profile, os.path.dirname(path) or ".")
     line_size = _line_size(args.cacheline_size, profile)
-    text = starting_rules(Lessons(profile), kept if is_profile(args.profile) else None, line_size)
-    save_text(path, text)
+    named = kept if is_profile(args.profile) else None
+    build = Compiled(open_layouts(args.binary, args.symfs), repository) if args.binary else None
+    save_text(path, starting_rules(Lessons(profile), named, line_size, build))
     note(f"wrote {path}")
     return 0
 

@@ -131,6 +131,17 @@ def test_init_writes_rules_that_the_build_keeps_and_a_regression_breaks(project,
     assert conn.finding()["rule"] == "keep-apart"
 
 
+def test_init_leaves_out_the_types_of_other_binaries(project, tmp_path):
+    other = "struct other { long count; } *other;"
+    both = project(f"struct ours {{ long count; }} *ours; {other}")
+    both.scene.field("ours.count")
+    both.scene.field("other.count")
+    both.edit((other, ""))
+    both.run("--init", status=0)
+    assert list(tomllib.loads((tmp_path / "structprof.toml").read_text())["types"]) == ["ours"]
+    both.run(status=0)
+
+
 def test_init_sets_no_budget_that_forbids_the_fix(project, tmp_path):
     pair = project("struct pair { long sent, limit; } *pair; struct calm { long count; } *calm;")
     pair.rivals("pair.sent", "pair.limit")

@@ -68,10 +68,10 @@ def adopted(tmp_path_factory):
     repository.git("init")
     program = repository.commit()
     shutil.copy(program, top / "build/base")
-    recording, report = programs.record(program)
+    recording, report = programs.record(program, "-u")
     assert not report["findings"]
     structprof("c2c", "report", "-i", recording, "-o", "hot.json", cwd=top)
-    structprof("check", "--init", "--profile", "hot.json", cwd=top)
+    structprof("check", "build/server", "--init", "--profile", "hot.json", cwd=top)
     repository.commit()
     return top
 
