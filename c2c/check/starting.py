@@ -26,7 +26,7 @@ _TAIL = """
 
 
 def starting_rules(
-    lessons: Lessons, profile_path: str | None, line_size: int, build: Build | None = None
+    lessons: Lessons, profile_path: str | None, line_size: int, build: Build | None
 ) -> str:
     """Only rules that the profiled build keeps, or whose breach the recording measured.
 

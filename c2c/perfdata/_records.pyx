@@ -194,7 +194,7 @@ def decode_samples(
     cdef const Layout *layout
     cdef Cursor c
     cdef Sample it
-    memset(&it, 0, sizeof(it))
+    memset(&it, 0, sizeof(it))  # gcc cannot see that only the parts that were set are read
     with nogil:
         for i in range(count):
             row = rows[i]

@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 import warnings
+from collections.abc import Callable
 
 from structprof.c2c.check.builds import Compiled
 from structprof.c2c.check.checking import Check, Inputs
@@ -57,8 +58,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     repository = Repository(args.source)
+
+    def compiled(path: str) -> Compiled:
+        return Compiled(open_layouts(path, args.symfs), repository)
+
     if args.init:
-        return _init(args, repository)
+        return _init(args, compiled)
     if args.binary is None:
         raise StructprofError("name the binary to check; see 'structprof check --help'")
     rules_path = args.rules or repository.nearest(FILE_NAME)
@@ -66,9 +71,6 @@ def run(args: argparse.Namespace) -> int:
     profile_path = args.profile or rules.beside(rules.profile)
     profile = _profile(profile_path, args) if profile_path else None
     line_size = _line_size(args.cacheline_size or rules.cacheline_size, profile)
-
-    def compiled(path: str) -> Compiled:
-        return Compiled(open_layouts(path, args.symfs), repository)
 
     others = args.base, rules.beside(rules.snapshot)
     base, snapshot = (None if path is None else compiled(path) for path in others)
@@ -91,7 +93,7 @@ def run(args: argparse.Namespace) -> int:
     return 0 if check.passed else FAILED
 
 
-def _init(args: argparse.Namespace, repository: Repository) -> int:
+def _init(args: argparse.Namespace, compiled: Callable[[str], Compiled]) -> int:
     path = args.rules or os.path.normpath(os.path.join(args.source, FILE_NAME))
     if args.profile is None:
         raise StructprofError("--init needs --profile FILE; 'structprof c2c report -o' makes one")
@@ -102,7 +104,7 @@ def _init(args: argparse.Namespace, repository: Repository) -> int:
     kept = os.path.relpath(args.profile, os.path.dirname(path) or ".")
     line_size = _line_size(args.cacheline_size, profile)
     named = kept if is_profile(args.profile) else None
-    build = Compiled(open_layouts(args.binary, args.symfs), repository) if args.binary else None
+    build = compiled(args.binary) if args.binary else None
     save_text(path, starting_rules(Lessons(profile), named, line_size, build))
     note(f"wrote {path}")
     return 0
